@@ -1,0 +1,1 @@
+"""Short-term forecasts of metro origin-destination matrices and station flows."""

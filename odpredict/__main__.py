@@ -1,0 +1,3 @@
+from odpredict.cli import main
+
+main()

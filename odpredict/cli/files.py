@@ -1,0 +1,5 @@
+"""Commands that load and withdraw files."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""Commands that train, forecast and backtest."""
+
+import typer
+
+app = typer.Typer()

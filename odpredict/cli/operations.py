@@ -1,0 +1,5 @@
+"""Commands that run, deploy and back up a site."""
+
+import typer
+
+app = typer.Typer()

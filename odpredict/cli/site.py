@@ -1,0 +1,5 @@
+"""Commands that create and query a site."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,123 @@
+"""A site's intervals and service days.
+
+An interval is handled as its number on an unbroken count from 1970, so `interval + 1` is always the next one,
+whatever the wall clock does.
+"""
+
+from collections.abc import Iterator
+from datetime import UTC, date, datetime, time, timedelta
+from functools import cache
+from zoneinfo import ZoneInfo
+
+from odpredict.errors import InputError
+from odpredict.settings import Settings
+
+DAY = timedelta(days=1)
+QUIET_HOUR = time(3)
+
+
+class Clock:
+    def __init__(self, settings: Settings) -> None:
+        network = settings.network
+        self.zone = ZoneInfo(network.timezone)
+        self.minutes = network.interval_minutes
+        self.seconds = 60 * self.minutes
+        self.horizons = settings.forecast.horizons
+        self.slots_per_day = 24 * 60 // self.minutes
+        self._opens, self._closes = network.service_start, network.service_end
+        self._cards_ready = settings.feeds.cards_ready
+        self.round_the_clock = self._opens == self._closes
+        # Boundaries are round in local time, also where the zone is off the hour: number = (epoch + phase) // seconds.
+        self.phase = int((self.zone.utcoffset(datetime(2020, 1, 1)) or timedelta()).total_seconds()) % self.seconds
+        # Closed hours belong to a day too: the late ones to the day that ended, the early ones to the next.
+        closed_at_quiet_hour = _minutes(self._closes, QUIET_HOUR) <= _minutes(self._closes, self._opens)
+        self.day_turns = QUIET_HOUR if closed_at_quiet_hour and self._opens > QUIET_HOUR else self._opens
+        self._at = cache(self._at_uncached)
+
+    def now(self) -> datetime:
+        return datetime.now(self.zone)
+
+    def local(self, moment: datetime) -> datetime:
+        """A time without an offset is the site's. In a repeated hour it is the first of the two."""
+        return (moment if moment.tzinfo else moment.replace(tzinfo=self.zone)).astimezone(UTC).astimezone(self.zone)
+
+    def interval(self, moment: datetime) -> int:
+        """The interval that contains `moment`."""
+        return int((self.local(moment).timestamp() + self.phase) // self.seconds)
+
+    def next_boundary(self, moment: datetime) -> int:
+        """The first interval that starts at or after `moment`."""
+        return -int(-(self.local(moment).timestamp() + self.phase) // self.seconds)
+
+    def start(self, interval: int) -> datetime:
+        return datetime.fromtimestamp(int(interval) * self.seconds - self.phase, self.zone)
+
+    def label(self, interval: int) -> str:
+        return f"{self.start(interval):%Y-%m-%d %H:%M}"
+
+    def day(self, interval: int) -> date:
+        """The service day to which an interval belongs, in service or not."""
+        day = self.start(interval).date()
+        return day if interval >= self.whole_day(day).start else day - DAY
+
+    def whole_day(self, day: date) -> range:
+        """Every interval of a service day, its closed hours included."""
+        return range(self._at(day, self.day_turns), self._at(day + DAY, self.day_turns))
+
+    def service(self, day: date) -> range:
+        """The intervals of a day that are forecast."""
+        last_day = day + DAY if self._closes <= self._opens else day
+        return range(self._at(day, self._opens), self._at(last_day, self._closes))
+
+    def in_service(self, interval: int) -> bool:
+        return interval in self.service(self.day(interval))
+
+    def first_issue(self, day: date) -> int:
+        """Early enough for the day's first interval to get every horizon."""
+        return self.service(day).start - (self.horizons - 1)
+
+    def is_issue(self, interval: int) -> bool:
+        return any(self.in_service(interval + ahead) for ahead in range(self.horizons))
+
+    def issues(self, start: int, end: int) -> list[int]:
+        return [interval for interval in range(start, end) if self.is_issue(interval)]
+
+    def known_from(self, interval: int, delay_minutes: int | None) -> int:
+        """The first issue that sees `interval` of a feed with this delay. Without one, the feed is nightly."""
+        if delay_minutes is not None:
+            return interval + 1 - (-delay_minutes // self.minutes)
+        day = self.day(interval)
+        ended = max(self.service(day).stop, interval + 1)
+        return next(
+            ready
+            for night in days(day, day + 3 * DAY)
+            if self._at(night, self._cards_ready, rounded_down=True) >= ended
+            for ready in [self._at(night, self._cards_ready)]
+        )
+
+    def parse(self, given: str | date | datetime) -> datetime:
+        """A time as a user gives it. A bare date is that service day's first issue."""
+        moment = _parse_iso(given.strip()) if isinstance(given, str) else given
+        if not 1971 <= moment.year <= 2200:
+            raise InputError(f"{given} is not between 1971 and 2200. Check the year.")
+        return self.local(moment) if isinstance(moment, datetime) else self.start(self.first_issue(moment))
+
+    def _at_uncached(self, day: date, wall: time, rounded_down: bool = False) -> int:
+        moment = datetime.combine(day, wall)
+        return self.interval(moment) if rounded_down else self.next_boundary(moment)
+
+
+def days(first: date, end: date) -> Iterator[date]:
+    """The days from `first` up to, but not including, `end`."""
+    return (first + offset * DAY for offset in range((end - first).days))
+
+
+def _minutes(since: time, until: time) -> int:
+    return (60 * (until.hour - since.hour) + until.minute - since.minute) % (24 * 60)
+
+
+def _parse_iso(text: str) -> date | datetime:
+    try:
+        return date.fromisoformat(text) if len(text) <= len("2024-03-04") else datetime.fromisoformat(text)
+    except ValueError:
+        raise InputError(f'"{text}" is not a time. Write it like 2024-03-04 or 2024-03-04T07:30.') from None

@@ -1,0 +1,29 @@
+"""Failures that a user can act on. Each message is one line: what was found, and what to do next."""
+
+
+class OdpredictError(Exception):
+    """Commands print these without a traceback, and flows do not retry them."""
+
+
+class SettingsError(OdpredictError):
+    pass
+
+
+class InputError(OdpredictError):
+    """A file, time, name or id that cannot be used."""
+
+
+class DatabaseUnreachable(OdpredictError):
+    """The one failure that is worth a retry."""
+
+
+class SchemaMismatch(OdpredictError):
+    pass
+
+
+class WrongSite(OdpredictError):
+    pass
+
+
+class TooLittleHistory(OdpredictError):
+    pass

@@ -1,0 +1,1 @@
+"""Metrics, nightly scoring and backtests."""

@@ -1,0 +1,49 @@
+"""A network's stations and links. A station's key is its place in every array, and never changes."""
+
+from dataclasses import dataclass
+from datetime import date
+from functools import cached_property
+
+
+@dataclass(frozen=True)
+class Station:
+    id: str
+    name: str
+    lat: float | None = None
+    lon: float | None = None
+    aliases: tuple[str, ...] = ()
+    opened_on: date | None = None
+    closed_on: date | None = None  # the last day of service
+    like_station: str | None = None
+    listed: bool = True  # false once the file that named it is withdrawn
+
+    def is_open(self, day: date) -> bool:
+        return self.listed and (self.opened_on or day) <= day <= (self.closed_on or day)
+
+
+@dataclass(frozen=True)
+class Link:
+    """One direction of one line between two stations, by their keys."""
+
+    from_key: int
+    to_key: int
+    line: str | None = None
+    minutes: float | None = None
+    capacity: float | None = None  # passengers an hour
+
+
+@dataclass(frozen=True)
+class Network:
+    stations: tuple[Station, ...]
+    links: tuple[Link, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.stations)
+
+    @cached_property
+    def ids(self) -> list[str]:
+        return [station.id for station in self.stations]
+
+    @cached_property
+    def keys(self) -> dict[str, int]:
+        return {station_id: key for key, station_id in enumerate(self.ids)}

@@ -1,0 +1,144 @@
+"""A site: one network's settings, clock and database."""
+
+import json
+import os
+from dataclasses import dataclass
+from functools import cached_property
+from importlib.resources import files
+from pathlib import Path
+from typing import Self
+
+from odpredict import embedded
+from odpredict.clock import Clock
+from odpredict.errors import SettingsError, WrongSite
+from odpredict.settings import FILE_NAME, Settings, default_name, parse_settings, read_settings
+from odpredict.store import migrations
+from odpredict.store.database import Connection, Database
+from odpredict.store.identity import Identity, holds_timed_data, is_claimed, read_identity, write_identity
+
+DATABASE_VARIABLE = "ODPREDICT_DATABASE_URL"
+SITE_VARIABLE = "ODPREDICT_SITE"
+STATE_FOLDER = ".odpredict"
+KINDS = ("stations", "links", "gtfs", "taps", "trips", "od", "counts", "weather", "calendar", "events")
+
+
+@dataclass(frozen=True)
+class Site:
+    id: str
+    folder: Path  # on a remote worker, a path that may not exist
+    settings: Settings
+    database: Database
+
+    @cached_property
+    def clock(self) -> Clock:
+        return Clock(self.settings)
+
+    @property
+    def name(self) -> str:
+        return self.settings.network.name
+
+    @property
+    def state_folder(self) -> Path:
+        return self.folder / STATE_FOLDER
+
+    @classmethod
+    def load(cls, folder: Path | str | None = None) -> Self:
+        """The site in a folder or, where there is only a database URL, the one deployed to that database."""
+        path = site_folder(folder)
+        if not (path / FILE_NAME).exists() and os.environ.get(DATABASE_VARIABLE) and folder is None:
+            return cls.deployed()
+        settings, database = open_folder(path)
+        with database.transaction() as connection:
+            migrations.require_current(connection)
+            return cls(_confirm(connection, settings, path).id, path, settings, database)
+
+    @classmethod
+    def deployed(cls, site_id: str | None = None) -> Self:
+        """The site as last deployed, which is what flows use. A run that is meant for another site is refused."""
+        url = os.environ.get(DATABASE_VARIABLE) or open_folder(site_folder(None))[1].url
+        with Database(url).transaction(read_only=True) as connection:
+            migrations.require_current(connection)
+            identity = read_identity(connection)
+        settings = parse_settings(identity.settings, "The deployed settings")
+        if site_id not in (None, identity.id):
+            raise WrongSite(
+                f'This run is for another site than "{settings.network.name}", which the worker\'s database holds. '
+                f"Check the worker's {DATABASE_VARIABLE} and its work pool."
+            )
+        return cls(identity.id, Path(identity.folder), settings, Database(url, identity.timezone))
+
+    @classmethod
+    def create(cls, folder: Path, timezone: str) -> Self:
+        """Write the settings unless there are some, and create or upgrade the database. Safe to run again."""
+        folder = folder.resolve()
+        if not (folder / FILE_NAME).exists():
+            parse_settings({"network": {"timezone": timezone}}, "--timezone")
+            template = files("odpredict.settings").joinpath("template.toml").read_text(encoding="utf-8")
+            quoted = {"timezone": json.dumps(timezone), "name": json.dumps(default_name(folder), ensure_ascii=False)}
+            folder.mkdir(parents=True, exist_ok=True)
+            (folder / FILE_NAME).write_text(template % quoted, encoding="utf-8")
+        elif (written := read_settings(folder).network.timezone) != timezone:
+            raise SettingsError(f'{FILE_NAME} already sets the time zone "{written}". Pass that, or edit the file.')
+        for kind in KINDS:
+            (folder / "inbox" / kind).mkdir(parents=True, exist_ok=True)
+        cls.upgrade(folder)
+        return cls.load(folder)
+
+    @staticmethod
+    def upgrade(folder: Path | str | None = None) -> list[int]:
+        """Bring the schema up to date. Returns the numbers of the migrations applied."""
+        path = site_folder(folder)
+        settings, database = open_folder(path, create=True)
+        with database.transaction() as connection:
+            numbers = migrations.migrate(connection)
+            if not is_claimed(connection):
+                write_identity(connection, settings, path)
+            site_id = _confirm(connection, settings, path).id
+        (path / STATE_FOLDER).mkdir(exist_ok=True)
+        (path / STATE_FOLDER / "site-id").write_text(site_id)
+        return numbers
+
+    def deploy_settings(self) -> None:
+        """Make these settings the ones that flows use."""
+        with self.database.transaction() as connection:
+            write_identity(connection, self.settings, self.folder)
+
+
+def site_folder(folder: Path | str | None) -> Path:
+    return Path(folder or os.environ.get(SITE_VARIABLE) or ".").resolve()
+
+
+def open_folder(folder: Path, *, create: bool = False) -> tuple[Settings, Database]:
+    """A folder's settings and its database, started if it is embedded, with no check of the schema."""
+    if not (folder / FILE_NAME).exists():
+        raise SettingsError(f"{folder} has no {FILE_NAME}. Run `odpredict init --timezone ZONE`, or pass --site DIR.")
+    settings = read_settings(folder)
+    url = os.environ.get(DATABASE_VARIABLE) or embedded.start(folder, create=create)
+    return settings, Database(url, settings.network.timezone)
+
+
+def _confirm(connection: Connection, settings: Settings, folder: Path) -> Identity:
+    """Refuse another site's database, and settings that would give stored data another meaning."""
+    identity = read_identity(connection)
+    held = identity.settings["network"].get("name")
+    id_file = folder / STATE_FOLDER / "site-id"
+    is_ours = held == settings.network.name or (id_file.exists() and id_file.read_text() == identity.id)
+    if os.environ.get(DATABASE_VARIABLE) and not is_ours:
+        raise WrongSite(
+            f'The database holds the site "{held}", not "{settings.network.name}". '
+            f"Point {DATABASE_VARIABLE} at a database of this site's own."
+        )
+    for what, stored, wanted in (
+        ("timezone", identity.timezone, settings.network.timezone),
+        ("interval_minutes", identity.interval_minutes, settings.network.interval_minutes),
+        ("service_start and service_end turn the day at", identity.day_turns, Clock(settings).day_turns),
+    ):
+        if stored == wanted:
+            continue
+        if holds_timed_data(connection):
+            raise SettingsError(
+                f"{FILE_NAME}: {what} {wanted}, but the data was stored with {stored}. "
+                "Change it back, or make a new site with `odpredict init` and load the files there."
+            )
+        write_identity(connection, settings, folder)
+    return identity
