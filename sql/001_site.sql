@@ -11,3 +11,20 @@ create table odpredict_store.site (
     interval_minutes integer not null,
     day_turns time not null
 );
+
+-- Comments on a view and all its columns. It fails on a column that has no text, so none is forgotten.
+create function odpredict_store.describe(view_name text, summary text, columns jsonb) returns void
+language plpgsql as $$
+declare
+    name text;
+begin
+    execute format('comment on view odpredict.%I is %L', view_name, summary);
+    for name in
+        select attname from pg_attribute where attrelid = format('odpredict.%I', view_name)::regclass and attnum > 0
+    loop
+        if not columns ? name then
+            raise 'no comment for %.%', view_name, name;
+        end if;
+        execute format('comment on column odpredict.%I.%I is %L', view_name, name, columns ->> name);
+    end loop;
+end $$;

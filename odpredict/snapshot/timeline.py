@@ -1,0 +1,67 @@
+"""The time axis of a history."""
+
+from collections.abc import Iterable
+from datetime import date
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from odpredict.calendar import Calendar
+from odpredict.clock import Clock
+
+NEVER = np.iinfo(np.int32).max
+
+
+class Timeline:
+    """Every interval of some service days, closed hours included.
+
+    `t - 1` is the interval before `t`, also across a clock change. Long stretches without data may be left out, but
+    never the week before an issue, so measure a day's age by `ordinal` and not by its index.
+    """
+
+    def __init__(self, clock: Clock, calendar: Calendar, dates: Iterable[date]) -> None:
+        self.clock = clock
+        self.days = [calendar.day(day) for day in sorted(dates)]
+        spans = [clock.whole_day(day.date) for day in self.days]
+        # By day:
+        self.ordinal = np.array([day.date.toordinal() for day in self.days])
+        self.day_type = np.array([int(day.type) for day in self.days])
+        self.weekday = np.array([day.date.weekday() for day in self.days])
+        # By position:
+        self.interval = np.concatenate([np.arange(span.start, span.stop) for span in spans])
+        self.day = np.repeat(np.arange(len(spans)), [len(span) for span in spans])
+        self.slot = np.concatenate([self._slots(span) for span in spans])  # by the wall clock, from the turn of the day
+        service = np.array([(span.start, span.stop) for span in (clock.service(day.date) for day in self.days)])
+        self.in_service = (service[self.day, 0] <= self.interval) & (self.interval < service[self.day, 1])
+        self.last_in_service = self.position(service[:, 1] - 1)  # by day
+        # [day, slot] to position. A slot that the clocks skip is -1, which every lookup treats as missing.
+        self.grid = np.full((len(spans), clock.slots_per_day), -1)
+        self.grid[self.day[::-1], self.slot[::-1]] = np.arange(len(self))[::-1]
+
+    def __len__(self) -> int:
+        return len(self.interval)
+
+    def position(self, interval: ArrayLike) -> np.ndarray:
+        """The position of each interval, or of the next one that the timeline has."""
+        return np.searchsorted(self.interval, np.asarray(interval))
+
+    def epoch(self, t: ArrayLike) -> np.ndarray:
+        """When each position starts, in seconds since 1970."""
+        return self.interval[np.clip(t, 0, len(self) - 1)] * self.clock.seconds - self.clock.phase
+
+    def known_from(self, delay_minutes: int | None) -> np.ndarray:
+        """For each position, the interval at whose start a feed with this delay has delivered it."""
+        if delay_minutes is not None:
+            return self.interval + self.clock.known_from(0, delay_minutes)
+        nightly = np.array([self.clock.known_from(int(last), None) for last in self.interval[self.last_in_service]])
+        known = nightly[self.day]
+        for t in np.flatnonzero(known <= self.interval):  # closed hours after the night's delivery
+            known[t] = self.clock.known_from(int(self.interval[t]), None)
+        return known
+
+    def _slots(self, span: range) -> np.ndarray:
+        clock = self.clock
+        if len(span) == clock.slots_per_day and clock.start(span.start).time() == clock.day_turns:
+            return np.arange(len(span))
+        wall = np.array([60 * moment.hour + moment.minute for moment in map(clock.start, span)])
+        return (wall - 60 * clock.day_turns.hour - clock.day_turns.minute) % (24 * 60) // clock.minutes
