@@ -1,0 +1,169 @@
+"""The one training loop: on CUDA when there is one, seeded, stopping early, and within a wall-clock budget."""
+
+import logging
+import math
+import time
+from collections.abc import Callable, Iterable, Iterator
+from copy import deepcopy
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from odpredict.progress import Progress
+from odpredict.settings.training import TrainingSettings
+
+log = logging.getLogger(__name__)
+
+WARM_UP = 0.05
+VALIDATION_SHARE = 0.03  # of the budget, for one pass
+SLACK = 0.1  # how far behind the plan the loop may fall before the clock drives the schedule
+
+
+def one_cycle(share: float) -> float:
+    """The learning rate's factor once this share of the training is done: briefly up, then down to zero."""
+    return min(0.02 + share / WARM_UP, (1 - share) / (1 - WARM_UP))
+
+
+@dataclass(frozen=True)
+class Plan:
+    steps: int
+    batch_size: int
+    learning_rate: float
+    schedule: Callable[[float], float] = one_cycle
+    weight_decay: float = 0.0
+    largest_gradient: float | None = 1.0
+    checks: int = 10  # validation passes, evenly spread
+    patience: int = 10  # checks without a gain that end the training
+    hurry: bool = True  # run through the whole schedule even if the budget allows fewer steps
+    half_precision_on_cpu: bool = True
+
+
+@dataclass(frozen=True)
+class Outcome:
+    validation_rmse: float
+    steps: int
+    ended_by: str  # "plan", "patience" or "budget"
+
+
+def half_precision(device: torch.device) -> torch.dtype | None:
+    """The 16-bit type that this device computes natively, if any."""
+    if device.type == "cuda":
+        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+    return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else None
+
+
+class Stepper:
+    """One update of a network's weights at a time, in mixed precision."""
+
+    def __init__(self, network: nn.Module, plan: Plan, device: torch.device) -> None:
+        self.plan, self.device, self.parameters = plan, device, list(network.parameters())
+        self.dtype = half_precision(device) if plan.half_precision_on_cpu or device.type != "cpu" else None
+        self.optimiser = torch.optim.AdamW(self.parameters, weight_decay=plan.weight_decay, fused=True)
+        self.scaler = torch.amp.GradScaler(device.type, enabled=self.dtype == torch.float16)
+
+    def step(self, loss: Callable[[], Tensor], share: float) -> None:
+        with torch.autocast(self.device.type, self.dtype, enabled=self.dtype is not None):
+            value = loss()
+        if not value.isfinite():  # one such batch would ruin every weight
+            return
+        self.optimiser.param_groups[0]["lr"] = self.plan.learning_rate * self.plan.schedule(share)
+        self.optimiser.zero_grad()
+        self.scaler.scale(value).backward()
+        if self.plan.largest_gradient:
+            self.scaler.unscale_(self.optimiser)
+            nn.utils.clip_grad_norm_(self.parameters, self.plan.largest_gradient, foreach=True)
+        self.scaler.step(self.optimiser)
+        self.scaler.update()
+
+
+class Trainer:
+    """Make one before anything else in `fit`: it starts the budget and sets the seed.
+
+    With the same seed, data and machine the result is the same, unless the budget cuts the work short.
+    """
+
+    def __init__(
+        self, name: str, settings: TrainingSettings, progress: Progress, clock: Callable[[], float] = time.monotonic
+    ) -> None:
+        self.name, self._progress, self._clock = name, progress, clock
+        self._budget = 60 * settings.max_minutes
+        self._deadline = clock() + self._budget
+        self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        self.random = np.random.default_rng(settings.seed)
+        torch.manual_seed(settings.seed)
+
+    def within(self, share: float, items: Iterable) -> Iterator:
+        """The items until this share of the budget has passed, and at least one: for preparing examples."""
+        return self._until(self._clock() + share * self._budget, items)
+
+    def train(
+        self,
+        network: nn.Module,
+        plan: Plan,
+        examples: int,
+        loss: Callable[[np.ndarray], Tensor],
+        validate: Callable[[], Iterable[tuple[float, float]]],
+    ) -> Outcome:
+        """Leave the network in its best state, on the CPU and ready to forecast. The untrained state competes too.
+
+        `loss` takes a batch of indices below `examples` and runs under autocast, with the network on `self.device`.
+        `validate` yields a sum of squared errors and their number for one small piece after another. A pass may be
+        cut short, so the pieces should come in a shuffled order, and the same one each time.
+        """
+        stepper = Stepper(network.to(self.device), plan, self.device)
+        before = self._clock()
+        best = self._validate(network, validate(), before + VALIDATION_SHARE * self._budget)
+        best_state, pieces, started = deepcopy(network.state_dict()), len(best), self._clock()
+        seconds = max(self._deadline - started - 1.5 * (started - before), 1e-9)  # the rest is for the last check
+        share, checked, stale, steps, spent = 0.0, 0, 0, 0, 0.0
+        for steps, batch in enumerate(self._batches(examples, plan), 1):
+            stepper.step(lambda: loss(batch), share)  # noqa: B023 - called at once
+            spent = (self._clock() - started) / seconds
+            done = min(max(steps / plan.steps, (spent - SLACK) / (1 - SLACK)), 1)
+            share = done if plan.hurry else steps / plan.steps
+            self._progress(f"training {self.name}", done)
+            if int(done * plan.checks) > checked:
+                checked, stale = int(done * plan.checks), stale + 1
+                errors = self._validate(network, islice(validate(), pieces), self._deadline)
+                log.debug("%s: validation RMSE %.4f after %d steps", self.name, _rmse(errors), steps)
+                if _rmse(errors) < _rmse(best[: len(errors)]) or not best[:, 1].any():
+                    best, best_state, stale = errors, deepcopy(network.state_dict()), 0
+                    pieces = len(best)
+            if done == 1 or stale >= plan.patience:
+                break
+        network.load_state_dict(best_state)
+        network.cpu().eval()
+        self._progress(f"training {self.name}", 1)
+        ended_by = "plan" if steps == plan.steps else "budget" if spent >= 1 else "patience"
+        log.info("%s: %d steps on %s, ended by the %s", self.name, steps, self.device.type, ended_by)
+        return Outcome(_rmse(best), steps, ended_by)
+
+    def _batches(self, examples: int, plan: Plan) -> Iterator[np.ndarray]:
+        """Whole batches for ever, through one shuffled epoch after another."""
+        queue = np.empty(0, np.int64)
+        while True:
+            while len(queue) < plan.batch_size:
+                queue = np.append(queue, self.random.permutation(examples))
+            batch, queue = np.split(queue, [plan.batch_size])
+            yield batch
+
+    def _validate(self, network: nn.Module, pieces: Iterable[tuple[float, float]], deadline: float) -> np.ndarray:
+        network.eval()
+        with torch.no_grad():
+            errors = [(float(squares), float(count)) for squares, count in self._until(deadline, pieces)]
+        network.train()
+        return np.array(errors).reshape(-1, 2)
+
+    def _until(self, deadline: float, items: Iterable) -> Iterator:
+        for item in items:
+            yield item
+            if self._clock() >= deadline:
+                return
+
+
+def _rmse(errors: np.ndarray) -> float:
+    squares, count = errors.sum(axis=0)
+    return math.sqrt(squares / count) if count else math.nan
