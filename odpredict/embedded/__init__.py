@@ -2,12 +2,21 @@
 
 from pathlib import Path
 
+from odpredict.embedded.cluster import Cluster
+
 
 def start(folder: Path, *, create: bool = False) -> str:
     """Start the site's server unless it runs, and return the URL of its database."""
-    raise NotImplementedError
+    cluster = Cluster(folder)
+    if url := cluster.running_url():
+        return url
+    from odpredict.embedded import server
+
+    return server.start(cluster, create=create)
 
 
-def stop(folder: Path) -> None:
-    """Stop the site's server if it runs."""
-    raise NotImplementedError
+def stop(folder: Path) -> bool:
+    """Stop the site's server. Returns whether it was running."""
+    from odpredict.embedded import server
+
+    return server.stop(Cluster(folder))
