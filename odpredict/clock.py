@@ -14,6 +14,7 @@ from odpredict.settings import Settings
 
 DAY = timedelta(days=1)
 QUIET_HOUR = time(3)
+EARLY = timedelta(seconds=5)  # a scheduled run may start just before its time
 
 
 class Clock:
@@ -32,7 +33,7 @@ class Clock:
         # Closed hours belong to a day too: the late ones to the day that ended, the early ones to the next.
         closed_at_quiet_hour = _minutes(self._closes, QUIET_HOUR) <= _minutes(self._closes, self._opens)
         self.day_turns = QUIET_HOUR if closed_at_quiet_hour and self._opens > QUIET_HOUR else self._opens
-        self._at = cache(self._at_uncached)
+        self._at = cache(lambda day, wall: self.next_boundary(datetime.combine(day, wall)))
 
     def now(self) -> datetime:
         return datetime.now(self.zone)
@@ -60,6 +61,11 @@ class Clock:
         day = self.start(interval).date()
         return day if interval >= self.whole_day(day).start else day - DAY
 
+    def next_day(self, interval: int) -> date:
+        """The service day that is under way, or else the next to begin."""
+        day = self.day(interval)
+        return day if interval < self.service(day).stop else day + DAY
+
     def whole_day(self, day: date) -> range:
         """Every interval of a service day, its closed hours included."""
         return range(self._at(day, self.day_turns), self._at(day + DAY, self.day_turns))
@@ -76,6 +82,11 @@ class Clock:
         """Early enough for the day's first interval to get every horizon."""
         return self.service(day).start - (self.horizons - 1)
 
+    def issue_day(self, issue: int) -> date:
+        """The last service day whose first issue has come."""
+        day = self.day(issue + self.horizons - 1)
+        return day if issue >= self.first_issue(day) else day - DAY
+
     def is_issue(self, interval: int) -> bool:
         return any(self.in_service(interval + ahead) for ahead in range(self.horizons))
 
@@ -88,12 +99,32 @@ class Clock:
             return interval + 1 - (-delay_minutes // self.minutes)
         day = self.day(interval)
         ended = max(self.service(day).stop, interval + 1)
-        return next(
-            ready
-            for night in days(day, day + 3 * DAY)
-            if self._at(night, self._cards_ready, rounded_down=True) >= ended
-            for ready in [self._at(night, self._cards_ready)]
-        )
+        while self.interval(ready := datetime.combine(day, self._cards_ready)) < ended:
+            day += DAY
+        return self.next_boundary(ready)
+
+    def issue_at(self, given: str | date | datetime | None) -> int:
+        """The issue that was current at a time that has come, by default now."""
+        issue = self.interval(self.now() if given is None else self.parse(given))
+        if issue > self.interval(self.now().astimezone(UTC) + EARLY):
+            raise InputError(
+                f"{self.label(issue)} is in the future. Give a time up to now, {self.now():%Y-%m-%d %H:%M}."
+            )
+        return issue
+
+    def is_current(self, issue: int) -> bool:
+        now = self.now().astimezone(UTC)
+        return self.interval(now) <= issue <= self.interval(now + EARLY)
+
+    def span(self, start: str | date | datetime, end: str | date | datetime) -> range:
+        """The boundaries from `start` up to, but not including, `end`."""
+        first, last = self.parse(start), self.parse(end)
+        if first.timestamp() >= last.timestamp():
+            raise InputError(
+                f"The range is empty or reversed: it starts {first:%Y-%m-%d %H:%M} and ends {last:%Y-%m-%d %H:%M}. "
+                "Give an end after the start; the end is excluded."
+            )
+        return range(self.next_boundary(first), self.next_boundary(last))
 
     def parse(self, given: str | date | datetime) -> datetime:
         """A time as a user gives it. A bare date is that service day's first issue."""
@@ -101,10 +132,6 @@ class Clock:
         if not 1971 <= moment.year <= 2200:
             raise InputError(f"{given} is not between 1971 and 2200. Check the year.")
         return self.local(moment) if isinstance(moment, datetime) else self.start(self.first_issue(moment))
-
-    def _at_uncached(self, day: date, wall: time, rounded_down: bool = False) -> int:
-        moment = datetime.combine(day, wall)
-        return self.interval(moment) if rounded_down else self.next_boundary(moment)
 
 
 def days(first: date, end: date) -> Iterator[date]:

@@ -3,10 +3,11 @@ create table odpredict_store.versions (
     training uuid not null,            -- shared by the versions that were trained together
     model text not null,
     trained_until timestamptz not null,
-    created_at timestamptz not null default now(),
+    created_at timestamptz not null default clock_timestamp(),
     device text not null,
     validation_rmse double precision,
-    accepted boolean not null,
+    accepted boolean not null,         -- whether issues may use it; an operator can change this
+    passed boolean not null,           -- whether validation accepted it
     note text not null,
     config jsonb not null,
     weights bytea not null,
@@ -51,7 +52,7 @@ create table odpredict_store.slices (
 create index on odpredict_store.slices (issued_at);
 create index on odpredict_store.slices (shelf);
 
--- Arrays are indexed by the station's key + 1, and null is no forecast.
+-- Arrays are indexed by the station's key + 1, and NaN is no forecast.
 create table odpredict_store.station_rows (
     slice bigint primary key references odpredict_store.slices on delete cascade,
     entries real[] not null,
@@ -86,12 +87,13 @@ create function odpredict_store.decode_trips(code smallint) returns real
 language sql immutable parallel safe
 return ((exp(code / 2048::float8) - 1) / 100)::real;
 
-create view odpredict_store.newest_slices as
-select * from odpredict_store.slices s
-where published and not exists (
-    select from odpredict_store.slices newer
-    where (newer.target, newer.outlook, newer.interval_start) = (s.target, s.outlook, s.interval_start)
-      and newer.issued_at > s.issued_at and newer.published);
+create view odpredict_store.ranked_slices as
+select *, published and issued_at = (
+           select max(issued_at) from odpredict_store.slices n
+           where (n.target, n.outlook, n.interval_start) = (s.target, s.outlook, s.interval_start) and n.published) as is_newest
+from odpredict_store.slices s;
+
+create view odpredict_store.newest_slices as select * from odpredict_store.ranked_slices where is_newest;
 
 -- The long form of every slice. "offset 0" makes each row one index lookup, and || unpacks each array only once.
 create view odpredict_store.od_values as
@@ -101,27 +103,29 @@ select s.*, o.station_id as origin, d.station_id as destination,
             then least(r.p10[d.key + 1], odpredict_store.decode_trips(r.trips[d.key + 1])) end as trips_p10,
        case when r.p90 is not null
             then greatest(r.p90[d.key + 1], odpredict_store.decode_trips(r.trips[d.key + 1])) end as trips_p90
-from (select s.*, exists (select from odpredict_store.newest_slices n where n.id = s.id) as is_newest
-      from odpredict_store.slices s where target = 'od') s
+from odpredict_store.ranked_slices s
 cross join odpredict_store.stations o
 cross join lateral (
     select trips || '{}'::smallint[] as trips,
            case when p10 is not null then p10 || '{}'::smallint[] end as p10,
            case when p90 is not null then p90 || '{}'::smallint[] end as p90
     from odpredict_store.od_rows where (shelf, slice, origin) = (s.shelf, s.id, o.key) offset 0) r
-join odpredict_store.stations d on r.trips[d.key + 1] > 0;
+join odpredict_store.stations d on r.trips[d.key + 1] > 0
+where s.target = 'od';
 
 create view odpredict_store.station_values as
-select s.*, exists (select from odpredict_store.newest_slices n where n.id = s.id) as is_newest,
-       st.key, st.station_id as station, v.entries, v.exits, v.entries_p10, v.entries_p90, v.exits_p10, v.exits_p90,
-       v.usual_entries, v.usual_exits
-from odpredict_store.slices s
+select s.*, st.key, st.station_id as station,
+       nullif(v.entries, 'NaN') as entries, nullif(v.exits, 'NaN') as exits,
+       nullif(v.entries_p10, 'NaN') as entries_p10, nullif(v.entries_p90, 'NaN') as entries_p90,
+       nullif(v.exits_p10, 'NaN') as exits_p10, nullif(v.exits_p90, 'NaN') as exits_p90,
+       nullif(v.usual_entries, 'NaN') as usual_entries, nullif(v.usual_exits, 'NaN') as usual_exits
+from odpredict_store.ranked_slices s
 join odpredict_store.station_rows r on r.slice = s.id
 cross join lateral unnest(r.entries, r.exits, r.entries_p10, r.entries_p90, r.exits_p10, r.exits_p90,
                           r.usual_entries, r.usual_exits) with ordinality
     as v (entries, exits, entries_p10, entries_p90, exits_p10, exits_p90, usual_entries, usual_exits, place)
 join odpredict_store.stations st on st.key = v.place - 1
-where s.target = 'stations' and (v.entries is not null or v.exits is not null);
+where s.target = 'stations' and (v.entries <> 'NaN' or v.exits <> 'NaN');
 
 create view odpredict.od_forecast_history as
 select interval_start, origin, destination, trips, trips_p10, trips_p90, issued_at, horizon, model, status, published
@@ -181,7 +185,8 @@ create table odpredict_store.accuracy (
 -- What a day's actuals and forecasts were when it was scored, so that a change has it scored again.
 create table odpredict_store.scored_days (
     service_date date primary key,
-    state text not null
+    actuals text not null,
+    newest_slice bigint not null
 );
 
 create view odpredict.forecast_accuracy as

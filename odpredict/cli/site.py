@@ -1,5 +1,117 @@
 """Commands that create and query a site."""
 
+import csv
+import io
+import json
+import sys
+from collections.abc import Iterator
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated, Any
+
 import typer
 
+from odpredict.cli.common import SiteOption, chosen_folder, open_site, print_table, say
+
 app = typer.Typer()
+ROWS_ON_A_TERMINAL = 500
+
+
+@app.command()
+def init(
+    timezone: Annotated[str, typer.Option(metavar="ZONE", help="The network's time zone, such as Europe/Paris.")],
+    directory: Annotated[Path | None, typer.Argument(metavar="[DIR]", help="The new site's folder.")] = None,
+    folder: SiteOption = None,
+) -> None:
+    """Write odpredict.toml unless there is one, and create the database."""
+    from odpredict.site import Site, site_folder
+
+    site = Site.create(directory or site_folder(chosen_folder(folder)), timezone)
+    say(f"The site is ready in {site.folder}. Check odpredict.toml, then run `odpredict ingest stations FILE`.")
+
+
+@app.command()
+def upgrade(folder: SiteOption = None) -> None:
+    """Bring the database's schema up to this version of odpredict."""
+    from odpredict.site import Site
+
+    applied = Site.upgrade(chosen_folder(folder))
+    say(f"Applied migrations {', '.join(map(str, applied))}." if applied else "The schema is up to date.")
+
+
+@app.command()
+def sql(query: Annotated[str, typer.Argument(help="One query on the views.")], folder: SiteOption = None) -> None:
+    """Run a read-only query. Piped, it prints the whole result as CSV."""
+    from odpredict.store.query import csv_chunks
+
+    with open_site(folder).database.transaction(read_only=True) as connection:
+        chunks = csv_chunks(connection, query)
+        if sys.stdout.isatty():
+            _print_first_rows(chunks)
+        else:
+            sys.stdout.buffer.writelines(chunks)
+            sys.stdout.buffer.flush()
+
+
+def _print_first_rows(chunks: Iterator[bytes]) -> None:
+    rows: list[list[str]] = []
+    for chunk in chunks:
+        rows += csv.reader(io.StringIO(chunk.decode()))
+        if len(rows) > 1 + ROWS_ON_A_TERMINAL:
+            chunks.close()  # type: ignore[attr-defined]
+    print_table(rows[0], (row or [""] for row in rows[1 : 1 + ROWS_ON_A_TERMINAL]))
+    if len(rows) > 1 + ROWS_ON_A_TERMINAL:
+        say(f"These are the first {ROWS_ON_A_TERMINAL} rows. Pipe or redirect the output to get all of them.")
+
+
+@app.command()
+def status(
+    as_json: Annotated[bool, typer.Option("--json", help="For a monitor.")] = False, folder: SiteOption = None
+) -> None:
+    """Show the feeds, the last forecast, the models and the database. Exits 1 if something needs attention."""
+    from odpredict.errors import DatabaseUnreachable
+    from odpredict.status import site_status
+
+    try:
+        facts = site_status(open_site(folder))
+    except DatabaseUnreachable as error:
+        if as_json:
+            print(json.dumps({"ok": False, "attention": [str(error)]}))
+        raise
+    if as_json:
+        print(json.dumps(facts, default=datetime.isoformat, indent=2))
+    else:
+        print("\n".join(f"{topic:15}{text}" for topic, text in _status_lines(facts)))
+    if facts["attention"]:
+        say(f"Needs attention: {facts['attention'][0]}")
+        raise typer.Exit(1)
+
+
+def _status_lines(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    from odpredict.status import FEED_WORDS
+
+    yield "Site", f"{facts['site']}{' (simulated)' if facts['simulated'] else ''}, {facts['stations']} stations"
+    for name, words in FEED_WORDS.items():
+        feed = facts["feeds"][name]
+        delay, observed = feed["set_delay_minutes"], feed["observed_delay_minutes"]
+        setting = f"nightly at {feed['ready_at']}" if delay is None else f"delay set to {delay} min"
+        seen = "" if observed is None else f", observed {observed:.0f} min after the interval"
+        yield words.capitalize(), f"{setting}{seen}; newest {_minute(feed['newest'])}"
+    weather = facts["feeds"]["weather"]
+    yield (
+        "Weather",
+        f"provider {weather['provider']}; newest {_minute(weather['newest'])}" + " (overdue)" * weather["overdue"],
+    )
+    run = facts["last_forecast"]
+    yield "Last forecast", f"{_minute(run['issued_at'])}, {run['mode']}, {run['status']}" if run else "none"
+    models = [f"{model['model']} #{model['id']} ({model['age_days']:.0f} days old)" for model in facts["models"]]
+    yield "Models", ", ".join(models) or "the profile only"
+    database = facts["database"]
+    kind = "embedded" if database["embedded"] else "external"
+    yield "Database", f"PostgreSQL {database['version']}, {kind}, {database['bytes'] / 1e6:,.0f} MB"
+    for concern in facts["attention"]:
+        yield "Attention", concern
+
+
+def _minute(moment: datetime | None) -> str:
+    return f"{moment:%Y-%m-%d %H:%M}" if moment else "none"

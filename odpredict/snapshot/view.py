@@ -147,6 +147,10 @@ class Snapshot:
         """[..., N] whether an event closes each station for the whole interval."""
         return self._history.closed[self._clip(t)]
 
+    def is_expected(self, t: ArrayLike) -> np.ndarray:
+        """[..., N] whether each station should be counting: it exists, and no event closes it or opens its gates."""
+        return ~self._history.disturbed[self._clip(t)]
+
     # Values.
 
     def counts(self, t: ArrayLike, feed: FeedName | None = None) -> np.ndarray:
@@ -202,6 +206,11 @@ class Snapshot:
                 cells = cells[self._has_exited(t[i], cells["lag"])]
             found[i] = cells if usable[i].all() else cells[usable[i][cells["origin"]] & usable[i][cells["destination"]]]
         return found
+
+    def fetch_trips(self) -> None:
+        """Fetch all known trips now, rather than when they are asked for."""
+        known = self._history.cards.has_od & (self._history.cards.known_from <= self.issue)
+        self._history.cells.of(self.timeline.interval[known].tolist())
 
     def pairs(self, cells: np.ndarray) -> np.ndarray:
         """Each cell's index in a flattened OD matrix."""

@@ -1,7 +1,8 @@
 """Connections and locks."""
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
+from datetime import datetime
 from typing import Any, cast
 
 import psycopg
@@ -53,8 +54,7 @@ class Database:
     @contextmanager
     def exclusively(self, name: str) -> Iterator[None]:
         """Wait for a lock and hold it across transactions. It is freed even if this process is killed."""
-        with self.connection() as connection:
-            connection.execute("select pg_advisory_lock(hashtextextended(%s, 0))", [name])
+        with self.connection() as connection, holding(connection, name):
             yield
 
     def _connect(self) -> Any:
@@ -67,9 +67,20 @@ class Database:
             )
         except psycopg.OperationalError as error:
             raise DatabaseUnreachable(
-                f"Cannot reach the database: {first_line(error)}. Check ODPREDICT_DATABASE_URL and that the server runs."
+                f"Cannot reach the database: {first_line(error)}. Check that it runs, and ODPREDICT_DATABASE_URL."
             ) from None
         return connection
+
+
+@contextmanager
+def holding(connection: Connection, name: str) -> Iterator[None]:
+    """Wait for a lock and hold it on this connection, across its transactions."""
+    connection.execute("select pg_advisory_lock(hashtextextended(%s, 0))", [name])
+    try:
+        yield
+    finally:
+        with suppress(psycopg.Error):  # a lost connection has freed it already
+            connection.execute("select pg_advisory_unlock(hashtextextended(%s, 0))", [name])
 
 
 def lock(connection: Connection, name: str) -> None:
@@ -81,6 +92,10 @@ def scalar(connection: Connection, query: Any, parameters: Any = None) -> Any:
     """The first value of the first row, or None if there is no row."""
     row = connection.execute(query, parameters).fetchone()
     return row[0] if row else None
+
+
+def server_time(connection: Connection) -> datetime:
+    return scalar(connection, "select clock_timestamp()")
 
 
 def first_line(error: Exception) -> str:

@@ -39,7 +39,8 @@ def write_identity(connection: Connection, settings: Settings, folder: Path) -> 
         """insert into odpredict_store.site (settings, folder, timezone, interval_minutes, day_turns)
            values (%s, %s, %s, %s, %s)
            on conflict (only_row) do update set (settings, folder, timezone, interval_minutes, day_turns)
-             = (excluded.settings, excluded.folder, excluded.timezone, excluded.interval_minutes, excluded.day_turns)""",
+             = (excluded.settings, excluded.folder, excluded.timezone, excluded.interval_minutes,
+                excluded.day_turns)""",
         [
             Jsonb(settings.model_dump(mode="json", exclude_unset=True)),
             str(folder),

@@ -1,0 +1,26 @@
+"""What is scored: the OD matrix, and the entries and exits of stations."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from odpredict.evaluation.metrics import row_sums
+from odpredict.snapshot import Snapshot
+from odpredict.store.forecasts import Values
+
+
+class Actuals:
+    """One interval's outcomes."""
+
+    def __init__(self, snapshot: Snapshot, t: int) -> None:
+        outcomes = snapshot.outcomes
+        self.stations = outcomes.counts(t)
+        self.od = outcomes.od(t) if outcomes.od_usable(t).any() else None
+
+    def compare(self, kind: str, values: Values) -> Iterator[tuple[str, np.ndarray]]:
+        """The name of each target of an `od` or `stations` forecast, and its error sums by station or origin."""
+        if kind == "od" and self.od is not None:
+            yield "od", row_sums(values.mean, self.od, values.p10, values.p90)
+        for measure, target in enumerate(("entries", "exits") if kind == "stations" else ()):
+            bands = (None if band is None else band[:, measure] for band in (values.p10, values.p90))
+            yield target, row_sums(values.mean[:, measure], self.stations[:, measure], *bands)

@@ -1,0 +1,160 @@
+"""Writing and reading forecasts. A slice is one model's forecast of one target for one interval."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import NamedTuple
+
+import numpy as np
+
+from odpredict.clock import Clock
+from odpredict.store.binary import copy_rows, sent_array
+from odpredict.store.database import Connection, scalar
+from odpredict.store.shelves import Shelves, partition
+
+# The inverse of odpredict_store.decode_trips.
+CODES_AN_E_FOLD, SMALLEST_UNIT, LARGEST_CODE = 2048, 0.01, np.iinfo(np.int16).max
+
+
+class Values(NamedTuple):
+    """One interval: [N, N] for OD, or [N, 2] for stations."""
+
+    mean: np.ndarray
+    p10: np.ndarray | None = None
+    p90: np.ndarray | None = None
+
+
+@dataclass(frozen=True)
+class SliceWriter:
+    """Writes the slices of one issue or one outlook, within the caller's transaction."""
+
+    connection: Connection
+    clock: Clock
+    shelves: Shelves
+    issue: int
+    status: str = "ok"
+    outlook: bool = False
+
+    def clear(self) -> None:
+        self.connection.execute(
+            """with gone as (delete from odpredict_store.slices where issued_at = %s and outlook = %s returning id)
+               delete from odpredict_store.od_rows where slice = any (array(select id from gone))""",
+            [self.clock.start(self.issue), self.outlook],
+        )
+
+    def set_status(self, status: str) -> None:
+        self.connection.execute(
+            "update odpredict_store.slices set status = %s where issued_at = %s and not outlook",
+            [status, self.clock.start(self.issue)],
+        )
+
+    def add_slice(self, target: str, interval: int, model: str, published: bool = True) -> int:
+        return scalar(
+            self.connection,
+            """insert into odpredict_store.slices
+                   (shelf, target, outlook, interval_start, issued_at, horizon, model, published, status)
+               values (%s, %s, %s, %s, %s, %s, %s, %s, %s) returning id""",
+            [
+                self._shelf(interval, published),
+                target,
+                self.outlook,
+                self.clock.start(interval),
+                self.clock.start(self.issue),
+                self._horizon(interval),
+                model,
+                published,
+                self.status,
+            ],
+        )
+
+    def add_od(self, interval: int, model: str, values: Values, published: bool = True) -> None:
+        slice_id, shelf = self.add_slice("od", interval, model, published), self._shelf(interval, published)
+        codes = _small(np.log1p(np.fmax(values.mean, 0) / SMALLEST_UNIT) * CODES_AN_E_FOLD)
+        origins = np.flatnonzero(codes.any(axis=1))
+        columns = {
+            "slice": np.full(len(origins), slice_id, np.int64),
+            "shelf": np.full(len(origins), shelf, np.int32),
+            "origin": origins.astype(np.int16),
+            "trips": codes[origins],
+        }
+        if values.p10 is not None and values.p90 is not None:
+            columns |= {"p10": _small(values.p10[origins]), "p90": _small(values.p90[origins])}
+        copy_rows(self.connection, partition(shelf), columns)
+
+    def add_stations(
+        self, interval: int, model: str, values: Values, published: bool = True, usual: np.ndarray | None = None
+    ) -> None:
+        columns = {"slice": np.array([self.add_slice("stations", interval, model, published)], np.int64)}
+        for name, table in (("{}", values.mean), ("{}_p10", values.p10), ("{}_p90", values.p90), ("usual_{}", usual)):
+            if table is not None:
+                entries, exits = np.maximum(table, 0).astype(np.float32).T[:, None]
+                columns |= {name.format("entries"): entries, name.format("exits"): exits}
+        copy_rows(self.connection, "station_rows", columns)
+
+    def _horizon(self, interval: int) -> int:
+        if self.outlook:
+            return 1 + (self.clock.day(interval) - self.clock.next_day(self.issue)).days
+        return 1 + interval - self.issue
+
+    def _shelf(self, interval: int, published: bool) -> int:
+        return self.shelves.main if published and not self.outlook and interval == self.issue else self.shelves.extra
+
+
+class Slice(NamedTuple):
+    id: int
+    shelf: int
+    target: str
+    interval_start: datetime
+    mode: str
+    model: str
+    horizon: int
+    published: bool
+
+
+def slices_between(connection: Connection, start: datetime, end: datetime) -> list[Slice]:
+    rows = connection.execute(
+        """select id, shelf, target, interval_start, case when outlook then 'outlook' else mode end,
+                  model, horizon, published
+           from odpredict_store.slices left join odpredict_store.runs using (issued_at)
+           where target in ('od', 'stations') and outlook in (false, true)
+             and interval_start >= %s and interval_start < %s
+           order by interval_start""",
+        [start, end],
+    )
+    return [Slice(*row) for row in rows]
+
+
+def read_slice(connection: Connection, slice_: Slice, stations: int) -> Values:
+    return (_read_od if slice_.target == "od" else _read_stations)(connection, slice_, stations)
+
+
+def _read_od(connection: Connection, slice_: Slice, stations: int) -> Values:
+    rows = connection.execute(
+        """select origin, array_send(trips), array_send(p10), array_send(p90)
+           from odpredict_store.od_rows where shelf = %s and slice = %s""",
+        [slice_.shelf, slice_.id],
+        binary=True,
+    ).fetchall()
+    tables = np.zeros((3, stations, stations), np.float32)
+    for origin, *arrays in rows:
+        for table, sent in zip(tables, filter(None, arrays), strict=False):
+            row = sent_array(sent, np.int16)
+            table[origin, : len(row)] = row
+    mean = np.expm1(tables[0] / CODES_AN_E_FOLD) * SMALLEST_UNIT
+    return Values(mean, *tables[1:]) if rows and rows[0][2] else Values(mean)
+
+
+def _read_stations(connection: Connection, slice_: Slice, stations: int) -> Values:
+    (arrays,) = connection.execute(
+        """select array_send(entries), array_send(exits), array_send(entries_p10), array_send(exits_p10),
+                  array_send(entries_p90), array_send(exits_p90)
+           from odpredict_store.station_rows where slice = %s""",
+        [slice_.id],
+        binary=True,
+    )
+    columns = np.array([sent_array(sent, np.float32) for sent in arrays if sent], np.float32)
+    columns = np.pad(columns, ((0, 0), (0, stations - columns.shape[1])), constant_values=np.nan)
+    return Values(*columns.reshape(-1, 2, stations).swapaxes(1, 2))
+
+
+def _small(values: np.ndarray) -> np.ndarray:
+    return np.rint(np.fmin(np.fmax(values, 0), LARGEST_CODE)).astype(np.int16)

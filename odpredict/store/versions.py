@@ -1,0 +1,99 @@
+"""Model versions, and which of them issues use."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime
+from hashlib import sha256
+from uuid import uuid4
+
+from psycopg.types.json import Jsonb
+
+from odpredict.clock import Clock
+from odpredict.errors import InputError
+from odpredict.models.base import Version
+from odpredict.store.database import Connection, lock, scalar
+
+
+def add_versions(connection: Connection, clock: Clock, versions: Sequence[Version], until: int) -> list[Version]:
+    insert = """insert into odpredict_store.versions (training, model, trained_until, device, validation_rmse,
+                    accepted, passed, note, config, weights, checksum)
+                values (%s, %s, %s, %s, %s, %s, %s, %s, %s, %b, %s) returning id"""
+    training, stored = uuid4(), []
+    for version in versions:
+        facts = [training, version.model, clock.start(until), version.device, version.validation_rmse]
+        verdict = [version.accepted, version.accepted, version.note]
+        content = [Jsonb(version.config), version.weights, sha256(version.weights).digest()]
+        version_id = scalar(connection, insert, [*facts, *verdict, *content])
+        stored.append(replace(version, id=version_id, trained_until=until))
+    return stored
+
+
+def ids_in_use(connection: Connection, issued_at: datetime) -> tuple[int, ...]:
+    """The newest accepted version of each model that had not seen beyond `issued_at`."""
+    rows = connection.execute(
+        """select distinct on (model) id from odpredict_store.versions where accepted and trained_until <= %s
+           order by model, trained_until desc, id desc""",
+        [issued_at],
+    )
+    return tuple(version_id for (version_id,) in rows)
+
+
+def ids_trained(connection: Connection, until: datetime, since: datetime) -> list[int]:
+    query = "select id from odpredict_store.versions where trained_until = %s and created_at >= %s"
+    return [version_id for (version_id,) in connection.execute(query, [until, since])]
+
+
+def any_trained_by(connection: Connection, moment: datetime) -> bool:
+    return scalar(
+        connection, "select exists (select from odpredict_store.versions where trained_until <= %s)", [moment]
+    )
+
+
+def read_versions(connection: Connection, clock: Clock, ids: Sequence[int]) -> tuple[list[Version], list[str]]:
+    """The versions that are whole, and a line on each that is not."""
+    rows = connection.execute(
+        """select id, trained_until, checksum, model, weights, config, device, validation_rmse, accepted, note
+           from odpredict_store.versions where id = any (%s::bigint[]) order by id""",
+        [list(ids)],
+        binary=True,
+    )
+    whole, damaged = [], []
+    for version_id, trained_until, checksum, *fields in rows:
+        version = replace(Version(*fields), id=version_id, trained_until=clock.interval(trained_until))
+        if sha256(version.weights).digest() == checksum:
+            whole.append(version)
+        else:
+            damaged.append(f"the weights of {version.model} version {version_id} are damaged")
+    return whole, damaged
+
+
+def promote(connection: Connection, version_id: int) -> None:
+    """Publish a version by setting aside the newer ones of its model. A blend brings the models trained with it."""
+    lock(connection, "versions")
+    chosen = connection.execute(
+        """update odpredict_store.versions v set accepted = true from odpredict_store.versions named
+           where named.id = %s::numeric
+             and (v.id = named.id or (named.model = 'blend' and v.training = named.training and v.passed))
+           returning v.model, v.trained_until, v.id""",
+        [version_id],
+    ).fetchall()
+    if not chosen:
+        raise InputError(f"There is no model version {version_id}. See `odpredict models list`.")
+    connection.cursor().executemany(
+        "update odpredict_store.versions set accepted = false where model = %s and (trained_until, id) > (%s, %s)",
+        chosen,
+    )
+
+
+def roll_back(connection: Connection) -> list[int]:
+    """Set aside the newest training that is published, so that issues use what came before it."""
+    lock(connection, "versions")
+    rows = connection.execute(
+        """update odpredict_store.versions set accepted = false
+           where accepted and training = (
+               select training from odpredict_store.versions where accepted order by trained_until desc, id desc limit 1)
+           returning id"""
+    ).fetchall()
+    if not rows:
+        raise InputError("No model version is published, so there is nothing to roll back. Forecasts use the profile.")
+    return sorted(version_id for (version_id,) in rows)
