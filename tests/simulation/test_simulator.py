@@ -59,7 +59,7 @@ def test_workdays_have_a_morning_peak_that_sundays_lack():
 def test_rain_thins_demand_and_a_busy_hour_foretells_the_next():
     made, end = simulator(), MONDAY + timedelta(70)
     hourly = made.frame("counts", MONDAY, end, 60).groupby("interval_start").entries.sum()
-    excess = hourly / hourly.groupby([hourly.index.weekday, hourly.index.hour]).transform("median")
+    excess = hourly / hourly.groupby([hourly.index.day_of_week, hourly.index.hour]).transform("median")
     rain = made.frame("weather", MONDAY, end).set_index("time").precipitation_mm
     assert excess[rain > 1].mean() < 0.8 < 0.97 < excess[rain == 0].mean()
     assert excess.where((rain == 0) & (hourly > 400)).autocorr() > 0.3
@@ -68,6 +68,6 @@ def test_rain_thins_demand_and_a_busy_hour_foretells_the_next():
 def test_the_history_in_memory_holds_the_same_trips_as_the_files():
     made = simulator(timezone="Asia/Kathmandu")
     history = simulated_history(made, MONDAY, MONDAY + timedelta(1), gate_minutes=5)
-    snapshot = Snapshot.of(history, made.clock.first_issue(MONDAY + timedelta(2)))
+    snapshot = Snapshot.of(history, made.clock.first_issue(MONDAY + timedelta(3)))
     day = history.timeline.position(made.clock.whole_day(MONDAY))
     assert snapshot.od(day).sum() == snapshot.counts(day)[..., 0].sum() == len(made.frame("trips", MONDAY))
