@@ -18,6 +18,7 @@ from odpredict.settings.training import TrainingSettings
 log = logging.getLogger(__name__)
 
 WARM_UP = 0.05
+CHECKS = 10
 VALIDATION_SHARE = 0.03  # of the budget, for one pass
 SLACK = 0.1  # how far behind the plan the loop may fall before the clock drives the schedule
 
@@ -35,7 +36,7 @@ class Plan:
     schedule: Callable[[float], float] = one_cycle
     weight_decay: float = 0.0
     largest_gradient: float | None = 1.0
-    checks: int = 10  # validation passes, evenly spread
+    checks: int = CHECKS  # validation passes, evenly spread
     patience: int = 10  # checks without a gain that end the training
     hurry: bool = True  # run through the whole schedule even if the budget allows fewer steps
     half_precision_on_cpu: bool = True
@@ -125,8 +126,9 @@ class Trainer:
             done = min(max(steps / plan.steps, (spent - SLACK) / (1 - SLACK)), 1)
             share = done if plan.hurry else steps / plan.steps
             self._progress(f"training {self.name}", done)
-            if int(done * plan.checks) > checked:
-                checked, stale = int(done * plan.checks), stale + 1
+            due = max(steps * plan.checks // plan.steps, int(done * min(plan.checks, CHECKS)))
+            if due > checked or done == 1:
+                checked, stale = due, stale + 1
                 errors = self._validate(network, islice(validate(), pieces), self._deadline)
                 log.debug("%s: validation RMSE %.4f after %d steps", self.name, _rmse(errors), steps)
                 if _rmse(errors) < _rmse(best[: len(errors)]) or not best[:, 1].any():

@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from odpredict.settings.base import Section
+from odpredict.settings.paper_models import HybridGlmSettings, PianetSettings
 
 ModelName = Literal["profile", "pianet", "hybrid_glm", "residual"]
 
@@ -12,4 +13,6 @@ ModelName = Literal["profile", "pianet", "hybrid_glm", "residual"]
 class TrainingSettings(Section):
     models: tuple[ModelName, ...] | None = None  # None: every model that the data can feed
     max_minutes: float = Field(20, gt=0)
-    seed: int = Field(0, ge=0)
+    seed: int = Field(0, ge=0, lt=2**63)
+    pianet: PianetSettings = Field(default_factory=PianetSettings)
+    hybrid_glm: HybridGlmSettings = Field(default_factory=HybridGlmSettings)

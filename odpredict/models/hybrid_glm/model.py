@@ -1,0 +1,115 @@
+"""The hybrid GLM as a model of the site: its inputs from a snapshot, and its output as entries and exits."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from odpredict.models.base import Prediction
+from odpredict.models.hybrid_glm.external import EXTERNAL_FACTORS, external_factors, external_hours
+from odpredict.models.hybrid_glm.graph import attention_edges, improved_adjacency, plain_adjacency
+from odpredict.models.hybrid_glm.network import MEASURES, HybridGLM
+from odpredict.models.neighbours import link_counts
+from odpredict.models.paper_inputs import (
+    CALENDAR_FEATURES,
+    calendar_features,
+    log_ratio,
+    patterns,
+    recent,
+    running_ratio,
+)
+from odpredict.models.paper_model import PAPER_EPOCHS, Batch, Example, PaperModel, Standardiser, stacked
+from odpredict.settings.paper_models import HybridGlmSettings
+from odpredict.snapshot import Snapshot
+
+CONTEXT = 7 * MEASURES
+GAIN = 4.0  # log-ratios of station counts are small; the layers work best on values near 1
+HIDDEN_FACTOR_RATE = 0.1
+BY_STATION = ("close", "daily", "weekly", "context", "usual")
+
+
+class HybridGlm(PaperModel[HybridGlmSettings]):
+    name = "hybrid_glm"
+    options_type = HybridGlmSettings
+    CUSHION, HUBER_DELTA, WEIGHT_DECAY = 5.0, 10.0, 0.05
+    adjacency: Tensor
+
+    def __init__(self, options: HybridGlmSettings, stations: Sequence[str], horizons: int) -> None:
+        super().__init__(options, stations, horizons)
+        factors = 2 * len(EXTERNAL_FACTORS) + options.context * CALENDAR_FEATURES
+        self.network = HybridGLM(options, len(stations), horizons, options.context * CONTEXT, factors)
+        self.factors = Standardiser(len(EXTERNAL_FACTORS))
+        self.calendar = Standardiser(CALENDAR_FEATURES)
+        self.register_buffer("adjacency", torch.zeros(len(stations), len(stations)))
+
+    @classmethod
+    def can_learn(cls, snapshot: Snapshot) -> bool:
+        return bool(snapshot.has_counts.any())
+
+    def predict(self, snapshot: Snapshot) -> Prediction:
+        """The weights belong to the stations of training: there is no opinion on one that was added since."""
+        keys = np.array([snapshot.network.keys.get(station, -1) for station in self.stations])
+        example, present = self.inputs(snapshot), keys >= 0
+        example |= {key: np.where(present[:, None], example[key][:, keys], 0) for key in BY_STATION}
+        counts = np.full((self.horizons, len(snapshot.network), MEASURES), np.nan, np.float32)
+        counts[:, keys[present]] = self.expected(example)[:, present]
+        return Prediction(stations=counts)
+
+    def inputs(self, snapshot: Snapshot) -> Example:
+        """Equations (1) to (3), with a daily and a weekly value for every horizon."""
+        like_days, latest = self.options.like_days, recent(snapshot, self.options.close)
+        before, ahead = (patterns(snapshot, t, like_days=like_days) for t in (latest, snapshot.targets))
+        counts, hours = snapshot.counts(latest), external_hours(snapshot)
+        context = [
+            running_ratio(snapshot, latest[-1], like_days=like_days),
+            np.nan_to_num(np.log(ahead.usual[0] + self.CUSHION) - 4) / 8,
+            *(log_ratio(usual, ahead.usual[0], 20) / 2 for usual in (before.usual[-1], ahead.usual[-1])),
+            *(log_ratio(other[-1], before.usual[-1], 20) for other in (before.daily, before.weekly)),
+            np.broadcast_to(
+                log_ratio(np.nansum(counts[-1], 0), np.nansum(before.usual[-1] + 0 * counts[-1], 0), 500),
+                counts[-1].shape,
+            ),
+        ]
+        return {
+            "close": self.encode(counts, before.usual),
+            "daily": self.encode(ahead.daily, ahead.usual),
+            "weekly": self.encode(ahead.weekly, ahead.usual),
+            "context": np.stack(context),
+            "factors": external_factors(snapshot, hours),
+            "calendar": calendar_features(snapshot, hours),
+            "usual": ahead.usual,
+        }
+
+    def actual(self, lessons: Snapshot, t: np.ndarray) -> np.ndarray:
+        return lessons.counts(t)
+
+    def calibrate(self, snapshot: Snapshot, examples: list[Example]) -> None:
+        self.factors.learn(stacked(examples, "factors"))
+        self.calendar.learn(stacked(examples, "calendar"))
+        weigh = plain_adjacency if self.options.ablation == "NoIA" else improved_adjacency
+        self.adjacency.copy_(torch.from_numpy(weigh(link_counts(snapshot))))
+
+    def vary(self, example: Example, random: np.random.Generator) -> Example:
+        """Now and then hide one factor or all of them, as an outage will."""
+        hidden = (random.random(len(EXTERNAL_FACTORS)) < HIDDEN_FACTOR_RATE) | (random.random() < HIDDEN_FACTOR_RATE)
+        hidden[EXTERNAL_FACTORS.index("holiday")] = False
+        return example | {"factors": np.where(hidden, np.float32("nan"), example["factors"])}
+
+    def paper_schedule(self, share: float) -> float:
+        return 0.95 ** int(share * PAPER_EPOCHS / 20)
+
+    def forward(self, batch: Batch) -> Tensor:
+        gain = GAIN if self.options.relative else 1 / self.peak
+        missing = batch["factors"].isnan() & (self.factors.scale > 0)
+        factors = [self.factors(batch["factors"]), missing.float()]
+        context = GAIN * batch["context"].transpose(1, 2).flatten(2)
+        if self.options.context:
+            factors.append(self.calendar(batch["calendar"]))
+        output = self.network(
+            [gain * batch[key] for key in ("close", "daily", "weekly")],
+            context if self.options.context else context[..., :0],
+            torch.cat(factors, 2),
+            attention_edges(self.adjacency),
+        )
+        return self.decode(output / GAIN if self.options.relative else output, batch["usual"])

@@ -1,0 +1,68 @@
+"""The hybrid GLM: graph attention (branches 1 to 3) and LSTMs (branches 4 and 5), fused. Section 4 of the paper."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from odpredict.models.hybrid_glm.layers import Fusion, Recurrent, SpatialBranch
+from odpredict.settings.paper_models import HybridGlmSettings
+
+MEASURES = 2
+FUSION_UNITS = 64
+
+
+class HybridGLM(nn.Module):
+    """The close, daily and weekly patterns and the external factors in, entries and exits for each horizon out.
+
+    In the paper each branch gives the outputs of the whole network, and the last LSTM reads them as one vector.
+    With `shared_output` each gives some features for every station, and that LSTM serves one station at a time.
+    """
+
+    def __init__(self, options: HybridGlmSettings, stations: int, horizons: int, context: int, factors: int) -> None:
+        super().__init__()
+        outputs = horizons * MEASURES
+        features = options.features if options.shared_output else outputs
+        self.together = 1 if options.shared_output else stations
+        self.spatial = nn.ModuleList(
+            SpatialBranch(
+                steps * MEASURES + extra,
+                features,
+                units=options.attention_units,
+                heads=options.heads,
+                dropout=options.dropout,
+                residual=options.shortcuts,
+            )
+            for steps, extra in ((options.close, context), (horizons, 0), (horizons, 0))
+        )
+        self.temporal = Recurrent(stations * MEASURES, stations * features, units=options.temporal_units, layers=2)
+        self.external = None
+        if options.ablation != "NoE":
+            self.external = Recurrent(factors, self.together * features, units=options.external_units, layers=3)
+        self.fusion = Fusion(4 if self.external is None else 5, stations, features)
+        self.output = Recurrent(self.together * features, self.together * outputs, units=FUSION_UNITS, layers=1)
+        self.shortcut = nn.Linear(features, outputs) if options.shortcuts else None
+        if options.relative:  # start as the profile
+            for layer in filter(None, (self.temporal.dense, self.output.dense, self.shortcut)):
+                nn.init.zeros_(layer.weight)
+                nn.init.zeros_(layer.bias)
+
+    def forward(self, patterns: Sequence[Tensor], context: Tensor, factors: Tensor, graph: Sequence[Tensor]) -> Tensor:
+        """Each pattern and the result are (batch, step, station, measure).
+
+        `context` is (batch, station, feature), `factors` is (batch, hour, factor), and `graph` is edges and weights.
+        """
+        close, daily, weekly = patterns
+        batch, _, stations, _ = close.shape
+        nodes = [pattern.transpose(1, 2).flatten(2) for pattern in patterns]
+        nodes[0] = torch.cat([nodes[0], context], 2)
+        outputs = [branch(x, *graph) for branch, x in zip(self.spatial, nodes, strict=True)]  # 4.1
+        sequence = torch.cat([weekly[:, :1], daily[:, :1], close], 1).flatten(2)
+        outputs.append(self.temporal(sequence).view(batch, stations, -1))  # 4.2
+        if self.external is not None:
+            outputs.append(self.external(factors).view(batch, self.together, -1).expand(-1, stations, -1))  # 4.3
+        fused = self.fusion(outputs)  # 4.4
+        result = self.output(fused.reshape(-1, 1, self.together * fused.shape[2])).view(batch, stations, -1)
+        if self.shortcut is not None:
+            result = result + self.shortcut(fused)
+        return result.unflatten(2, (-1, MEASURES)).transpose(1, 2)

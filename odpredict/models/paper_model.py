@@ -1,0 +1,203 @@
+"""What the two published networks share: how they are scaled, trained, stored and asked."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import ClassVar, Generic, Self, TypeVar
+
+import numpy as np
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from odpredict.errors import InputError, TooLittleHistory
+from odpredict.models.base import Split, Version
+from odpredict.models.paper_inputs import log_ratio
+from odpredict.models.training import Plan, Trainer
+from odpredict.progress import Progress
+from odpredict.settings.paper_models import PaperSettings
+from odpredict.settings.training import TrainingSettings
+from odpredict.snapshot import Snapshot
+
+FORMAT = 1
+PAPER_EPOCHS = 200
+MOST_EPOCHS = 50  # of the one-cycle schedule, so that a short history is not learned by heart
+MOST_BYTES = 400e6  # of prepared examples; a longer history is sampled
+MOST_VALIDATION_ISSUES = 128
+LARGEST_CORRECTION = 3.0
+
+Example = dict[str, np.ndarray]  # one issue's inputs, its "usual" values and, for training, its "actual" ones
+Batch = dict[str, Tensor]
+Options = TypeVar("Options", bound=PaperSettings)
+
+
+class Standardiser(nn.Module):
+    """Centres and scales each feature. One that training never saw vary is always zero: its weights mean nothing."""
+
+    mean: Tensor
+    scale: Tensor
+
+    def __init__(self, features: int) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(features))
+        self.register_buffer("scale", torch.zeros(features))
+
+    def learn(self, values: Tensor) -> None:
+        values = values.flatten(0, -2).double()
+        mean = values.nanmean(0)
+        spread = (values - mean).square().nanmean(0).sqrt()
+        # Half the largest deviation keeps a rare flag or a downpour from dwarfing every other input.
+        spread = spread.maximum((values - mean).abs().nan_to_num().amax(0) / 2)
+        self.mean.copy_(mean.nan_to_num())
+        self.scale.copy_(torch.where(spread > 1e-6, 1 / spread, 0))
+
+    def forward(self, values: Tensor) -> Tensor:
+        """Zero, the mean, where a value is missing."""
+        return ((values - self.mean) * self.scale).nan_to_num().clamp(-3, 3)
+
+
+class PaperModel(nn.Module, ABC, Generic[Options]):
+    """`forward` takes a batch of examples and returns expected counts in the shape of their "usual" values."""
+
+    name: str
+    options_type: type[Options]
+    CUSHION: ClassVar[float]  # passengers added to both sides of a ratio
+    HUBER_DELTA: ClassVar[float]
+    WEIGHT_DECAY: ClassVar[float]
+    peak: Tensor
+
+    def __init__(self, options: Options, stations: Sequence[str], horizons: int) -> None:
+        super().__init__()
+        self.options, self.stations, self.horizons = options, list(stations), horizons
+        self.trained_on = "cpu"
+        self.register_buffer("peak", torch.ones(()))
+
+    @abstractmethod
+    def inputs(self, snapshot: Snapshot) -> Example: ...
+
+    @abstractmethod
+    def actual(self, lessons: Snapshot, t: np.ndarray) -> np.ndarray: ...
+
+    @abstractmethod
+    def calibrate(self, snapshot: Snapshot, examples: list[Example]) -> None:
+        """Set what is taken from the training data and not learned by gradient."""
+
+    def keep(self, example: Example, random: np.random.Generator) -> Example:
+        """The part of an example that is held in memory."""
+        return example
+
+    def vary(self, example: Example, random: np.random.Generator) -> Example:
+        """An example as one training step sees it."""
+        return example
+
+    def paper_schedule(self, share: float) -> float:
+        return 1.0
+
+    # Scaling. The papers scale counts to [0, 1]; by default the networks see and give log-ratios to the profile.
+
+    def encode(self, counts: np.ndarray, usual: np.ndarray) -> np.ndarray:
+        """A missing count reads as the usual one, never as zero."""
+        if self.options.relative:
+            return log_ratio(counts, usual, 4 * self.CUSHION)
+        return np.nan_to_num(np.where(np.isnan(counts), usual, counts))
+
+    def decode(self, output: Tensor, usual: Tensor) -> Tensor:
+        if not self.options.relative:
+            return output.float() * self.peak
+        ratio = output.float().clamp(-LARGEST_CORRECTION, LARGEST_CORRECTION).exp()
+        return (usual.nan_to_num() + self.CUSHION) * ratio - self.CUSHION
+
+    # Training.
+
+    @classmethod
+    def fit(cls, snapshot: Snapshot, split: Split, settings: TrainingSettings, progress: Progress) -> Self:
+        trainer = Trainer(cls.name, settings, progress)
+        model = cls(getattr(settings, cls.name), snapshot.network.ids, len(snapshot.targets))
+        progress(f"preparing {cls.name}", 0)
+        random = trainer.random
+        rehearsals = map(snapshot.rehearse, random.permutation(split.train))
+        examples = list(trainer.within(0.3, model.examples(snapshot, rehearsals, random, MOST_BYTES)))
+        if not examples:
+            raise TooLittleHistory(f"{cls.name} has no interval to learn from. Load more days, then train again.")
+        issues = snapshot.timeline.interval[random.permutation(split.validation)[:MOST_VALIDATION_ISSUES]]
+        checks = list(trainer.within(0.05, model.examples(snapshot, map(snapshot.at, issues), random, MOST_BYTES / 4)))
+        model.peak.fill_(max(1.0, *(float(np.nanmax(example["actual"])) for example in examples)))
+        model.calibrate(snapshot, examples)
+        model.trained_on = trainer.device.type
+        trainer.train(
+            model,
+            model.plan(len(examples)),
+            len(examples),
+            lambda chosen: model.loss(model.batch([model.vary(examples[i], random) for i in chosen])),
+            lambda: (model.errors(model.batch(checks[i : i + 4])) for i in range(0, len(checks), 4)),
+        )
+        return model
+
+    def examples(
+        self, known: Snapshot, issues: Iterator[Snapshot], random: np.random.Generator, room: float
+    ) -> Iterator[Example]:
+        """Those of the issues that have something to be scored against, until they fill `room` bytes."""
+        for issue in issues:
+            example, actual = self.inputs(issue), self.actual(known.lessons, issue.targets)
+            actual[~known.timeline.in_service.take(issue.targets, mode="clip")] = np.nan
+            actual[np.isnan(example["usual"])] = np.nan
+            example = self.keep(example | {"actual": actual}, random)
+            if not np.isnan(example["actual"]).all():
+                yield example
+                room -= sum(values.nbytes for values in example.values())
+                if room < 0:
+                    return
+
+    def plan(self, examples: int) -> Plan:
+        size, rate = self.options.batch_size, self.options.learning_rate
+        epoch = math.ceil(examples / size)
+        if self.options.schedule == "paper":
+            steps = PAPER_EPOCHS * epoch
+            return Plan(steps, size, rate, self.paper_schedule, largest_gradient=None, checks=PAPER_EPOCHS, hurry=False)
+        steps = min(self.options.steps, MOST_EPOCHS * epoch)
+        return Plan(steps, size, rate, weight_decay=self.WEIGHT_DECAY, patience=6)
+
+    def batch(self, examples: Sequence[Example]) -> Batch:
+        return {key: stacked(examples, key).to(self.peak.device, torch.float32) for key in examples[0]}
+
+    def loss(self, batch: Batch) -> Tensor:
+        error = (self(batch) - batch["actual"]).nan_to_num()
+        if self.options.loss == "squared":
+            return (error / self.peak).square().mean()
+        # Between Poisson weights, which favour quiet cells, and the RMSE's equal ones.
+        error = error / (batch["usual"].nan_to_num() + 4 * self.CUSHION) ** 0.25
+        return functional.huber_loss(error, torch.zeros_like(error), delta=self.HUBER_DELTA)
+
+    def errors(self, batch: Batch) -> tuple[float, float]:
+        scored = ~batch["actual"].isnan()
+        return float((self(batch).clamp(0) - batch["actual"])[scored].square().sum()), float(scored.sum())
+
+    # Forecasting and storing.
+
+    def expected(self, example: Example) -> np.ndarray:
+        """Never negative, and NaN where the history has nothing to go by."""
+        if len(example["usual"]) != self.horizons:
+            raise InputError(f"{self.name} was trained for {self.horizons} horizons. Run `odpredict train` again.")
+        with torch.inference_mode():
+            counts = self(self.batch([example]))[0].clamp(0).numpy()
+        return np.where(np.isnan(example["usual"]), np.float32("nan"), counts)
+
+    def save(self) -> Version:
+        config = {"format": FORMAT, "stations": self.stations, "horizons": self.horizons}
+        weights = safetensors.torch.save({key: value.contiguous() for key, value in self.state_dict().items()})
+        return Version(self.name, weights, config | {"settings": self.options.model_dump()}, self.trained_on)
+
+    @classmethod
+    def load(cls, version: Version) -> Self:
+        config = version.config
+        if config.get("format") != FORMAT:
+            raise InputError(f"This {cls.name} was stored by another release. Run `odpredict train` again.")
+        model = cls(cls.options_type(**config["settings"]), config["stations"], config["horizons"])
+        model.load_state_dict(safetensors.torch.load(version.weights))
+        model.trained_on = version.device
+        return model.eval()
+
+
+def stacked(examples: Sequence[Example], key: str) -> Tensor:
+    return torch.from_numpy(np.stack([example[key] for example in examples]))

@@ -1,0 +1,137 @@
+"""PIANet as a model of the site: its inputs from a snapshot, and its output as trips."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from odpredict.models import profile
+from odpredict.models.base import Prediction
+from odpredict.models.paper_inputs import (
+    CALENDAR_FEATURES,
+    calendar_features,
+    log_ratio,
+    nearest_days,
+    patterns,
+    recent,
+    running_ratio,
+)
+from odpredict.models.paper_model import Batch, Example, PaperModel, Standardiser, stacked
+from odpredict.models.pianet.network import PIANet
+from odpredict.settings.paper_models import PianetSettings
+from odpredict.snapshot import Snapshot
+
+DAYS, INTERVALS, ENTRIES = 3, 3, 9  # the paper's λ1, λ2 and λ3
+STATION_CONTEXT = 4
+KEPT_WINDOWS = 3  # of a large network, an example keeps this many windows' worth of origins and of destinations
+BY_PAIR, BY_ORIGIN = ("matrices", "usual", "actual"), ("entries", "origins")
+
+
+class Pianet(PaperModel[PianetSettings]):
+    name = "pianet"
+    options_type = PianetSettings
+    CUSHION, HUBER_DELTA, WEIGHT_DECAY = 0.5, 2.0, 0.01
+    entries_peak: Tensor
+
+    def __init__(self, options: PianetSettings, stations: Sequence[str], horizons: int) -> None:
+        super().__init__(options, stations, horizons)
+        context = horizons + 2 * STATION_CONTEXT + 2 + CALENDAR_FEATURES
+        self.network = PIANet(
+            DAYS * (INTERVALS + horizons - 1) + options.context * context,
+            horizons,
+            width=ENTRIES,
+            depth=options.depth,
+            growth=options.growth,
+            kernel=options.kernel,
+            ablation=options.ablation,
+            linear_output=options.relative,
+        )
+        self.calendar = Standardiser(CALENDAR_FEATURES)
+        self.register_buffer("entries_peak", torch.ones(()))
+
+    @classmethod
+    def can_learn(cls, snapshot: Snapshot) -> bool:
+        return bool(snapshot.has_od.any())
+
+    def predict(self, snapshot: Snapshot) -> Prediction:
+        # Kernels wider than 1 read neighbouring rows, so stations keep the order of training, with new ones last.
+        rank = {station: i for i, station in enumerate(self.stations)}
+        order = np.argsort([rank.get(station, len(rank)) for station in snapshot.network.ids], kind="stable")
+        trips, back = self.expected(_select(self.inputs(snapshot), order, order)), np.argsort(order)
+        return Prediction(od=trips[:, back][:, :, back])
+
+    def inputs(self, snapshot: Snapshot) -> Example:
+        """M and N of equation (3). M reaches from two intervals before the first target to the last target."""
+        like_days = self.options.like_days
+        t = np.arange(snapshot.now + 1 - INTERVALS, snapshot.targets[-1] + 1).clip(0, len(snapshot.timeline) - 1)
+        usual = np.stack([profile.od_profile(snapshot, position) for position in t])
+        matrices = self.encode(snapshot.past.od(_on_earlier_days(snapshot, t, like=like_days)), usual)
+        latest = recent(snapshot, ENTRIES)
+        counts, usual_counts = snapshot.counts(latest), patterns(snapshot, latest, like_days=like_days).usual
+        today = np.concatenate(
+            [log_ratio(counts[-1], usual_counts[-1], 5), running_ratio(snapshot, latest[-1], like_days=like_days)], 1
+        ).T
+        both = np.stack([counts[-1], usual_counts[-1]])
+        return {
+            "matrices": matrices.reshape(-1, *usual.shape[1:]).astype(np.float16),
+            "entries": self.encode(counts[..., 0], usual_counts[..., 0]),
+            "origins": today,
+            "destinations": today,
+            "network": log_ratio(*both.sum(axis=1, where=~np.isnan(both).any(axis=0)), 50),
+            "calendar": calendar_features(snapshot, snapshot.targets[:1])[0],
+            "usual": usual[INTERVALS - 1 :],
+        }
+
+    def actual(self, lessons: Snapshot, t: np.ndarray) -> np.ndarray:
+        # With live cards the newest intervals still lack their longer trips.
+        return lessons.past.od(t)
+
+    def calibrate(self, snapshot: Snapshot, examples: list[Example]) -> None:
+        self.calendar.learn(stacked(examples, "calendar"))
+        self.entries_peak.fill_(max(1.0, float(stacked(examples, "entries").max())))
+
+    def keep(self, example: Example, random: np.random.Generator) -> Example:
+        return _window(example, KEPT_WINDOWS * self.options.window, random)
+
+    def vary(self, example: Example, random: np.random.Generator) -> Example:
+        return _window(example, self.options.window, random)
+
+    def forward(self, batch: Batch) -> Tensor:
+        matrices, entries = batch["matrices"], 2 * batch["entries"]
+        if not self.options.relative:
+            matrices, entries = matrices / self.peak, batch["entries"] / self.entries_peak
+        if self.options.context:
+            context = [
+                0.3 * (batch["usual"].nan_to_num() + self.CUSHION).log(),
+                2 * batch["origins"].unsqueeze(3),
+                2 * batch["destinations"].unsqueeze(2),
+                3 * batch["network"][..., None, None],
+                0.3 * self.calendar(batch["calendar"])[..., None, None],
+            ]
+            matrices = torch.cat([matrices, *(part.expand(-1, -1, *matrices.shape[2:]) for part in context)], 1)
+        return self.decode(self.network(matrices, entries), batch["usual"])
+
+
+def _on_earlier_days(snapshot: Snapshot, t: np.ndarray, *, like: bool) -> np.ndarray:
+    """[DAYS, len(t)] the positions of the same times of day on other days, or -1 where there are too few days."""
+    timeline, found = snapshot.timeline, np.full((DAYS, len(t)), -1)
+    for day in np.unique(timeline.day[t]):
+        days, within = nearest_days(snapshot, day, snapshot.past.has_od, like=like)[:DAYS], timeline.day[t] == day
+        found[: len(days), within] = timeline.grid[days][:, timeline.slot[t[within]]]
+    return found
+
+
+def _window(example: Example, size: int, random: np.random.Generator) -> Example:
+    """A random choice of `size` origins and of as many destinations."""
+    stations = example["usual"].shape[-1]
+    if not 0 < size < stations:
+        return example
+    origins, destinations = (np.sort(random.permutation(stations)[:size]) for _ in range(2))
+    return _select(example, origins, destinations)
+
+
+def _select(example: Example, origins: np.ndarray, destinations: np.ndarray) -> Example:
+    pairs = {key: example[key].take(origins, -2).take(destinations, -1) for key in BY_PAIR if key in example}
+    rows = {key: example[key][:, origins] for key in BY_ORIGIN}
+    return example | pairs | rows | {"destinations": example["destinations"][:, destinations]}
