@@ -1,0 +1,92 @@
+"""Section loads for a published OD forecast."""
+
+import math
+from collections.abc import Callable
+from functools import lru_cache
+
+import numpy as np
+
+from odpredict.crowding.loads import Assignment, hourly_capacities
+from odpredict.models import profile
+from odpredict.network import Network
+from odpredict.routes import Routes
+from odpredict.settings.alerts import SectionSettings
+from odpredict.site import Site
+from odpredict.snapshot import Snapshot
+from odpredict.store.database import Connection
+from odpredict.store.sections import write_sections
+
+LONGEST_JOURNEY_MINUTES = 180
+PROFILE_CELLS = 500_000  # about how many are worked out for those already travelling
+
+Closures = frozenset[tuple[int, int]]
+
+
+def publish_sections(
+    connection: Connection,
+    site: Site,
+    snapshot: Snapshot,
+    od: np.ndarray,
+    targets: np.ndarray,
+    new_slice: Callable[[int], int],
+) -> None:
+    """Store the loads of the trips `od` [H, N, N] for those of the consecutive `targets` that are in service."""
+    network, timeline = snapshot.network, snapshot.timeline
+    if not network.links:
+        return
+    kept = timeline.in_service[targets]
+    sections, loads = section_loads(snapshot, od, targets, SectionSettings())
+    factors = loads / (hourly_capacities(network, sections) * site.clock.minutes / 60)
+    slices = [new_slice(interval) for interval in timeline.interval[targets[kept]].tolist()]
+    write_sections(connection, slices, sections, loads[kept], factors[kept])
+
+
+def section_loads(
+    snapshot: Snapshot, od: np.ndarray, targets: np.ndarray, settings: SectionSettings
+) -> tuple[list[tuple[int, int]], np.ndarray]:
+    """The sections, and their passengers [H, sections]. Each interval is routed around the links closed during it."""
+    minutes = snapshot.timeline.clock.minutes
+    closures = [closed_links(snapshot, interval) for interval in snapshot.timeline.interval[targets].tolist()]
+    assignments = {closed: _assignment(snapshot.network, closed, minutes, settings) for closed in closures}
+    reach = min(max(assignment.reach for assignment in assignments.values()), LONGEST_JOURNEY_MINUTES // minutes)
+    trips = np.concatenate([_already_travelling(snapshot, np.arange(max(targets[0] - reach, 0), targets[0])), od])
+    np.fmax(trips, 0, out=trips)  # a pair without a forecast adds nobody
+    loads = {closed: assignment.loads(trips)[-len(targets) :] for closed, assignment in assignments.items()}
+    sections = assignments[closures[0]].routes.sections
+    return sections, np.stack([loads[closed][place] for place, closed in enumerate(closures)])
+
+
+def closed_links(snapshot: Snapshot, interval: int) -> Closures:
+    """Both directions of every link that is closed for the whole interval."""
+    return frozenset(
+        ends
+        for event in snapshot.events
+        if event.kind == "closed" and event.to_station is not None
+        if interval in range(*(event.whole or (event.start, event.end)))
+        for ends in ((event.station, event.to_station), (event.to_station, event.station))
+    )
+
+
+@lru_cache(maxsize=3)
+def _assignment(network: Network, closed: Closures, minutes: int, settings: SectionSettings) -> Assignment:
+    return Assignment(Routes(network, settings.change_minutes, closed), minutes, settings.boarding_minutes)
+
+
+def _already_travelling(snapshot: Snapshot, earlier: np.ndarray) -> np.ndarray:
+    """[T, N, N] the entries as counted, or else as usual, heading where those of that hour usually do.
+
+    On a large network neighbouring intervals share one profile of destinations, which is the costly part.
+    """
+    stations = len(snapshot.network)
+    trips = np.zeros((len(earlier), stations, stations), np.float32)
+    usual = np.array([profile.station_profile(snapshot, t)[:, 0] for t in earlier]).reshape(-1, stations)
+    counted = snapshot.counts(earlier, "gates")[..., 0]
+    entries = np.where(np.isnan(counted), usual, counted)
+    blocks = min(len(earlier), math.ceil(PROFILE_CELLS / stations**2))
+    for block in np.array_split(np.arange(len(earlier)), blocks) if blocks else ():
+        typical = block[len(block) // 2]
+        scale = np.divide(entries[block], usual[typical], out=np.ones_like(entries[block]), where=usual[typical] > 0)
+        trips[block] = profile.od_profile(snapshot, earlier[typical]) * scale[..., None]
+    is_open = snapshot.exists(earlier) & ~snapshot.closed(earlier)
+    trips[~is_open] = trips.swapaxes(1, 2)[~is_open] = 0
+    return trips
