@@ -19,6 +19,7 @@ from odpredict.store.identity import Identity, holds_timed_data, is_claimed, rea
 DATABASE_VARIABLE = "ODPREDICT_DATABASE_URL"
 SITE_VARIABLE = "ODPREDICT_SITE"
 STATE_FOLDER = ".odpredict"
+DEMO_FOLDER = "odpredict-demo"
 KINDS = ("stations", "links", "gtfs", "taps", "trips", "od", "counts", "weather", "calendar", "events")
 
 
@@ -104,8 +105,13 @@ class Site:
             write_identity(connection, self.settings, self.folder)
 
 
-def site_folder(folder: Path | str | None) -> Path:
-    return Path(folder or os.environ.get(SITE_VARIABLE) or ".").resolve()
+def site_folder(folder: Path | str | None, *, or_demo: bool = True) -> Path:
+    """Where nothing names a site and the current folder is none, the demo that was made in it stands in."""
+    if given := folder or os.environ.get(SITE_VARIABLE):
+        return Path(given).resolve()
+    here = Path.cwd()
+    is_no_site = not (here / FILE_NAME).exists() and not os.environ.get(DATABASE_VARIABLE)
+    return here / DEMO_FOLDER if or_demo and is_no_site and (here / DEMO_FOLDER / FILE_NAME).exists() else here
 
 
 def open_folder(folder: Path, *, create: bool = False) -> tuple[Settings, Database]:

@@ -1,11 +1,35 @@
 """How a site is scheduled, watched and kept small."""
 
-from odpredict.settings.base import Section
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from odpredict.settings.base import Section, TimeOfDay
+
+Weekday = Literal["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]
+POOL_NAME = r"^[^/%&<>]+$"
 
 
 class OperationSettings(Section):
-    pass
+    cpu_pool: str | None = Field(None, pattern=POOL_NAME)  # None: <site name>-cpu
+    gpu_pool: str | None = Field(None, pattern=POOL_NAME)
+    grace_seconds: int = Field(10, ge=0, le=240)  # for a live feed's last file to arrive
+    cards_wait_minutes: int = Field(240, ge=0, le=1200)
+    retrain_day: Weekday = "sunday"
+    retrain_at: TimeOfDay | None = None  # None: two hours after cards_ready
+    notify: str | None = Field(None, pattern=r"^[a-z0-9-]+/[a-z0-9-]+$")  # a Prefect block, as type/name
+    backup_folder: str | None = Field(None, min_length=1)
+    min_free_gb: float = Field(2, ge=0)
 
 
 class RetentionSettings(Section):
-    pass
+    forecast_days: int = Field(90, ge=1, le=36_500)
+    detail_days: int = Field(14, ge=1, le=36_500)
+    flow_run_days: int = Field(14, ge=1, le=36_500)
+    backups: int = Field(7, ge=1)
+
+    @model_validator(mode="after")
+    def _detail_needs_its_forecast(self) -> Self:
+        if self.detail_days > self.forecast_days and "detail_days" in self.model_fields_set:
+            raise ValueError(f"detail_days is more than forecast_days. Set it to {self.forecast_days} or less")
+        return self

@@ -1,0 +1,1 @@
+"""Jobs that keep a site running: retention, backups, shared backfills and the demo's feed."""

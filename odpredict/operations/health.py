@@ -1,0 +1,31 @@
+"""What `status` flags about the machine and the backups."""
+
+import shutil
+from datetime import timedelta
+from pathlib import Path
+
+from odpredict.site import Site
+from odpredict.store.maintenance import last_backup
+
+BACKUP_OVERDUE = timedelta(hours=36)
+
+
+def backup_folder(site: Site) -> Path | None:
+    given = site.settings.operations.backup_folder
+    return site.folder / Path(given).expanduser() if given else None
+
+
+def concerns(site: Site) -> list[str]:
+    found, backups = [], backup_folder(site)
+    for folder in (site.folder, backups):
+        if folder and folder.exists():
+            free_gb = shutil.disk_usage(folder).free / 1e9
+            if free_gb < site.settings.operations.min_free_gb:
+                found.append(f"Only {free_gb:.1f} GB of disk is free at {folder}. Make room, or shorten [retention].")
+    if backups:
+        with site.database.connection() as connection:
+            made_at = last_backup(connection)
+        if made_at is None or site.clock.now() - made_at > BACKUP_OVERDUE:
+            state = f"The last backup is of {made_at:%Y-%m-%d %H:%M}" if made_at else "There is no backup yet"
+            found.append(f"{state}. Run `odpredict backup FILE`, and check the maintenance flow.")
+    return found

@@ -1,0 +1,22 @@
+"""Which night's records are due, and whether they are in."""
+
+from datetime import date, datetime
+
+from odpredict.clock import DAY, Clock
+from odpredict.site import Site
+from odpredict.store.health import covers_day, newest_interval
+
+
+def day_due(clock: Clock, moment: datetime) -> date:
+    """The newest service day whose nightly records should be there at `moment`."""
+    day = clock.day(clock.interval(moment))
+    while clock.known_from(clock.service(day).stop - 1, None) > clock.next_boundary(moment):
+        day -= DAY
+    return day
+
+
+def has_arrived(site: Site, day: date) -> bool:
+    """On a site that gets card records, gate counts do not stand in for them."""
+    with site.database.connection() as connection:
+        feed = "cards" if newest_interval(connection, "cards") else "gates"
+        return covers_day(connection, site.clock, day, (feed,))

@@ -1,0 +1,58 @@
+"""The analysts' role, which sees the views and nothing else."""
+
+import secrets
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import NamedTuple
+
+import psycopg
+from psycopg import sql
+from psycopg.conninfo import make_conninfo
+
+from odpredict.errors import DatabaseUnreachable
+from odpredict.store.database import Connection, Database
+
+
+class Analyst(NamedTuple):
+    role: str
+    password: str
+
+
+def read_analyst(connection: Connection) -> Analyst | None:
+    row = connection.execute("select role, password from odpredict_store.analyst where to_regrole(role) is not null")
+    return next((Analyst(*found) for found in row), None)
+
+
+@contextmanager
+def as_analyst(database: Database) -> Iterator[Connection]:
+    """A read-only transaction for a user's query, which is always rolled back. Send it one statement.
+
+    It logs in as the analyst, since a query can undo a mere change of role. Where the server has no such role, or
+    does not let it in, the owner's own login is all that there is.
+    """
+    with database.connection() as owner, ExitStack() as stack:
+        connection, analyst = owner, read_analyst(owner)
+        if analyst:
+            login = make_conninfo(database.url, user=analyst.role, password=analyst.password)
+            with suppress(DatabaseUnreachable):
+                connection = stack.enter_context(Database(login, database.timezone).connection())
+        connection.execute("set default_transaction_read_only = on")
+        with connection.transaction(force_rollback=True):
+            connection.execute("select")  # after its first query, a transaction cannot be made writable
+            if analyst and connection is owner:
+                with suppress(psycopg.errors.InsufficientPrivilege), connection.transaction():
+                    connection.execute("select set_config('role', %s, true)", [analyst.role])
+            yield connection
+
+
+def renew_password(connection: Connection, analyst: Analyst) -> Analyst:
+    renewed = analyst._replace(password=secrets.token_hex(32))
+    verifier = connection.pgconn.encrypt_password(renewed.password.encode(), analyst.role.encode()).decode()
+    connection.execute(sql.SQL("alter role {} password {}").format(sql.Identifier(analyst.role), verifier))
+    connection.execute("update odpredict_store.analyst set password = %s", [renewed.password])
+    return renewed
+
+
+def set_analyst_zone(connection: Connection, analyst: Analyst, timezone: str) -> None:
+    """So that psql and BI tools show the site's local time."""
+    connection.execute(sql.SQL("alter role {} set timezone = {}").format(sql.Identifier(analyst.role), timezone))
