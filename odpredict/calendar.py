@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date
 from enum import IntEnum
+from itertools import takewhile
 
 from holidays import HolidayBase, country_holidays
 
@@ -27,6 +28,7 @@ class Day:
     before_holiday: bool
     after_holiday: bool
     before_day_off: bool
+    before_break: bool  # the last workday before days off that include a holiday
     excluded: bool
 
 
@@ -42,6 +44,7 @@ class Calendar:
             before_holiday=self.type(day + DAY) == DayType.HOLIDAY,
             after_holiday=self.type(day - DAY) == DayType.HOLIDAY,
             before_day_off=self.type(day + DAY) != DayType.WORKDAY,
+            before_break=self.type(day) == DayType.WORKDAY and DayType.HOLIDAY in self._days_off_after(day),
             excluded=self._overrides.get(day) == "exclude",
         )
 
@@ -52,3 +55,7 @@ class Calendar:
         if override == "workday" or self._public.is_working_day(day):
             return DayType.WORKDAY
         return DayType.WEEKEND_START if self._public.is_weekend(day + DAY) else DayType.WEEKEND_END
+
+    def _days_off_after(self, day: date) -> list[DayType]:
+        types = (self.type(day + ahead * DAY) for ahead in range(1, 8))
+        return list(takewhile(lambda kind: kind != DayType.WORKDAY, types))

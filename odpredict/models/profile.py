@@ -2,45 +2,100 @@
 
 import numpy as np
 
+from odpredict.models.arrays import ratio, weighted_mean
 from odpredict.models.base import Prediction
+from odpredict.models.memo import remembered
+from odpredict.models.newcomers import complete_counts, complete_trips
 from odpredict.snapshot import Snapshot
 
-DAILY_DECAY = 0.94
+DAILY_DECAY = 0.93
 OTHER_TYPE = 1e-4  # for each step of unlikeness: such days count only where no closer one has a value
+SAME_WEEKDAY = 2.0
+OTHER_EVE = 0.4  # the last workday of a week has a later night than the others, whatever its weekday
+OTHER_BREAK = 0.4  # and before a holiday people leave early
+NEGLIGIBLE = 1e-3
+MOST_OD_DAYS = 20
 
 
-def day_weights(snapshot: Snapshot, day: int) -> np.ndarray:
+def day_weights(snapshot: Snapshot, day: int, other_type: float = OTHER_TYPE) -> np.ndarray:
     """[D] how much each day of the timeline says about `day`."""
     timeline = snapshot.timeline
     has_data = np.bincount(timeline.day, snapshot.past.has_counts) > 0
     age = np.abs(timeline.ordinal - timeline.ordinal[day])
-    recency = DAILY_DECAY ** np.maximum(age - age[has_data].min(initial=age.max()), 0)
-    likeness = OTHER_TYPE ** np.abs(timeline.day_type - timeline.day_type[day])
-    return has_data * recency * likeness * (1 + (timeline.weekday == timeline.weekday[day]))
+    recency = DAILY_DECAY ** np.clip(age - age[has_data].min(initial=age.max()), 0, 60)
+    likeness = other_type ** np.abs(timeline.day_type - timeline.day_type[day])
+    eve, long_break = np.array([(other.before_day_off, other.before_break) for other in timeline.days]).T
+    likeness *= np.where(eve == eve[day], 1, OTHER_EVE) * np.where(long_break == long_break[day], 1, OTHER_BREAK)
+    return has_data * recency * likeness * np.where(timeline.weekday == timeline.weekday[day], SAME_WEEKDAY, 1)
+
+
+def weightiest(weights: np.ndarray, most: int) -> np.ndarray:
+    """The days that matter, the weightiest first."""
+    days = np.argsort(-weights, kind="stable")[:most]
+    return days[weights[days] > NEGLIGIBLE * weights.max()]
 
 
 def station_profile(snapshot: Snapshot, t: int) -> np.ndarray:
-    """[N, 2] for one position."""
-    timeline = snapshot.timeline
-    weights = day_weights(snapshot, timeline.day[t])
-    counts = snapshot.past.counts(timeline.grid[:, timeline.slot[t]])
-    with np.errstate(invalid="ignore"):
-        mean = np.tensordot(weights, np.nan_to_num(counts), 1) / np.tensordot(weights, ~np.isnan(counts), 1)
-    return mean.astype(np.float32)
+    """[N, 2] for one position. Read-only."""
+    past, day = snapshot.past, int(snapshot.timeline.day[t])
+    whole_day = remembered(past, ("stations", day), lambda: mean_counts(past, day_weights(snapshot, day)))
+    return whole_day[_nearest_known_slot(past, "has_counts", t)]
 
 
 def od_profile(snapshot: Snapshot, t: int) -> np.ndarray:
-    """[N, N] for one position."""
-    past, timeline, stations = snapshot.past, snapshot.timeline, len(snapshot.network)
-    weights = day_weights(snapshot, timeline.day[t])
-    same_slot = timeline.grid[:, timeline.slot[t]]
-    cells, usable = past.cells(same_slot), past.od_usable(same_slot)
-    trips = np.concatenate([weight * day["trips"] for weight, day in zip(weights, cells, strict=True)])
-    total = np.bincount(past.pairs(np.concatenate(cells)), trips, stations**2).reshape(stations, stations)
-    with np.errstate(invalid="ignore"):
-        return (total / ((usable.T * weights) @ usable)).astype(np.float32)
+    """[N, N] for one position. Read-only."""
+    past, day = snapshot.past, int(snapshot.timeline.day[t])
+    slot = _nearest_known_slot(past, "has_od", t)
+
+    def compute() -> np.ndarray:
+        same_slot = past.timeline.grid[:, slot]
+        weights = day_weights(snapshot, day) * past.od_usable(same_slot).any(axis=1)
+        days = weightiest(weights, MOST_OD_DAYS)
+        return mean_trips(past, same_slot[days], weights[None, days])[0]
+
+    return remembered(past, ("od", day, slot), compute)
 
 
-def predict(snapshot: Snapshot, targets: np.ndarray) -> Prediction:
-    od = np.stack([od_profile(snapshot, t) for t in targets]) if snapshot.past.has_od.any() else None
+def predict(snapshot: Snapshot, targets: np.ndarray, *, with_od: bool = True) -> Prediction:
+    targets = targets.clip(max=len(snapshot.timeline) - 1)
+    od = np.stack([od_profile(snapshot, t) for t in targets]) if with_od and snapshot.past.has_od.any() else None
     return Prediction(od, np.stack([station_profile(snapshot, t) for t in targets]))
+
+
+def mean_counts(past: Snapshot, weights: np.ndarray) -> np.ndarray:
+    """[slots, N, 2] the mean of the days, by `weights` [D]."""
+    days = np.flatnonzero(weights)
+    return mean_of_days(past, past.counts(past.timeline.grid[days]), weights[days])
+
+
+def mean_of_days(past: Snapshot, counts: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """[slots, N, 2] from `counts` [days, slots, N, 2], with stand-ins for young stations."""
+    like = weights > NEGLIGIBLE * weights.max(initial=0)
+    return complete_counts(past, weighted_mean(weights, counts), (~np.isnan(counts[like])).sum(axis=0))
+
+
+def mean_trips(past: Snapshot, t: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """[A, N, N] the mean trips of the positions `t`, for each row of `weights` [A, len(t)].
+
+    The first row's mean has stand-ins for young stations.
+    """
+    stations, usable, weights = len(past.network), past.od_usable(t), weights.astype(np.float32)
+    trips = np.zeros((len(t), stations**2), np.float32)
+    for day, cells in zip(trips, past.cells(t), strict=True):
+        np.add.at(day, past.pairs(cells), cells["trips"].astype(np.float32))
+    if usable.all():
+        total = weights.sum(axis=1)[:, None, None]
+    else:
+        total = (usable.T * weights[:, None]) @ usable.astype(np.float32)
+    means = ratio((weights @ trips).reshape(len(weights), stations, stations), total)
+    complete_trips(past, means[0], usable.sum(axis=0))
+    return means
+
+
+def _nearest_known_slot(past: Snapshot, known: str, t: int) -> int:
+    """A time of day that the history lacks, as when service hours grow, borrows the nearest one that it has."""
+    timeline, slot = past.timeline, int(past.timeline.slot[t])
+    if known not in past.cache:
+        past.cache[known] = np.unique(timeline.slot[getattr(past, known)])
+    slots = past.cache[known]
+    return int(slots[np.abs(slots - slot).argmin()]) if len(slots) and timeline.in_service[t] else slot

@@ -1,0 +1,94 @@
+"""The `blend` version: each model's weight, and the width of the bands, for each target and horizon."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Self
+
+import numpy as np
+import safetensors.numpy
+
+from odpredict.ensemble import bands
+from odpredict.ensemble.targets import PROFILE, by_target, from_targets
+from odpredict.errors import InputError
+from odpredict.models.arrays import filled, ratio
+from odpredict.models.base import Prediction, Version
+
+NAME = "blend"
+FORMAT = 1
+LEAST_WEIGHT = 0.05  # less is not worth a model's time
+LAST_RESORT = 1e-6  # so that the next best takes over where a model has no opinion
+
+
+@dataclass(frozen=True)
+class Blend:
+    """The empty blend shares equally between whatever models there are."""
+
+    weights: dict[str, dict[str, list[float]]] = field(default_factory=dict)  # by model, target and horizon
+    # By target; by horizon, and last for the profile; for workdays and for days off; by size.
+    dispersions: dict[str, list[list[list[float]]]] = field(default_factory=dict)
+
+    def save(self) -> Version:
+        return Version(NAME, safetensors.numpy.save({}), {"format": FORMAT, **asdict(self)})
+
+    @classmethod
+    def load(cls, version: Version) -> Self:
+        config = dict(version.config)
+        if config.pop("format", None) != FORMAT:
+            raise InputError("This blend was stored by another release. Run `odpredict train` again.")
+        return cls(**config)
+
+    def needs(self, model: str) -> bool:
+        return model not in self.weights or any(map(any, self.weights[model].values()))
+
+    def mix(self, predictions: Mapping[str, Prediction]) -> Prediction:
+        """The weighted mean of those that have a value. The profile must be among them."""
+        values = {model: by_target(prediction) for model, prediction in predictions.items()}
+        mixed = {}
+        for target, usual in values[PROFILE].items():
+            total, weights = np.zeros_like(usual), np.zeros_like(usual)
+            models = [model for model in values if target in values[model]]
+            for model in models:
+                weight = self._weight(model, target, len(usual), models).reshape(-1, *[1] * (usual.ndim - 1))
+                total += weight * filled(values[model][target])
+                weights += weight * ~np.isnan(values[model][target])
+            mixed[target] = np.where(np.isnan(usual), usual, ratio(total, weights))
+        return from_targets(mixed)
+
+    def bounds(
+        self, prediction: Prediction, days_off: np.ndarray, *, like_profile: bool
+    ) -> tuple[Prediction, Prediction]:
+        """p10 and p90. With `like_profile`, or beyond the horizons measured, they follow the profile's errors."""
+        low, high = {}, {}
+        for target, mean in by_target(prediction).items():
+            widths = self.dispersions.get(target, [[bands.UNMEASURED] * 2])[-1 if like_profile else 0 :]
+            each = [
+                bands.bounds(values, widths[min(place, len(widths) - 1)][int(days_off[place])])
+                for place, values in enumerate(mean)
+            ]
+            low[target], high[target] = np.stack(each, axis=1)
+        return from_targets(low), from_targets(high)
+
+    def _weight(self, model: str, target: str, horizons: int, models: Collection[str]) -> np.ndarray:
+        if fitted := self.weights.get(model, {}).get(target):
+            weight = np.take(fitted, np.arange(horizons), mode="clip")
+        else:  # promoted by an operator, so it gets as much as an average member
+            weight = np.full(horizons, (model != PROFILE) / max(len(models) - 2, 1))
+        return (weight + LAST_RESORT).astype(np.float32)
+
+
+def best_weights(errors: np.ndarray) -> np.ndarray:
+    """For `errors` [models, cells], the weights with the least squared error that are not negative and sum to 1."""
+    from scipy.optimize import nnls  # forecasts do without its import time
+
+    errors = errors[:, ~np.isnan(errors).any(axis=0)].astype(float)
+    if not errors.any():
+        return np.full(len(errors), 1 / len(errors))
+    errors /= np.linalg.norm(errors, axis=1).max()
+    used = np.ones(len(errors), bool)
+    while True:
+        # Asking for a sum near 1 gives the same direction as the constraint itself.
+        weights = nnls(np.vstack([errors.T, np.ones(len(errors))]) * used, np.append(np.zeros(errors.shape[1]), 1))[0]
+        weights /= weights.sum()
+        if not (slight := (weights > 0) & (weights < LEAST_WEIGHT)).any():
+            return weights
+        used &= ~slight

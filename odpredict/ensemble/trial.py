@@ -1,0 +1,150 @@
+"""Models side by side on the validation days, as they would have forecast then."""
+
+import math
+import time
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from odpredict.ensemble import bands
+from odpredict.ensemble.blend import Blend, best_weights
+from odpredict.ensemble.members import ask, describe
+from odpredict.ensemble.targets import PROFILE, by_target, is_day_off
+from odpredict.errors import TooLittleHistory
+from odpredict.models import profile
+from odpredict.models.arrays import filled
+from odpredict.models.base import Model, Prediction, Split
+from odpredict.progress import Progress
+from odpredict.snapshot import Snapshot
+
+FEWEST_DAYS, MOST_VALIDATION_DAYS = 3, 7
+FEWEST_ISSUES, MOST_ISSUES = 32, 256
+MOST_CELLS = 25e6  # pairs times horizons, over all issues: a large network is tried on fewer issues
+FEWEST_OF_A_KIND = 6
+KEPT_PAIRS = 20_000
+ACTUAL = "actual"
+
+
+def split_days(snapshot: Snapshot) -> Split:
+    """The newest fifth of the complete days, at most a week, is held out; so is that of the days with trips."""
+    timeline, past = snapshot.timeline, snapshot.past
+    with_counts, with_od = (
+        np.unique(timeline.day[has & timeline.in_service]) for has in (past.has_counts, past.has_od)
+    )
+    if len(with_counts) < FEWEST_DAYS:
+        raise TooLittleHistory(
+            f"Training needs {FEWEST_DAYS} complete days of ridership, and {len(with_counts)} were known at "
+            f"{timeline.clock.label(snapshot.issue)}. Load more days with `odpredict ingest`."
+        )
+    held = np.concatenate([days[len(days) - _held_out(len(days)) :] for days in (with_counts, with_od)])
+    t = np.flatnonzero(past.has_counts & timeline.in_service)
+    # A day's first issues come before it opens.
+    t = np.unique(t[:, None] - np.arange(timeline.clock.horizons))
+    t = t[t >= 0]
+    first_day, last_day = (timeline.day.take(t + ahead, mode="clip") for ahead in (0, timeline.clock.horizons - 1))
+    is_held = np.isin(first_day, held) | np.isin(last_day, held)
+    return Split(t[~is_held], t[np.isin(first_day, held)])
+
+
+def _held_out(days: int) -> int:
+    return min(max(days // 5, FEWEST_DAYS), days // 3, MOST_VALIDATION_DAYS)
+
+
+class Trial:
+    """Holds each contender's forecasts by target, as [issues, H, cells]. Where one has no opinion, the profile's."""
+
+    def __init__(self, snapshot: Snapshot, issues: np.ndarray, models: Mapping[str, Model], progress: Progress) -> None:
+        random, pairs = np.random.default_rng(0), len(snapshot.network) ** 2
+        cells = len(snapshot.targets) * (pairs if snapshot.past.has_od.any() else len(snapshot.network))
+        chosen = np.sort(random.permutation(issues)[: int(np.clip(MOST_CELLS / cells, FEWEST_ISSUES, MOST_ISSUES))])
+        self.issues = snapshot.timeline.interval[chosen]
+        self.days = snapshot.timeline.ordinal[snapshot.timeline.day[chosen]]
+        self._off = is_day_off(snapshot, chosen)
+        self.failures: dict[str, str] = {}
+        self._pairs = random.permutation(pairs)[:KEPT_PAIRS]
+        self._seconds: dict[str, list[float]] = defaultdict(list)
+        self._rows: dict[str, dict[str, dict[int, np.ndarray]]] = defaultdict(lambda: defaultdict(dict))
+        for row, issue in enumerate(self.issues.tolist()):
+            self._try(row, snapshot.at(issue), snapshot.lessons, models)
+            progress("Judging the models", (row + 1) / len(chosen))
+        self.values = {name: self._stacked(name) for name in list(self._rows)}
+        self._rows.clear()
+
+    def seconds(self, name: str) -> float:
+        """The processor time of a typical forecast."""
+        return float(np.median(self._seconds[name] or [0]))
+
+    def daily_errors(self, name: str) -> dict[str, dict[str, float]]:
+        """By day and target, the sum of squared errors."""
+        squares = {target: np.nansum(self._errors(name, target) ** 2, axis=(1, 2)) for target in self.values[name]}
+        return {
+            str(day): {target: float(sums[self.days == day].sum()) for target, sums in squares.items()}
+            for day in np.unique(self.days)
+        }
+
+    def rmse(self, name: str) -> float | None:
+        """At horizon 1: of the trips if the contender forecasts them, or else of entries and exits."""
+        for targets in (["od"], ["entries", "exits"]):
+            errors = [self._errors(name, target)[:, 0] for target in targets if target in self.values.get(name, ())]
+            if errors and not np.isnan(errors).all():
+                return math.sqrt(np.nanmean(np.square(errors), dtype=float))
+        return None
+
+    def blend(self, name: str, members: Mapping[str, str], unused: Sequence[str] = ()) -> Blend:
+        """The best blend of the contenders in `members`, by model. It joins the contenders as `name`."""
+        weights: dict[str, dict[str, list[float]]] = {model: {} for model in [PROFILE, *members, *unused]}
+        blend = Blend(weights)
+        self.values[name] = {}
+        for target, actual in self.values[ACTUAL].items():
+            able = {PROFILE: PROFILE} | {model: key for model, key in members.items() if target in self.values[key]}
+            forecasts = np.stack([self.values[key][target] for key in able.values()])
+            horizons = range(actual.shape[1])
+            shares = np.stack(
+                [best_weights((forecasts[:, :, h] - actual[:, h]).reshape(len(able), -1)) for h in horizons]
+            )
+            for model in weights:
+                weights[model][target] = shares[:, list(able).index(model)].tolist() if model in able else [0.0]
+            mean = self.values[name][target] = np.einsum("hm,mihc->ihc", shares.astype(np.float32), forecasts)
+            cases = [*((mean[:, h], actual[:, h]) for h in horizons), (forecasts[0, :, 0], actual[:, 0])]
+            blend.dispersions[target] = [self._dispersions(*case) for case in cases]
+        return blend
+
+    def _dispersions(self, mean: np.ndarray, actual: np.ndarray) -> list[list[float]]:
+        """For workdays and for days off, which have fewer days to go by. A kind that was not tried borrows."""
+        kinds = (rows if rows.sum() >= FEWEST_OF_A_KIND else rows | True for rows in (~self._off, self._off))
+        return [bands.calibrate(mean[rows].ravel(), actual[rows].ravel()) for rows in kinds]
+
+    def _errors(self, name: str, target: str) -> np.ndarray:
+        return self.values[name][target] - self.values[ACTUAL][target]
+
+    def _try(self, row: int, issue: Snapshot, lessons: Snapshot, models: Mapping[str, Model]) -> None:
+        t = np.where(issue.timeline.in_service.take(issue.targets, mode="clip"), issue.targets, -1)
+        usual = profile.predict(issue, issue.targets)
+        self._keep(PROFILE, row, usual)
+        # With live cards the newest intervals lack their longer trips, so only complete days judge.
+        self._keep(ACTUAL, row, Prediction(None if usual.od is None else lessons.past.od(t), lessons.past.counts(t)))
+        for name, model in models.items():
+            if name not in self.failures:
+                started = time.process_time()
+                try:
+                    self._keep(name, row, ask(model, issue, usual))
+                except Exception as error:  # one model's failure must not cost the others their training
+                    self.failures[name] = describe(error)
+                self._seconds[name].append(time.process_time() - started)
+
+    def _keep(self, name: str, row: int, prediction: Prediction) -> None:
+        for target, values in by_target(prediction).items():
+            self._rows[name][target][row] = (
+                values.reshape(len(values), -1)[:, self._pairs] if target == "od" else values
+            )
+
+    def _stacked(self, name: str) -> dict[str, np.ndarray]:
+        stacked = {}
+        for target, rows in self._rows[name].items():
+            if usual := self._rows[PROFILE].get(target):
+                blank = np.full_like(next(iter(usual.values())), np.nan)
+                each = [(rows.get(row, blank), usual.get(row, blank)) for row in range(len(self.issues))]
+                values, fallback = np.stack(each, axis=1, dtype=np.float32)
+                stacked[target] = values if name == ACTUAL else filled(values, fallback) + 0 * fallback
+        return stacked
