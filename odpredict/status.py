@@ -102,4 +102,4 @@ def _forecast_concerns(clock: Clock, status: dict[str, Any]) -> Iterator[str]:
         yield f"The last forecast is {run['status']}: {run['reason']}."
     trained: datetime | None = status["last_training"]
     if trained and (age := clock.now() - trained) > RETRAINING_OVERDUE:
-        yield f"The newest model is {age.days} days old. Check that a worker serves the gpu pool, or run `odpredict train`."
+        yield f"The newest model is {age.days} days old. Check the gpu pool's worker, or run `odpredict train`."

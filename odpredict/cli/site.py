@@ -26,7 +26,7 @@ def init(
     """Write odpredict.toml unless there is one, and create the database."""
     from odpredict.site import Site, site_folder
 
-    site = Site.create(directory or site_folder(chosen_folder(folder)), timezone)
+    site = Site.create(directory or site_folder(chosen_folder(folder), or_demo=False), timezone)
     say(f"The site is ready in {site.folder}. Check odpredict.toml, then run `odpredict ingest stations FILE`.")
 
 
@@ -42,9 +42,10 @@ def upgrade(folder: SiteOption = None) -> None:
 @app.command()
 def sql(query: Annotated[str, typer.Argument(help="One query on the views.")], folder: SiteOption = None) -> None:
     """Run a read-only query. Piped, it prints the whole result as CSV."""
+    from odpredict.store.access import as_analyst
     from odpredict.store.query import csv_chunks
 
-    with open_site(folder).database.transaction(read_only=True) as connection:
+    with as_analyst(open_site(folder).database) as connection:
         chunks = csv_chunks(connection, query)
         if sys.stdout.isatty():
             _print_first_rows(chunks)

@@ -7,6 +7,7 @@ from datetime import datetime
 
 import numpy as np
 
+from odpredict.crowding import publish_alerts
 from odpredict.ensemble import Forecast
 from odpredict.errors import DatabaseUnreachable
 from odpredict.forecasting import publishing
@@ -90,9 +91,10 @@ class Issuer:
             publishing.write_published(writer, snapshot, snapshot.targets, forecast)
             write_run(connection, record(None), forecast.version_ids)
         # The rest comes after the commit, so that a slow model does not delay what operators see.
-        if forecast.od:
-            with connection.transaction():
+        with connection.transaction():
+            if forecast.od:
                 publishing.write_sections(writer, self.site, snapshot, snapshot.targets, forecast.od)
+            publish_alerts(connection, self.site, snapshot)
         with connection.transaction():
             publishing.write_members(writer, snapshot, forecast)
             run = record(clock.now())

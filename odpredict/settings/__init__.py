@@ -9,7 +9,7 @@ from pydantic import Field, ValidationError
 from pydantic_core import ErrorDetails
 
 from odpredict.errors import SettingsError
-from odpredict.settings.alerts import AlertSettings
+from odpredict.settings.alerts import AlertSettings, SectionSettings
 from odpredict.settings.base import Section, nearest
 from odpredict.settings.files import FileSettings, IngestSettings
 from odpredict.settings.network import FeedSettings, ForecastSettings, NetworkSettings
@@ -28,6 +28,7 @@ class Settings(Section):
     training: TrainingSettings = Field(default_factory=TrainingSettings)
     files: FileSettings = Field(default_factory=FileSettings)
     ingest: IngestSettings = Field(default_factory=IngestSettings)
+    sections: SectionSettings = Field(default_factory=SectionSettings)
     alerts: AlertSettings = Field(default_factory=AlertSettings)
     operations: OperationSettings = Field(default_factory=OperationSettings)
     retention: RetentionSettings = Field(default_factory=RetentionSettings)

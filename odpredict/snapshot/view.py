@@ -169,6 +169,13 @@ class Snapshot:
             counts[..., 0][t == position] -= np.bincount(cells["origin"], cells["trips"], len(self.network))
         return counts
 
+    def settled_counts(self, t: ArrayLike) -> np.ndarray:
+        """`counts`, but missing where entries come from trips of which some may still be under way."""
+        t, counts = self._clip(t), self.counts(t)
+        understated = self._is_unfinished(t) & self._history.cards.counts_trips[t]
+        counts[..., 0] = np.where(understated[..., None], self.counts(t, "gates")[..., 0], counts[..., 0])
+        return counts
+
     def steps(self, t: ArrayLike, parts: int) -> np.ndarray:
         """[..., parts, N, 2] gate counts finer than the interval. NaN where the feed was not that fine."""
         t, gates = self._clip(t), self._history.gates

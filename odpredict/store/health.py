@@ -9,13 +9,16 @@ from odpredict.clock import Clock
 from odpredict.store.database import Connection, scalar
 
 
-def covers_day(connection: Connection, clock: Clock, day: date, feeds: tuple[str, ...] = ("cards", "gates")) -> bool:
+def covers_day(connection: Connection, clock: Clock, day: date) -> bool:
+    """Whether a day's card records are in or, at a site that has none, its gate counts."""
     service = clock.service(day)
     return scalar(
         connection,
-        """select exists (select from odpredict_store.station_counts
-                          where feed = any (%s) and interval_start >= %s and interval_start < %s)""",
-        [list(feeds), clock.start(service.start), clock.start(service.stop)],
+        """select exists (
+               select from odpredict_store.station_counts where interval_start >= %s and interval_start < %s
+               and feed = coalesce(
+                   (select feed from odpredict_store.station_counts where feed = 'cards' limit 1), 'gates'))""",
+        [clock.start(service.start), clock.start(service.stop)],
     )
 
 

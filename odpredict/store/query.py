@@ -25,7 +25,7 @@ def csv_chunks(connection: Connection, query: str) -> Iterator[bytes]:
     """The whole result as UTF-8 CSV with a header, a piece at a time. The transaction must be read-only."""
     query = re.sub(r";\s*(--[^\n']*)?$", "", query.strip())
     try:
-        columns = _describe(connection, query)
+        columns = describe(connection, query)
         if NOT_A_SUBQUERY.match(query):
             text = io.StringIO()
             csv.writer(text, lineterminator="\n").writerows([[name for name, _ in columns], *connection.execute(query)])
@@ -42,7 +42,7 @@ def csv_chunks(connection: Connection, query: str) -> Iterator[bytes]:
         raise InputError(f"The query failed: {first_line(error)}. {hint}") from None
 
 
-def _describe(connection: Connection, query: str) -> list[tuple[str, int]]:
+def describe(connection: Connection, query: str) -> list[tuple[str, int]]:
     """Each column's name and type. The server parses the text as one whole statement, and does not run it."""
     result = connection.pgconn.prepare(b"", query.encode())
     if result.status == pq.ExecStatus.COMMAND_OK:

@@ -91,7 +91,8 @@ def roll_back(connection: Connection) -> list[int]:
     rows = connection.execute(
         """update odpredict_store.versions set accepted = false
            where accepted and training = (
-               select training from odpredict_store.versions where accepted order by trained_until desc, id desc limit 1)
+               select training from odpredict_store.versions
+               where accepted order by trained_until desc, id desc limit 1)
            returning id"""
     ).fetchall()
     if not rows:
