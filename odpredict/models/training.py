@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from itertools import islice
@@ -40,6 +40,7 @@ class Plan:
     patience: int = 10  # checks without a gain that end the training
     hurry: bool = True  # run through the whole schedule even if the budget allows fewer steps
     half_precision_on_cpu: bool = True
+    muon: Sequence[nn.Parameter] = ()  # matrices that Muon updates; AdamW has the rest
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,13 @@ class Stepper:
     def __init__(self, network: nn.Module, plan: Plan, device: torch.device) -> None:
         self.plan, self.device, self.parameters = plan, device, list(network.parameters())
         self.dtype = half_precision(device) if plan.half_precision_on_cpu or device.type != "cpu" else None
-        self.optimiser = torch.optim.AdamW(self.parameters, weight_decay=plan.weight_decay, fused=True)
+        others = [weights for weights in self.parameters if not any(weights is matrix for matrix in plan.muon)]
+        self.optimisers: list[torch.optim.Optimizer] = [
+            torch.optim.AdamW(others, weight_decay=plan.weight_decay, fused=True)
+        ]
+        if plan.muon:
+            muon = torch.optim.Muon(plan.muon, weight_decay=plan.weight_decay, adjust_lr_fn="match_rms_adamw")
+            self.optimisers.append(muon)
         self.scaler = torch.amp.GradScaler(device.type, enabled=self.dtype == torch.float16)
 
     def step(self, loss: Callable[[], Tensor], share: float) -> None:
@@ -70,13 +77,15 @@ class Stepper:
             value = loss()
         if not value.isfinite():  # one such batch would ruin every weight
             return
-        self.optimiser.param_groups[0]["lr"] = self.plan.learning_rate * self.plan.schedule(share)
-        self.optimiser.zero_grad()
         self.scaler.scale(value).backward()
+        for optimiser in self.optimisers:
+            optimiser.param_groups[0]["lr"] = self.plan.learning_rate * self.plan.schedule(share)
+            self.scaler.unscale_(optimiser)
         if self.plan.largest_gradient:
-            self.scaler.unscale_(self.optimiser)
             nn.utils.clip_grad_norm_(self.parameters, self.plan.largest_gradient, foreach=True)
-        self.scaler.step(self.optimiser)
+        for optimiser in self.optimisers:
+            self.scaler.step(optimiser)
+            optimiser.zero_grad()
         self.scaler.update()
 
 
