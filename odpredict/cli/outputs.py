@@ -1,5 +1,51 @@
 """Commands that fetch weather, and write reports and exports."""
 
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
+from odpredict.cli.common import From, SiteOption, To, open_site, progress_bars, say
+from odpredict.errors import SettingsError
+
 app = typer.Typer()
+
+
+@app.command()
+def weather(folder: SiteOption = None) -> None:
+    """Fetch weather and air quality from Open-Meteo, back to the first day of ridership."""
+    from odpredict.weather import fetch_weather
+
+    fetched = fetch_weather(open_site(folder))
+    if fetched.skipped:
+        raise SettingsError(fetched.skipped)
+    print(fetched)
+
+
+@app.command()
+def report(
+    at: Annotated[str | None, typer.Option(metavar="TIME", help="Show the forecast of then. Default: now.")] = None,
+    output: Annotated[Path, typer.Option(metavar="FILE", help="The page to write.")] = Path("report.html"),
+    folder: SiteOption = None,
+) -> None:
+    """Write one HTML page with the map, the OD matrix, stations, accuracy and feeds. It works offline."""
+    from odpredict.report import write_report
+
+    site = open_site(folder)
+    with progress_bars() as progress:
+        print(write_report(site, None if at is None else site.clock.issue_at(at), output, progress))
+
+
+@app.command()
+def export(
+    view: Annotated[str, typer.Argument(metavar="VIEW", help="Such as od_forecast or station_actual.")],
+    start: From,
+    end: To,
+    output: Annotated[Path, typer.Option(metavar="FILE", help="Ending in .csv, .parquet or .xlsx.")],
+    folder: SiteOption = None,
+) -> None:
+    """Write a view's rows in a range to a file. A bare date is the start of that service day."""
+    from odpredict.export import export_view
+
+    say(f"{export_view(open_site(folder), view, start, end, output):,} rows written.")
+    print(output.resolve())

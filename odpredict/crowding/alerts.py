@@ -4,9 +4,11 @@ import numpy as np
 
 from odpredict.site import Site
 from odpredict.snapshot import Snapshot
+from odpredict.snapshot.view import FeedName
 from odpredict.store import alerts
 from odpredict.store.database import Connection
 
+FEEDS: tuple[FeedName, ...] = ("gates", "cards")
 RECHECKED = 3  # intervals, since a file of live counts may arrive an issue or two late
 
 
@@ -15,8 +17,7 @@ def publish_alerts(connection: Connection, site: Site, snapshot: Snapshot) -> No
     clock, limits = site.clock, site.settings.alerts
     issued_at = clock.start(snapshot.issue)
     alerts.raise_forecast_alerts(connection, issued_at, limits)
-    for feed in ("gates",):
-        if snapshot.is_live(feed):
-            for t in np.flatnonzero(snapshot.is_due(feed))[-RECHECKED:]:
-                start = clock.start(snapshot.timeline.interval[t])
-                alerts.raise_band_alerts(connection, issued_at, start, snapshot.counts(t, feed), limits)
+    newest = [np.flatnonzero(snapshot.is_due(feed))[-RECHECKED:] for feed in FEEDS if snapshot.is_live(feed)]
+    for t in np.unique(np.concatenate(newest)) if newest else ():
+        start = clock.start(snapshot.timeline.interval[t])
+        alerts.raise_band_alerts(connection, issued_at, start, snapshot.settled_counts(t), limits)

@@ -35,7 +35,7 @@ def publish_sections(
     if not network.links:
         return
     kept = timeline.in_service[targets]
-    sections, loads = section_loads(snapshot, od, targets, SectionSettings())
+    sections, loads = section_loads(snapshot, od, targets, site.settings.sections)
     factors = loads / (hourly_capacities(network, sections) * site.clock.minutes / 60)
     slices = [new_slice(interval) for interval in timeline.interval[targets[kept]].tolist()]
     write_sections(connection, slices, sections, loads[kept], factors[kept])
@@ -80,7 +80,7 @@ def _already_travelling(snapshot: Snapshot, earlier: np.ndarray) -> np.ndarray:
     stations = len(snapshot.network)
     trips = np.zeros((len(earlier), stations, stations), np.float32)
     usual = np.array([profile.station_profile(snapshot, t)[:, 0] for t in earlier]).reshape(-1, stations)
-    counted = snapshot.counts(earlier, "gates")[..., 0]
+    counted = snapshot.settled_counts(earlier)[..., 0]
     entries = np.where(np.isnan(counted), usual, counted)
     blocks = min(len(earlier), math.ceil(PROFILE_CELLS / stations**2))
     for block in np.array_split(np.arange(len(earlier)), blocks) if blocks else ():

@@ -94,7 +94,7 @@ def day_trips(city: City, clock: Clock, day: Day, trips_per_day: int, rain: np.n
 
 def _wall_hours(clock: Clock, steps: np.ndarray) -> np.ndarray:
     """The local time of each step in hours, going on past 24."""
-    starts = map(clock.start, (steps + clock.phase) // clock.seconds)
+    starts = map(clock.start, ((steps + clock.phase) // clock.seconds).tolist())
     hours = np.array([start.hour + start.minute / 60 for start in starts])
     return np.unwrap(hours + (steps + clock.phase) % clock.seconds / 3600, period=24)
 

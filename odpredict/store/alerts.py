@@ -41,12 +41,14 @@ def raise_band_alerts(
         f"""{INSERT}
             select id, %(issued_at)s, 'outside_band', measure, key, null, counted, expected
             from odpredict_store.station_values
-            join unnest(%(entries)s::real[], %(exits)s::real[]) with ordinality c (came, went, place) on place = key + 1,
+            join unnest(%(entries)s::real[], %(exits)s::real[]) with ordinality c (came, went, place)
+                on place = key + 1,
                  lateral (values ('entries', came, entries, entries_p10, entries_p90),
                                  ('exits', went, exits, exits_p10, exits_p90)) m (measure, counted, expected, low, high)
             where interval_start = %(interval_start)s and not outlook and is_newest and counted <> 'NaN'
               and abs(counted - expected) > %(min_passengers)s
-              and greatest(counted - high, low - counted) > %(band_widths)s * greatest(high - low, 2.56 * sqrt(expected))
+              and greatest(counted - high, low - counted)
+                  > %(band_widths)s * greatest(high - low, 2.56 * sqrt(expected))
             on conflict do nothing""",
         {"issued_at": issued_at, "interval_start": interval_start, "entries": entries, "exits": exits}
         | limits.model_dump(),

@@ -37,7 +37,7 @@ class WeatherReport:
 
 
 def fetch_weather(site: Site, now: datetime | None = None) -> WeatherReport:
-    """Stores whatever it can get. If any call failed it then raises WeatherUnavailable, and the next run tries again."""
+    """Stores what it can get. If a call failed it then raises WeatherUnavailable, and the next run tries again."""
     settings = site.settings.weather
     if settings.provider == "none":
         return WeatherReport(skipped='Weather comes from files only. To fetch it, set provider = "open-meteo".')
