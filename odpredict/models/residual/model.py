@@ -1,0 +1,209 @@
+"""The residual model: a few networks for stations and a few for pairs, averaged."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator
+from copy import copy
+from typing import Self
+
+import numpy as np
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+
+from odpredict.errors import InputError, TooLittleHistory
+from odpredict.models import newcomers
+from odpredict.models.arrays import filled, weighted_mean
+from odpredict.models.base import Prediction, Split, Version
+from odpredict.models.residual.examples import Example, Rehearsal, pair_examples, rehearsals, station_examples
+from odpredict.models.residual.layout import Layout
+from odpredict.models.residual.learners import Learner, PairLearner, StationLearner
+from odpredict.models.residual.networks import PairNetwork, RingAttention, StationNetwork
+from odpredict.models.residual.pair_inputs import PairWindow
+from odpredict.models.residual.station_inputs import Outage, Today, station_inputs
+from odpredict.models.training import Trainer
+from odpredict.progress import Progress, silent
+from odpredict.settings.training import TrainingSettings
+from odpredict.snapshot import Snapshot
+
+FORMAT = 1
+# A longer or larger history is sampled down to these.
+MOST_STATION_VALUES = 4e6  # issues times stations times horizons
+MOST_PAIR_VALUES = 1e7  # the same for the pairs that are kept
+MOST_PAIRS_READ, FEWEST_PAIR_ISSUES, PAIR_DAYS = 4e7, 240, 14
+MOST_ISSUES = 3000
+PAIRS_AT_ONCE = 4096  # in a forecast, so that the work stays in the processor's cache
+MOST_PAIR_PASSES = 1e6  # pairs times horizons times networks, in a forecast
+
+
+class Residual:
+    name = "residual"
+
+    def __init__(self, stations: list[str], horizons: int, hops: Tensor, sizes: Tensor) -> None:
+        self.stations, self.horizons, self.hops, self.sizes = stations, horizons, hops, sizes
+        self.networks = nn.ModuleDict({"stations": nn.ModuleList(), "pairs": nn.ModuleList()})
+        self.device = "cpu"
+        self._placed: tuple[list[str], Layout, Tensor] | None = None
+
+    @classmethod
+    def can_learn(cls, snapshot: Snapshot) -> bool:
+        return bool(snapshot.past.has_counts.any())
+
+    @property
+    def held_out(self) -> Self:
+        """Only the networks that never saw the validation days."""
+        model = copy(self)
+        model.networks = nn.ModuleDict({kind: self._of(kind)[:1] for kind in self.networks})
+        return model
+
+    # Training.
+
+    @classmethod
+    def fit(cls, snapshot: Snapshot, split: Split, settings: TrainingSettings, progress: Progress) -> Self:
+        deadline, trainer = time.monotonic() + 60 * settings.max_minutes, Trainer(cls.name, settings, silent)
+        counts = snapshot.past.counts(split.train[:: len(split.train) // 500 + 1]).swapaxes(1, 2)
+        sizes = filled(weighted_mean(np.ones(2 * len(counts)), counts.reshape(2 * len(counts), -1)))
+        hops = torch.from_numpy(newcomers.hops(snapshot))
+        model = cls(snapshot.network.ids, len(snapshot.targets), hops, torch.from_numpy(sizes))
+        model.device = trainer.device.type
+        learners = model._learners(snapshot, split, trainer, progress)
+        rounds, seconds = [(member, kind) for member in range(settings.residual.members) for kind in learners], {}
+        for done, (member, kind) in enumerate(rounds):
+            started = time.monotonic()
+            left = max(deadline - started, 1e-6) / max(len(learners) - done, 1)
+            # The first network of each kind is judged on the validation days. The others learn from them too.
+            if member and (left < 1.5 * seconds[kind] or (kind == "pairs" and member > model._affordable(len(hops)))):
+                continue
+
+            def report(task: str, share: float, done: int = done) -> None:
+                progress(task, (done + share) / len(rounds))
+
+            own = settings.model_copy(update={"max_minutes": left / 60, "seed": settings.seed + member})
+            network, outcome = learners[kind].train(
+                Trainer(cls.name, own, report), settings.residual.steps, hold_out=not member
+            )
+            if not member or outcome.ended_by == "plan":
+                model._of(kind).append(network)
+            seconds[kind] = time.monotonic() - started
+        progress(f"training {cls.name}", 1)
+        return model
+
+    def _learners(self, snapshot: Snapshot, split: Split, trainer: Trainer, progress: Progress) -> dict[str, Learner]:
+        layout, prior = self._place(snapshot)
+        stations, random, timeline = len(self.stations), trainer.random, snapshot.timeline
+
+        def prepare(
+            parts: Split, most: float, make: Callable[[Iterable[Rehearsal]], Iterator[Example]], in_order: bool
+        ) -> list[list[Example]]:
+            kept, prepared = min(min(most, MOST_ISSUES) / sum(map(len, parts)), 1), []
+            for t, share in zip(parts, (0.15, 0.04), strict=True):
+                t = random.permutation(t)[: int(np.ceil(kept * len(t)))]
+                examples = make(rehearsals(snapshot, t, random, in_order=in_order))
+                prepared.append([])
+                for example in trainer.within(share, (e for e in examples if not np.isnan(e["actual"]).all())):
+                    prepared[-1].append(example)
+                    progress(f"preparing {self.name}", min(len(prepared[-1]) / len(t), 1))
+            return prepared
+
+        most = MOST_STATION_VALUES / (stations * self.horizons)
+        train, held = prepare(split, most, lambda issues: station_examples(snapshot, issues, layout), False)
+        if not train:
+            raise TooLittleHistory(f"{self.name} has no interval to learn from. Load more days, then train again.")
+        learners: dict[str, Learner] = {"stations": StationLearner(train, held, prior, trainer.device)}
+        with_od = Split(*(t[np.isin(timeline.day[t], timeline.day[snapshot.past.has_od])] for t in split))
+        if len(with_od.train):
+            most, issues = max(MOST_PAIRS_READ / stations**2, FEWEST_PAIR_ISSUES), sum(map(len, with_od))
+            if is_large := most < min(issues, MOST_ISSUES):  # each day's reference is then the main cost
+                days = timeline.day[with_od.train]
+                with_od = with_od._replace(train=with_od.train[days >= np.unique(days)[-PAIR_DAYS:][0]])
+            size = int(min(MOST_PAIR_VALUES / (self.horizons * min(most, issues, MOST_ISSUES)), 2 * stations**2))
+            train, held = prepare(
+                with_od, most, lambda some: pair_examples(snapshot, some, layout, size, random), is_large
+            )
+            if train:
+                learners["pairs"] = PairLearner(train, held, prior, trainer.device)
+        return learners
+
+    def _affordable(self, stations: int) -> int:
+        """For how many pair networks a forecast has time."""
+        return max(int(MOST_PAIR_PASSES / (stations**2 * self.horizons)), 1)
+
+    # Forecasting.
+
+    @torch.inference_mode()
+    def predict(self, snapshot: Snapshot) -> Prediction:
+        (layout, prior), today = self._place(snapshot), Today.of(snapshot, Outage())
+        inputs = station_inputs(snapshot, today, layout, self.horizons)
+        features, usual, spread = (
+            torch.from_numpy(inputs[key]).float()[None] for key in ("features", "usual", "spread")
+        )
+        keys = torch.from_numpy(layout.keys)
+        counts = torch.cat([network(features, usual, spread, keys, prior) for network in self._of("stations")])
+        trips = None
+        if len(self._of("pairs")) and snapshot.past.has_od.any():
+            trips = self._trips(PairWindow(snapshot, today, layout, self.horizons), features, keys)
+            trips = _for_horizons(trips, len(snapshot.targets))
+        return Prediction(trips, _for_horizons(counts.mean(0).transpose(0, 1), len(snapshot.targets)))
+
+    def _trips(self, window: PairWindow, features: Tensor, keys: Tensor) -> Tensor:
+        networks = [network for network in self._of("pairs") if isinstance(network, PairNetwork)]
+        networks = networks[-self._affordable(len(keys)) :]  # the last ones know the newest days
+        stations, ends = len(keys), [network.stations(features, keys) for network in networks]
+        trips = torch.zeros(self.horizons, stations**2)
+        for pairs in torch.arange(stations**2).split(PAIRS_AT_ONCE):
+            inputs = {key: torch.from_numpy(values) for key, values in window.inputs(pairs.numpy()).items()}
+            starts, stops = pairs // stations, pairs % stations
+            for h, (ahead, usual) in enumerate(zip(inputs["ahead"], inputs["usual"], strict=True)):
+                cells = torch.cat([ahead, inputs["now"]], -1)
+                trips[h, pairs] = sum(
+                    network(
+                        cells, usual, origins[0, h].index_select(0, starts), destinations[0, h].index_select(0, stops)
+                    )
+                    for network, (origins, destinations) in zip(networks, ends, strict=True)
+                ) / torch.tensor(len(networks))
+        return trips.view(-1, stations, stations)
+
+    def _place(self, snapshot: Snapshot) -> tuple[Layout, Tensor]:
+        """By station id, so that a version goes on working when stations are added or reordered."""
+        ids = snapshot.network.ids
+        if self._placed is None or self._placed[0] != ids:
+            places = {station: key for key, station in enumerate(self.stations)}
+            keys = [places.get(station, len(places)) for station in ids]
+            hops = newcomers.hops(snapshot) if len(places) in keys else self.hops.numpy()[np.ix_(keys, keys)]
+            sizes = torch.cat([self.sizes, self.sizes.median()[None]])[keys]
+            self._placed = ids, Layout(hops, keys), RingAttention.prior(torch.from_numpy(hops).float(), sizes)
+        return self._placed[1:]
+
+    def _of(self, kind: str) -> nn.ModuleList:
+        networks = self.networks[kind]
+        assert isinstance(networks, nn.ModuleList)
+        return networks
+
+    # Storing.
+
+    def save(self) -> Version:
+        tensors = self.networks.state_dict() | {"hops": self.hops, "sizes": self.sizes}
+        config = {"format": FORMAT, "stations": self.stations, "horizons": self.horizons}
+        config["members"] = {kind: len(self._of(kind)) for kind in self.networks}
+        return Version(self.name, safetensors.torch.save(tensors), config, self.device)
+
+    @classmethod
+    def load(cls, version: Version) -> Self:
+        config = version.config
+        if config.get("format") != FORMAT:
+            raise InputError(f"This {cls.name} was stored by another release. Run `odpredict train` again.")
+        tensors = safetensors.torch.load(version.weights)
+        model = cls(config["stations"], config["horizons"], tensors.pop("hops"), tensors.pop("sizes"))
+        shape = tensors["stations.0.encoder.read.weight"].shape[1], len(model.stations), model.horizons
+        model._of("stations").extend(StationNetwork(*shape) for _ in range(config["members"]["stations"]))
+        for _ in range(config["members"]["pairs"]):
+            model._of("pairs").append(PairNetwork(*shape, tensors["pairs.0.read.weight"].shape[1]))
+        model.networks.load_state_dict(tensors)
+        model.networks.eval()
+        model.device = version.device
+        return model
+
+
+def _for_horizons(values: Tensor, horizons: int) -> np.ndarray:
+    """Never negative, and no opinion on horizons that were added after training."""
+    padding = [(0, max(horizons - len(values), 0))] + [(0, 0)] * (values.ndim - 1)
+    return np.pad(values[:horizons].clamp(0).numpy(), padding, constant_values=np.nan)

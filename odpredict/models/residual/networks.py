@@ -1,0 +1,131 @@
+"""The two networks. Each starts as the profile: its last layer is zero.
+
+Shapes: B issues, N stations, H horizons, M pairs.
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from odpredict.models.residual.reference import CUSHION
+
+EMBEDDING = 16
+UNKNOWN_SHARE = 0.2  # of stations in a training step, which are treated as new
+RINGS = (0.0, 4.0, 9.0, 16.0)  # hops at which each head starts to look
+RANK = 8
+PAIR_CUSHION = 0.3
+
+
+def _zeroed(inputs: int, outputs: int) -> nn.Linear:
+    layer = nn.Linear(inputs, outputs)
+    nn.init.zeros_(layer.weight)
+    nn.init.zeros_(layer.bias)
+    return layer
+
+
+def _block(width: int) -> nn.Sequential:
+    return nn.Sequential(nn.Linear(width, width), nn.SiLU(), nn.Linear(width, width))
+
+
+def _by_station(table: Tensor, keys: Tensor) -> Tensor:
+    """The rows of `table` [N, ...], and zeros for a station that training did not know."""
+    return torch.cat([table, torch.zeros_like(table[:1])]).index_select(0, keys)
+
+
+class StationEncoder(nn.Module):
+    """[B, N, F] to [B, N, width], with a learned scale and shift for each station."""
+
+    def __init__(self, features: int, stations: int, width: int) -> None:
+        super().__init__()
+        self.embedding = nn.Parameter(0.1 * torch.randn(stations, EMBEDDING))
+        self.style = nn.Linear(EMBEDDING, 2 * width)
+        self.read, self.block = nn.Linear(features, width), _block(width)
+
+    def forward(self, features: Tensor, keys: Tensor) -> Tensor:
+        embedding = _by_station(self.embedding, keys)
+        if self.training:
+            embedding = embedding * (torch.rand_like(embedding[:, :1]) > UNKNOWN_SHARE)
+        scale, shift = self.style(embedding).chunk(2, dim=-1)
+        hidden = functional.silu(torch.addcmul(shift, self.read(features), 1 + scale))
+        return hidden + self.block(hidden)
+
+
+class RingAttention(nn.Module):
+    """Each head learns which stations at about one distance matter. It is how entries elsewhere become exits here."""
+
+    def __init__(self, stations: int, width: int, head_width: int = 12) -> None:
+        super().__init__()
+        self.query, self.key = (nn.Parameter(0.1 * torch.randn(stations, len(RINGS), RANK)) for _ in range(2))
+        self.value, self.out = nn.Linear(width, len(RINGS) * head_width), nn.Linear(len(RINGS) * head_width, width)
+
+    @staticmethod
+    def prior(hops: Tensor, sizes: Tensor) -> Tensor:
+        """[heads, N, N] for `hops` [N, N] and each station's mean count."""
+        rings = torch.tensor(RINGS)[:, None, None]
+        return -(hops - rings).abs() / (1 + rings / 4) + sizes.log1p() - 9 * torch.eye(len(hops))
+
+    def forward(self, hidden: Tensor, keys: Tensor, prior: Tensor) -> Tensor:
+        issues, stations, _ = hidden.shape
+        query, key = (_by_station(table, keys).transpose(0, 1) for table in (self.query, self.key))
+        weights = torch.baddbmm(prior, query, key.mT, alpha=2).softmax(-1)
+        values = self.value(hidden).view(issues, stations, len(RINGS), -1).permute(2, 1, 0, 3)
+        heard = (weights @ values.flatten(2)).view(values.shape).permute(2, 1, 0, 3)
+        return self.out(heard.flatten(2))
+
+
+class StationNetwork(nn.Module):
+    def __init__(self, features: int, stations: int, horizons: int, width: int = 96) -> None:
+        super().__init__()
+        self.encoder, self.attention = StationEncoder(features, stations, width), RingAttention(stations, width)
+        self.block, self.out = _block(width), _zeroed(width, 4 * horizons)
+
+    def forward(self, features: Tensor, usual: Tensor, spread: Tensor, keys: Tensor, prior: Tensor) -> Tensor:
+        """[B, N, H, 2]: the usual counts times a ratio, plus a number of their standard deviations."""
+        hidden = self.encoder(features, keys)
+        hidden = hidden + self.attention(hidden, keys, prior)
+        ratio, shift = (part.view(usual.shape) for part in self.out(hidden + self.block(hidden)).float().chunk(2, -1))
+        usual = usual + CUSHION
+        return usual * (0.2 * ratio).clamp(-3, 3).exp() - CUSHION + 0.3 * shift * usual.sqrt() * spread
+
+
+class PairNetwork(nn.Module):
+    """One small network for every pair, told about its origin and its destination. Its cost is linear in pairs."""
+
+    def __init__(self, features: int, stations: int, horizons: int, pair_features: int, width: int = 48) -> None:
+        super().__init__()
+        self.width, self.horizons = width, horizons
+        self.encoder = StationEncoder(features, stations, 64)
+        self.ends, self.level = nn.Linear(64, horizons * 2 * (width + RANK)), _zeroed(64, horizons)
+        self.read, self.skip = nn.Linear(pair_features, width), _zeroed(pair_features, 1)
+        self.layers, self.out = nn.ModuleList(nn.Linear(width, width) for _ in range(2)), _zeroed(width, 3)
+        self.affinity = nn.Parameter(torch.zeros(()))
+
+    def stations(self, features: Tensor, keys: Tensor) -> tuple[Tensor, Tensor]:
+        """Each station as an origin and as a destination, [B, H, N, ...]. An origin's last value is its log-ratio."""
+        hidden = self.encoder(features, keys)
+        origins, destinations = (
+            self.ends(hidden).float().unflatten(-1, (self.horizons, 2, -1)).transpose(1, 2).unbind(3)
+        )
+        return torch.cat([origins, 0.2 * self.level(hidden).float().mT[..., None]], -1), destinations
+
+    def forward(self, features: Tensor, usual: Tensor, origins: Tensor, destinations: Tensor) -> Tensor:
+        """[M] for rows of pairs, each with its origin's and its destination's row from `stations`."""
+        start, start_factors, level = origins.split([self.width, RANK, 1], -1)
+        end, end_factors = destinations.split([self.width, RANK], -1)
+        hidden = self.read(features)
+        hidden = functional.silu(hidden + (start + end).to(hidden.dtype))
+        for layer in self.layers:
+            hidden = hidden + functional.silu(layer(hidden))
+        own, shift, follows = self.out(hidden).float().unbind(-1)
+        ratio = 0.2 * own + 0.1 * self.skip(features)[:, 0] + level[:, 0] * (1 + follows)
+        ratio = ratio + 0.3 * self.affinity * (start_factors * end_factors).sum(-1)
+        return (usual + PAIR_CUSHION) * ratio.clamp(-3, 3).exp() - PAIR_CUSHION + 0.2 * shift * (usual + 0.1).sqrt()
+
+
+def hidden_weights(network: nn.Module) -> list[nn.Parameter]:
+    """The matrices of the inner layers."""
+    return [
+        weight
+        for name, weight in network.named_parameters()
+        if weight.ndim == 2 and any(part in name for part in ("read", "block", "layers", "ends"))
+    ]

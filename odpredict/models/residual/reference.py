@@ -1,0 +1,90 @@
+"""What other days say about a day: the profile, and variants of it that the networks weigh up."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from odpredict.calendar import DayType
+from odpredict.models import profile
+from odpredict.models.arrays import filled, weighted_mean
+from odpredict.models.memo import remembered
+from odpredict.snapshot import Snapshot
+
+CUSHION = 5  # passengers added to both sides of a station's ratios
+OTHER_DAY_OFF = 0.35  # with weeks of history, Saturdays, Sundays and holidays have to help each other
+SHORT_DECAY, LONG_DECAY = 0.6, 0.97
+ANALOG_DAYS = 14
+MOST_OD_DAYS = 16
+
+
+class Stations(NamedTuple):
+    """Each [positions, N, 2]."""
+
+    usual: np.ndarray
+    lately: np.ndarray  # mostly the last days
+    weekly: np.ndarray  # mostly the same weekday
+    median: np.ndarray
+    spread: np.ndarray  # between days, in Poisson standard deviations
+    days: np.ndarray  # [ANALOG_DAYS, positions, N, 2] each day less the usual, in the same unit; 0 where missing
+
+
+def day_weights(snapshot: Snapshot, day: int) -> np.ndarray:
+    """[3, D] for the usual, the lately and the weekly mean. A day is never its own reference."""
+
+    def compute() -> np.ndarray:
+        timeline = snapshot.timeline
+        works = timeline.day_type == DayType.WORKDAY
+        usual = profile.day_weights(snapshot, day, OTHER_DAY_OFF) * np.where(works == works[day], 1, 1e-6)
+        usual[day] = 0
+        like, age = usual > profile.NEGLIGIBLE * usual.max(), timeline.ordinal[day] - timeline.ordinal
+        # The first days of a history look ahead instead of back, so that training too sees only one side.
+        side = age > 0 if (like & (age > 0)).sum() >= min(2, like.sum()) else age < 0
+        steps = (abs(age) - abs(age)[like].min(initial=abs(age).max())).clip(0, 30)
+        lately = like * SHORT_DECAY**steps * (side + 1e-4)
+        weekly = like * LONG_DECAY**steps * ((timeline.weekday == timeline.weekday[day]) + 0.02)
+        return np.stack([usual / (usual.max() or 1), lately, weekly])
+
+    return remembered(snapshot.past, ("residual weights", day), compute)
+
+
+def stations(snapshot: Snapshot, t: np.ndarray) -> Stations:
+    """For ascending positions, each by the reference of its own day."""
+    timeline = snapshot.timeline
+    t = t.clip(0, len(timeline) - 1)
+    parts = [
+        _of_day(snapshot, day).take(timeline.slot[t[timeline.day[t] == day]], 1) for day in np.unique(timeline.day[t])
+    ]
+    values = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
+    return Stations(*values[:5], values[5:])
+
+
+def _of_day(snapshot: Snapshot, day: int) -> np.ndarray:
+    def compute() -> np.ndarray:
+        past, weights = snapshot.past, day_weights(snapshot, day)
+        days = np.flatnonzero(weights[0])
+        counts, weights = past.counts(past.timeline.grid[days]), weights[:, days]
+        usual = profile.mean_of_days(past, counts, weights[0])
+        values = np.zeros((5 + ANALOG_DAYS, *usual.shape), np.float32)
+        values[:4], values[4] = usual, 1
+        if len(like := profile.weightiest(weights[0], ANALOG_DAYS)):
+            values[1:3] = filled(weighted_mean(weights[1:], counts), usual)
+            values[3] = np.median(filled(counts[like], usual), axis=0)
+            deviations = filled((counts[like] - usual) / np.sqrt(usual + CUSHION))
+            values[4], values[5 : 5 + len(like)] = np.sqrt(np.square(deviations).mean(axis=0) + 0.3), deviations
+        return values
+
+    return remembered(snapshot.past, ("residual stations", day), compute)
+
+
+def pairs(snapshot: Snapshot, t: int) -> np.ndarray:
+    """[3, N * N] the usual, the lately and the weekly trips of one position. NaN where no day has the pair."""
+    past, day, slot = snapshot.past, int(snapshot.timeline.day[t]), int(snapshot.timeline.slot[t])
+
+    def compute() -> np.ndarray:
+        same_slot = past.timeline.grid[:, slot]
+        weights = day_weights(snapshot, day) * past.od_usable(same_slot).any(axis=1)
+        days = profile.weightiest(weights[0], MOST_OD_DAYS)
+        means = profile.mean_trips(past, same_slot[days], weights[:, days]).reshape(3, -1)
+        return filled(means, means[0])
+
+    return remembered(past, ("residual pairs", day, slot), compute)
