@@ -1,29 +1,21 @@
 """What both published networks read from a snapshot: today's counts, earlier days, and the kind of day."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from odpredict.calendar import DayType
 from odpredict.models import profile
+from odpredict.models.arrays import filled
 from odpredict.snapshot import Snapshot
 
 LARGEST_LOG_RATIO = 2.5
-CALENDAR_FEATURES = 10
-
-
-class Patterns(NamedTuple):
-    """Each [..., N, 2]: what other days had at the same time of day."""
-
-    usual: np.ndarray
-    daily: np.ndarray
-    weekly: np.ndarray
+CALENDAR_FEATURES = 11
+TODAY_FEATURES = 4
 
 
 def log_ratio(values: np.ndarray, usual: np.ndarray, cushion: float) -> np.ndarray:
     """Zero, which reads "as usual", where either is missing. The cushion keeps small counts from looking extreme."""
     ratio = np.log((values + cushion) / (usual + cushion)).clip(-LARGEST_LOG_RATIO, LARGEST_LOG_RATIO)
-    return np.where(np.isnan(ratio), 0, ratio)
+    return filled(ratio)
 
 
 def recent(snapshot: Snapshot, length: int) -> np.ndarray:
@@ -42,52 +34,35 @@ def nearest_days(snapshot: Snapshot, day: int, known: np.ndarray, *, like: bool)
     return days[np.lexsort((abs(age), age < 0, abs(timeline.day_type[days] - timeline.day_type[day])))]
 
 
-def patterns(snapshot: Snapshot, t: np.ndarray, *, like_days: bool) -> Patterns:
-    timeline = snapshot.timeline
-    t = t.clip(0, len(timeline) - 1)
-    found = np.empty((3, len(t), len(snapshot.network), 2), np.float32)
-    for day in np.unique(timeline.day[t]).tolist():
-        key, within = ("patterns", day, like_days), timeline.day[t] == day
-        if key not in snapshot.past.cache:
-            snapshot.past.cache[key] = _day_patterns(snapshot, day, like_days)
-        found[:, within] = snapshot.past.cache[key][:, timeline.slot[t[within]]]
-    return Patterns(*found)
+def usual_counts(snapshot: Snapshot, t: np.ndarray) -> np.ndarray:
+    """[len(t), N, 2] the profile."""
+    return np.stack([profile.station_profile(snapshot, position) for position in on_timeline(snapshot, t)])
 
 
-def _day_patterns(snapshot: Snapshot, day: int, like_days: bool) -> np.ndarray:
-    """[3, slots, N, 2]. Where the day or week before is missing, the usual value stands in."""
-    timeline, past = snapshot.timeline, snapshot.past
-    usual = profile.day_weights(snapshot, day)
-    if like_days:
-        daily = np.isin(np.arange(len(usual)), nearest_days(snapshot, day, past.has_counts, like=True)[:1])
-        # The eve of a day off is like the other such eves, whatever its weekday.
-        eve = np.array([other.before_day_off for other in timeline.days])
-        peers = (timeline.day_type == timeline.day_type[day]) & (eve == eve[day]) & (usual > 0)
-        same_weekday = peers & (timeline.weekday == timeline.weekday[day])
-        weekly = usual * (same_weekday if same_weekday.any() else peers)
-    else:
-        daily, weekly = (timeline.ordinal == timeline.ordinal[day] - age for age in (1, 7))
-    weights = np.stack([usual / (usual.max() or 1), daily, weekly], dtype=np.float32)
-    used = weights.any(axis=0)
-    counts = past.counts(timeline.grid[used])
-    known = ~np.isnan(counts)
-    with np.errstate(invalid="ignore"):
-        means = np.tensordot(weights[:, used], np.where(known, counts, 0), 1) / np.tensordot(weights[:, used], known, 1)
-    return np.where(np.isnan(means), means[0], means)
+def on_timeline(snapshot: Snapshot, t: np.ndarray) -> np.ndarray:
+    return t.clip(0, len(snapshot.timeline) - 1)
 
 
-def running_ratio(snapshot: Snapshot, until: int, *, like_days: bool) -> np.ndarray:
-    """[N, 2] the log-ratio of the counts of the last four hours to the usual ones, over the intervals that have both."""
-    t = np.arange(until + 1 - 240 // snapshot.timeline.clock.minutes, until + 1)
-    both = np.stack([snapshot.counts(t), patterns(snapshot, t, like_days=like_days).usual])
-    counts, usual = both.sum(axis=1, where=~np.isnan(both).any(axis=0))
-    return log_ratio(counts, usual, 50)
+def total_ratio(counts: np.ndarray, usual: np.ndarray, cushion: float) -> np.ndarray:
+    """The log-ratio of the sums over the first axis, leaving out what either lacks."""
+    both = ~np.isnan(counts + usual)
+    return log_ratio(counts.sum(axis=0, where=both), usual.sum(axis=0, where=both), cushion)
+
+
+def today_so_far(snapshot: Snapshot) -> np.ndarray:
+    """[TODAY_FEATURES, N, 2] log-ratios to the profile: of the newest interval, hour and four hours at each station,
+    and of the newest interval on the whole network."""
+    hour = 60 // snapshot.timeline.clock.minutes
+    t = recent(snapshot, 4 * hour)
+    counts, usual = snapshot.counts(t), usual_counts(snapshot, t)
+    stations = [total_ratio(counts[-length:], usual[-length:], 20) for length in (1, hour, 4 * hour)]
+    return np.stack([*stations, np.broadcast_to(total_ratio(counts[-1], usual[-1], 100), counts[-1].shape)])
 
 
 def calendar_features(snapshot: Snapshot, t: np.ndarray) -> np.ndarray:
     """[len(t), CALENDAR_FEATURES] the time of day and the kind of day."""
     timeline = snapshot.timeline
-    t = t.clip(0, len(timeline) - 1)
+    t = on_timeline(snapshot, t)
     angle = 2 * np.pi * timeline.slot[t, None] / timeline.clock.slots_per_day * [1, 3]
     days = [timeline.days[day] for day in timeline.day[t]]
     flags = [
@@ -96,6 +71,7 @@ def calendar_features(snapshot: Snapshot, t: np.ndarray) -> np.ndarray:
             day.type == DayType.WEEKEND_START,
             day.type == DayType.HOLIDAY,
             day.before_day_off,
+            day.before_break,
             day.before_holiday,
             day.after_holiday,
         )

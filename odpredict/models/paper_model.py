@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from odpredict.errors import InputError, TooLittleHistory
+from odpredict.models.arrays import filled
 from odpredict.models.base import Split, Version
 from odpredict.models.paper_inputs import log_ratio
 from odpredict.models.training import Plan, Trainer
@@ -24,7 +25,7 @@ FORMAT = 1
 PAPER_EPOCHS = 200
 MOST_EPOCHS = 50  # of the one-cycle schedule, so that a short history is not learned by heart
 MOST_BYTES = 400e6  # of prepared examples; a longer history is sampled
-MOST_VALIDATION_ISSUES = 128
+MOST_ISSUES, MOST_VALIDATION_ISSUES = 5000, 128
 LARGEST_CORRECTION = 3.0
 
 Example = dict[str, np.ndarray]  # one issue's inputs, its "usual" values and, for training, its "actual" ones
@@ -100,7 +101,7 @@ class PaperModel(nn.Module, ABC, Generic[Options]):
         """A missing count reads as the usual one, never as zero."""
         if self.options.relative:
             return log_ratio(counts, usual, 4 * self.CUSHION)
-        return np.nan_to_num(np.where(np.isnan(counts), usual, counts))
+        return filled(counts, filled(usual))
 
     def decode(self, output: Tensor, usual: Tensor) -> Tensor:
         if not self.options.relative:
@@ -116,7 +117,7 @@ class PaperModel(nn.Module, ABC, Generic[Options]):
         model = cls(getattr(settings, cls.name), snapshot.network.ids, len(snapshot.targets))
         progress(f"preparing {cls.name}", 0)
         random = trainer.random
-        rehearsals = map(snapshot.rehearse, random.permutation(split.train))
+        rehearsals = map(snapshot.rehearse, random.permutation(split.train)[:MOST_ISSUES])
         examples = list(trainer.within(0.3, model.examples(snapshot, rehearsals, random, MOST_BYTES)))
         if not examples:
             raise TooLittleHistory(f"{cls.name} has no interval to learn from. Load more days, then train again.")
@@ -139,8 +140,11 @@ class PaperModel(nn.Module, ABC, Generic[Options]):
     ) -> Iterator[Example]:
         """Those of the issues that have something to be scored against, until they fill `room` bytes."""
         for issue in issues:
-            example, actual = self.inputs(issue), self.actual(known.lessons, issue.targets)
+            actual = self.actual(known.lessons, issue.targets)
             actual[~known.timeline.in_service.take(issue.targets, mode="clip")] = np.nan
+            if np.isnan(actual).all():
+                continue
+            example = self.inputs(issue)
             actual[np.isnan(example["usual"])] = np.nan
             example = self.keep(example | {"actual": actual}, random)
             if not np.isnan(example["actual"]).all():

@@ -92,7 +92,7 @@ class Stepper:
 class Trainer:
     """Make one before anything else in `fit`: it starts the budget and sets the seed.
 
-    With the same seed, data and machine the result is the same, unless the budget cuts the work short.
+    On a CPU the same seed, data and machine give the same result, unless the budget cuts the work short.
     """
 
     def __init__(

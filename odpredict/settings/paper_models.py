@@ -18,9 +18,9 @@ class PaperSettings(Section):
     context: bool = True  # also see the time, the kind of day and today's running totals
     loss: Literal["huber", "squared"] = "huber"
     schedule: Literal["one-cycle", "paper"] = "one-cycle"
-    learning_rate: float = Field(0.01, gt=0, le=1)
-    batch_size: int = Field(8, ge=2, le=1024)
-    steps: int = Field(1500, ge=1)  # of the one-cycle schedule; the paper's has 200 epochs
+    learning_rate: float = Field(default=0.01, gt=0, le=1)
+    batch_size: int = Field(default=8, ge=2, le=1024)
+    steps: int = Field(default=1500, ge=1)  # of the one-cycle schedule; the paper's has 200 epochs
 
     @model_validator(mode="before")
     @classmethod
@@ -36,16 +36,16 @@ class PianetSettings(PaperSettings):
 
     ablation: PianetAblation = "none"
     kernel: Literal[1, 3, 5, 7] = 1
-    depth: int = Field(1, ge=1, le=8)  # layers of a dense block
-    growth: int = Field(8, ge=1, le=64)  # channels that each of them adds
-    window: int = Field(32, ge=0)  # origins and destinations in a training sample; 0: all
-    steps: int = Field(3000, ge=1)
+    depth: int = Field(default=1, ge=1, le=8)  # layers of a dense block
+    growth: int = Field(default=8, ge=1, le=64)  # channels that each of them adds
+    window: int = Field(default=32, ge=0)  # origins and destinations in a training sample; 0: all
+    steps: int = Field(default=2000, ge=1)
 
 
 class HybridGlmSettings(PaperSettings):
     AS_PUBLISHED: ClassVar = {
         "shortcuts": False,
-        "shared_output": False,
+        "shared": False,
         "heads": 12,
         "attention_units": 6,
         "dropout": 0.6,
@@ -57,11 +57,11 @@ class HybridGlmSettings(PaperSettings):
 
     ablation: Literal["none", "NoE", "NoIA"] = "none"
     shortcuts: bool = True  # around each attention layer and around the last LSTM
-    shared_output: bool = True  # the last LSTM serves one station at a time
-    features: int = Field(16, ge=1, le=256)  # for each station, where the output is shared
-    close: int = Field(7, ge=1, le=288)  # intervals
-    heads: int = Field(4, ge=1, le=64)
-    attention_units: int = Field(8, ge=1, le=256)
-    dropout: float = Field(0, ge=0, lt=1)
-    temporal_units: int = Field(64, ge=1, le=4096)
-    external_units: int = Field(32, ge=1, le=4096)
+    shared: bool = True  # the LSTMs serve one station at a time; false: all stations as one vector
+    features: int = Field(default=16, ge=1, le=256)  # for each station, where the LSTMs are shared
+    close: int = Field(default=7, ge=1, le=288)  # intervals
+    heads: int = Field(default=2, ge=1, le=64)
+    attention_units: int = Field(default=16, ge=1, le=256)
+    dropout: float = Field(default=0, ge=0, lt=1)
+    temporal_units: int = Field(default=16, ge=1, le=4096)
+    external_units: int = Field(default=32, ge=1, le=4096)

@@ -24,6 +24,7 @@ class GraphAttention(GATConv):
         """(batch, station, feature) in and out. `edges` is (2, edge), sources first, with a loop at every station."""
         source, target = edges
         h = self.lin(x).unflatten(2, (self.heads, -1)).permute(1, 3, 2, 0).contiguous()  # station, unit, head, batch
+        # The attention vectors are folded into W, so that the scores come from x in one product.
         vectors = torch.cat([self.att_src, self.att_dst]).unsqueeze(-1)
         projections = (vectors * self.lin.weight.unflatten(0, (self.heads, -1))).sum(2).flatten(0, 1)
         scores = functional.linear(x, projections).permute(1, 2, 0).unflatten(1, (2, -1))
@@ -31,8 +32,9 @@ class GraphAttention(GATConv):
         slope = (self.lin_edge.weight.view_as(self.att_edge) * self.att_edge).sum(-1, keepdim=True)
         score = from_source.index_select(0, source) + from_target.index_select(0, target)
         score = score + (weights[:, None, None] * slope).to(score.dtype)
+        # Bounded scores cannot overflow, so the softmax needs no maximum, and can divide after the sum over edges.
         alpha = functional.leaky_relu(score, self.negative_slope).clamp(-LARGEST_SCORE, LARGEST_SCORE).exp()
-        total = torch.zeros_like(from_target).index_add_(0, target, alpha)
+        total = alpha.new_zeros(from_target.shape).index_add_(0, target, alpha)
         out = self.propagate(edges, x=h, alpha=alpha) / total.unsqueeze(1)
         out = out.permute(3, 0, 2, 1).flatten(2) if self.concat else out.mean(2).permute(2, 0, 1)
         return out + self.bias.to(out.dtype) + (0 if self.res is None else self.res(x))

@@ -6,24 +6,27 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from odpredict.models.arrays import filled
 from odpredict.models.base import Prediction
 from odpredict.models.hybrid_glm.external import EXTERNAL_FACTORS, external_factors, external_hours
 from odpredict.models.hybrid_glm.graph import attention_edges, improved_adjacency, plain_adjacency
 from odpredict.models.hybrid_glm.network import MEASURES, HybridGLM
+from odpredict.models.hybrid_glm.patterns import daily_and_weekly
 from odpredict.models.neighbours import link_counts
 from odpredict.models.paper_inputs import (
     CALENDAR_FEATURES,
+    TODAY_FEATURES,
     calendar_features,
     log_ratio,
-    patterns,
     recent,
-    running_ratio,
+    today_so_far,
+    usual_counts,
 )
 from odpredict.models.paper_model import PAPER_EPOCHS, Batch, Example, PaperModel, Standardiser, stacked
 from odpredict.settings.paper_models import HybridGlmSettings
 from odpredict.snapshot import Snapshot
 
-CONTEXT = 7 * MEASURES
+CONTEXT = (TODAY_FEATURES + 5) * MEASURES
 GAIN = 4.0  # log-ratios of station counts are small; the layers work best on values near 1
 HIDDEN_FACTOR_RATE = 0.1
 BY_STATION = ("close", "daily", "weekly", "context", "usual")
@@ -58,27 +61,20 @@ class HybridGlm(PaperModel[HybridGlmSettings]):
 
     def inputs(self, snapshot: Snapshot) -> Example:
         """Equations (1) to (3), with a daily and a weekly value for every horizon."""
-        like_days, latest = self.options.like_days, recent(snapshot, self.options.close)
-        before, ahead = (patterns(snapshot, t, like_days=like_days) for t in (latest, snapshot.targets))
-        counts, hours = snapshot.counts(latest), external_hours(snapshot)
-        context = [
-            running_ratio(snapshot, latest[-1], like_days=like_days),
-            np.nan_to_num(np.log(ahead.usual[0] + self.CUSHION) - 4) / 8,
-            *(log_ratio(usual, ahead.usual[0], 20) / 2 for usual in (before.usual[-1], ahead.usual[-1])),
-            *(log_ratio(other[-1], before.usual[-1], 20) for other in (before.daily, before.weekly)),
-            np.broadcast_to(
-                log_ratio(np.nansum(counts[-1], 0), np.nansum(before.usual[-1] + 0 * counts[-1], 0), 500),
-                counts[-1].shape,
-            ),
-        ]
+        latest, hours = recent(snapshot, self.options.close), external_hours(snapshot)
+        t = np.append(latest[-1], snapshot.targets)
+        usual, periodic = usual_counts(snapshot, t), daily_and_weekly(snapshot, t, like_days=self.options.like_days)
+        level = filled(np.log(usual[1:2] + self.CUSHION) - 4) / 8
+        slopes = log_ratio(usual[[0, -1]], usual[1], 20) / 2
+        daily, weekly = self.encode(periodic[:, 1:], usual[1:])
         return {
-            "close": self.encode(counts, before.usual),
-            "daily": self.encode(ahead.daily, ahead.usual),
-            "weekly": self.encode(ahead.weekly, ahead.usual),
-            "context": np.stack(context),
+            "close": self.encode(snapshot.counts(latest), usual_counts(snapshot, latest)),
+            "daily": daily,
+            "weekly": weekly,
+            "context": np.concatenate([today_so_far(snapshot), level, slopes, log_ratio(periodic[:, 0], usual[0], 20)]),
             "factors": external_factors(snapshot, hours),
             "calendar": calendar_features(snapshot, hours),
-            "usual": ahead.usual,
+            "usual": usual[1:],
         }
 
     def actual(self, lessons: Snapshot, t: np.ndarray) -> np.ndarray:

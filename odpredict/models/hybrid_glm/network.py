@@ -15,15 +15,15 @@ FUSION_UNITS = 64
 class HybridGLM(nn.Module):
     """The close, daily and weekly patterns and the external factors in, entries and exits for each horizon out.
 
-    In the paper each branch gives the outputs of the whole network, and the last LSTM reads them as one vector.
-    With `shared_output` each gives some features for every station, and that LSTM serves one station at a time.
+    In the paper the LSTMs read all stations as one vector, and each branch gives the outputs themselves.
+    With `shared` the same LSTMs serve one station at a time, and each branch gives some features of it.
     """
 
     def __init__(self, options: HybridGlmSettings, stations: int, horizons: int, context: int, factors: int) -> None:
         super().__init__()
         outputs = horizons * MEASURES
-        features = options.features if options.shared_output else outputs
-        self.together = 1 if options.shared_output else stations
+        features = options.features if options.shared else outputs
+        self.together = 1 if options.shared else stations
         self.spatial = nn.ModuleList(
             SpatialBranch(
                 steps * MEASURES + extra,
@@ -35,7 +35,9 @@ class HybridGLM(nn.Module):
             )
             for steps, extra in ((options.close, context), (horizons, 0), (horizons, 0))
         )
-        self.temporal = Recurrent(stations * MEASURES, stations * features, units=options.temporal_units, layers=2)
+        self.temporal = Recurrent(
+            self.together * MEASURES, self.together * features, units=options.temporal_units, layers=2
+        )
         self.external = None
         if options.ablation != "NoE":
             self.external = Recurrent(factors, self.together * features, units=options.external_units, layers=3)
@@ -57,7 +59,8 @@ class HybridGLM(nn.Module):
         nodes = [pattern.transpose(1, 2).flatten(2) for pattern in patterns]
         nodes[0] = torch.cat([nodes[0], context], 2)
         outputs = [branch(x, *graph) for branch, x in zip(self.spatial, nodes, strict=True)]  # 4.1
-        sequence = torch.cat([weekly[:, :1], daily[:, :1], close], 1).flatten(2)
+        sequence = torch.cat([weekly[:, :1], daily[:, :1], close], 1)
+        sequence = sequence.unflatten(2, (-1, self.together)).transpose(1, 2).flatten(0, 1).flatten(2)
         outputs.append(self.temporal(sequence).view(batch, stations, -1))  # 4.2
         if self.external is not None:
             outputs.append(self.external(factors).view(batch, self.together, -1).expand(-1, stations, -1))  # 4.3

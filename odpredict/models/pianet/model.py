@@ -10,12 +10,13 @@ from odpredict.models import profile
 from odpredict.models.base import Prediction
 from odpredict.models.paper_inputs import (
     CALENDAR_FEATURES,
+    TODAY_FEATURES,
     calendar_features,
-    log_ratio,
     nearest_days,
-    patterns,
+    on_timeline,
     recent,
-    running_ratio,
+    today_so_far,
+    usual_counts,
 )
 from odpredict.models.paper_model import Batch, Example, PaperModel, Standardiser, stacked
 from odpredict.models.pianet.network import PIANet
@@ -23,7 +24,7 @@ from odpredict.settings.paper_models import PianetSettings
 from odpredict.snapshot import Snapshot
 
 DAYS, INTERVALS, ENTRIES = 3, 3, 9  # the paper's λ1, λ2 and λ3
-STATION_CONTEXT = 4
+STATION_CONTEXT = 2 * TODAY_FEATURES
 KEPT_WINDOWS = 3  # of a large network, an example keeps this many windows' worth of origins and of destinations
 BY_PAIR, BY_ORIGIN = ("matrices", "usual", "actual"), ("entries", "origins")
 
@@ -36,7 +37,7 @@ class Pianet(PaperModel[PianetSettings]):
 
     def __init__(self, options: PianetSettings, stations: Sequence[str], horizons: int) -> None:
         super().__init__(options, stations, horizons)
-        context = horizons + 2 * STATION_CONTEXT + 2 + CALENDAR_FEATURES
+        context = horizons + 2 * STATION_CONTEXT + CALENDAR_FEATURES
         self.network = PIANet(
             DAYS * (INTERVALS + horizons - 1) + options.context * context,
             horizons,
@@ -63,22 +64,16 @@ class Pianet(PaperModel[PianetSettings]):
 
     def inputs(self, snapshot: Snapshot) -> Example:
         """M and N of equation (3). M reaches from two intervals before the first target to the last target."""
-        like_days = self.options.like_days
-        t = np.arange(snapshot.now + 1 - INTERVALS, snapshot.targets[-1] + 1).clip(0, len(snapshot.timeline) - 1)
+        t = on_timeline(snapshot, np.arange(snapshot.now + 1 - INTERVALS, snapshot.targets[-1] + 1))
         usual = np.stack([profile.od_profile(snapshot, position) for position in t])
-        matrices = self.encode(snapshot.past.od(_on_earlier_days(snapshot, t, like=like_days)), usual)
+        matrices = self.encode(snapshot.past.od(_on_earlier_days(snapshot, t, like=self.options.like_days)), usual)
         latest = recent(snapshot, ENTRIES)
-        counts, usual_counts = snapshot.counts(latest), patterns(snapshot, latest, like_days=like_days).usual
-        today = np.concatenate(
-            [log_ratio(counts[-1], usual_counts[-1], 5), running_ratio(snapshot, latest[-1], like_days=like_days)], 1
-        ).T
-        both = np.stack([counts[-1], usual_counts[-1]])
+        today = today_so_far(snapshot).transpose(0, 2, 1).reshape(STATION_CONTEXT, -1)
         return {
             "matrices": matrices.reshape(-1, *usual.shape[1:]).astype(np.float16),
-            "entries": self.encode(counts[..., 0], usual_counts[..., 0]),
+            "entries": self.encode(snapshot.counts(latest)[..., 0], usual_counts(snapshot, latest)[..., 0]),
             "origins": today,
             "destinations": today,
-            "network": log_ratio(*both.sum(axis=1, where=~np.isnan(both).any(axis=0)), 50),
             "calendar": calendar_features(snapshot, snapshot.targets[:1])[0],
             "usual": usual[INTERVALS - 1 :],
         }
@@ -106,7 +101,6 @@ class Pianet(PaperModel[PianetSettings]):
                 0.3 * (batch["usual"].nan_to_num() + self.CUSHION).log(),
                 2 * batch["origins"].unsqueeze(3),
                 2 * batch["destinations"].unsqueeze(2),
-                3 * batch["network"][..., None, None],
                 0.3 * self.calendar(batch["calendar"])[..., None, None],
             ]
             matrices = torch.cat([matrices, *(part.expand(-1, -1, *matrices.shape[2:]) for part in context)], 1)

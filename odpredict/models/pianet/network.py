@@ -47,7 +47,7 @@ class PIANet(nn.Module):
         return b1 * torch.softmax(self.d2(d1) + self.d3(b1), dim=-1)  # line 3, equation (14)
 
     def forward(self, matrices: Tensor, entries: Tensor) -> Tensor:
-        """(batch, matrices, origin, destination) and (batch, width, origin) to (batch, horizon, origin, destination)."""
+        """(batch, matrix, origin, dest.) and (batch, width, origin) to (batch, horizon, origin, dest.)."""
         d1 = self.d1(matrices)  # line 1
         # Batch norm would cancel this constant, were the shares of a large network not smaller than its epsilon.
         m1 = self.generate(d1, entries) * matrices.shape[-1]

@@ -1,0 +1,79 @@
+import math
+
+import numpy as np
+import pytest
+import torch
+from torch_geometric.nn import GATConv
+
+from odpredict.models.hybrid_glm.graph import attention_edges, improved_adjacency, plain_adjacency
+from odpredict.models.hybrid_glm.layers import Fusion, GraphAttention
+from odpredict.models.hybrid_glm.network import HybridGLM
+from odpredict.settings.paper_models import HybridGlmSettings
+
+
+def line(stations):
+    return np.eye(stations, k=1, dtype=int) + np.eye(stations, k=-1, dtype=int)
+
+
+def test_stations_one_to_four_hops_away_weigh_four_to_one():
+    assert improved_adjacency(line(7))[0].tolist() == [0, 4, 3, 2, 1, 0, 0]
+
+
+def test_each_parallel_link_adds_a_half_between_its_two_stations_only():
+    links = line(4)
+    links[0, 1] = links[1, 0] = 3
+    assert improved_adjacency(links)[:2].tolist() == [[0, 5, 3, 2], [5, 0, 4, 3]]
+    assert plain_adjacency(links)[:2].tolist() == [[0, 1, 0, 0], [1, 0, 1, 0]]
+
+
+def test_a_one_way_link_lets_only_its_end_attend_to_its_start():
+    adjacency = improved_adjacency(np.array([[0, 1], [0, 0]]))
+    edges, weights = attention_edges(torch.from_numpy(adjacency))
+    assert edges.T.tolist() == [[0, 0], [0, 1], [1, 1]]
+    assert weights.tolist() == [5 / 4, 4 / 4, 5 / 4]
+
+
+def test_attention_is_a_softmax_over_neighbours_that_heeds_the_edge_weights():
+    layer = GraphAttention(1, 1, heads=1, concat=True, residual=False)
+    for weight, value in ((layer.lin.weight, 2), (layer.att_src, 0.5), (layer.att_dst, -1)):
+        weight.data.fill_(value)
+    layer.lin_edge.weight.data.fill_(1), layer.att_edge.data.fill_(1)
+    x, edges = torch.tensor([[[1.0], [3.0]]]), torch.tensor([[0, 1, 1], [0, 0, 1]])
+
+    # Wh = (2, 6). Station 0 scores itself 1 - 2 + 0 = -1, which leaks to -0.2, and its neighbour 3 - 2 + 1 = 2.
+    own, other = math.exp(-0.2), math.exp(2)
+    expected = [(own * 2 + other * 6) / (own + other), 6]
+    assert layer(x, edges, torch.tensor([0.0, 1.0, 0.0])).flatten().tolist() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("concat", "residual"), [(True, False), (False, True)])
+def test_the_batched_attention_gives_the_values_and_gradients_of_gatconv(concat, residual):
+    torch.manual_seed(0)
+    layer, x = GraphAttention(3, 4, heads=2, concat=concat, residual=residual), torch.randn(5, 7, 3)
+    edges, weights = attention_edges(torch.from_numpy(improved_adjacency(np.triu(line(7)))))
+    fast = layer(x, edges, weights)
+    reference = GATConv(3, 4, 2, concat=concat, residual=residual, add_self_loops=False, edge_dim=1)
+    reference.load_state_dict(layer.state_dict())
+    plain = torch.stack([reference(sample, edges, weights) for sample in x])
+    torch.testing.assert_close(fast, plain)
+    gradients = [
+        torch.autograd.grad(y.square().mean(), [*net.parameters()]) for y, net in ((fast, layer), (plain, reference))
+    ]
+    torch.testing.assert_close(*gradients)
+
+
+def test_fusion_is_a_relu_of_the_elementwise_weighted_sum():
+    fusion = Fusion(branches=2, stations=1, features=2)
+    fusion.weights.data = torch.tensor([[2.0, 1.0], [0.5, -3.0]]).view(2, 1, 1, 2)
+    fused = fusion([torch.tensor([[[1.0, 2.0]]]), torch.tensor([[[4.0, 1.0]]])])
+    assert fused.flatten().tolist() == [2 * 1 + 0.5 * 4, max(0, 1 * 2 - 3 * 1)]
+
+
+def test_the_literal_network_has_the_sizes_of_the_paper():
+    network = HybridGLM(HybridGlmSettings(literal=True), stations=289, horizons=1, context=0, factors=11)
+    for branch in network.spatial:
+        assert [(layer.out_channels, layer.heads) for layer in (branch.first, branch.second)] == [(6, 12), (2, 12)]
+        assert branch.between[1].p == 0.6
+    recurrent = network.temporal, network.external, network.output
+    sizes = [(part.lstm.num_layers, part.lstm.hidden_size, part.dense.out_features) for part in recurrent]
+    assert (len(network.spatial), sizes) == (3, [(2, 600, 578), (3, 256, 578), (1, 64, 578)])

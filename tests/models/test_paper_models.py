@@ -1,0 +1,222 @@
+import json
+from dataclasses import replace
+from datetime import date, datetime
+
+import numpy as np
+import pytest
+import torch
+
+from odpredict.errors import InputError, SettingsError, TooLittleHistory
+from odpredict.models import profile
+from odpredict.models.base import Split
+from odpredict.models.hybrid_glm import HybridGlm
+from odpredict.models.hybrid_glm.external import EXTERNAL_FACTORS, external_factors
+from odpredict.models.neighbours import link_counts
+from odpredict.models.paper_inputs import nearest_days, recent
+from odpredict.models.paper_model import Standardiser
+from odpredict.models.pianet import Pianet
+from odpredict.network import Link, Network, Station
+from odpredict.progress import silent
+from odpredict.settings import parse_settings
+from odpredict.settings.training import TrainingSettings
+from odpredict.simulation import Simulator, simulated_history
+from odpredict.snapshot import FACTORS, Event, Snapshot, Weather
+
+FIRST, END = date(2024, 3, 4), date(2024, 3, 13)
+NOON = datetime(2024, 3, 12, 12)  # a Tuesday
+both = pytest.mark.parametrize("kind", [Pianet, HybridGlm])
+
+
+def history(*, stations=6, end=END, delays=None, horizons=2, trips=None, **options):
+    network = {"timezone": "UTC", "interval_minutes": 60, "service_start": "07:00", "service_end": "19:00"}
+    feeds = {"counts_delay_minutes": 0} if delays is None else delays
+    settings = parse_settings({"network": network, "forecast": {"horizons": horizons}, "feeds": feeds})
+    return simulated_history(Simulator(settings, stations, trips), FIRST, end, **options)
+
+
+def at(known, moment=NOON):
+    return Snapshot.of(known, known.timeline.clock.interval(moment))
+
+
+def fit(kind, snapshot, *, issues=24, seed=0, minutes=20, **options):
+    """No validation days, so that the few steps' state is the one that is kept."""
+    t = np.flatnonzero(snapshot.timeline.in_service & snapshot.past.has_counts)[-issues:]
+    settings = TrainingSettings(seed=seed, max_minutes=minutes, **{kind.name: {"steps": 4, "batch_size": 4} | options})
+    return kind.fit(snapshot, Split(t, t[:0]), settings, silent)
+
+
+def values(model, snapshot):
+    prediction = model.predict(snapshot)
+    return prediction.od if model.name == "pianet" else prediction.stations
+
+
+def usual(kind, snapshot):
+    prediction = profile.predict(snapshot, snapshot.targets)
+    return prediction.od if kind is Pianet else prediction.stations
+
+
+@pytest.fixture(scope="module")
+def trained():
+    return {kind: fit(kind, at(history())) for kind in (Pianet, HybridGlm)}
+
+
+@both
+def test_an_untrained_network_gives_the_profile(kind):
+    snapshot = at(history())
+    untrained = kind(kind.options_type(), snapshot.network.ids, horizons=2).eval()
+    np.testing.assert_allclose(values(untrained, snapshot), usual(kind, snapshot), atol=1e-3)
+
+
+@both
+def test_a_stored_version_and_the_same_seed_give_the_same_forecast(kind, trained):
+    snapshot, version = at(history()), trained[kind].save()
+    loaded = kind.load(replace(version, config=json.loads(json.dumps(version.config))))
+    forecast = values(trained[kind], snapshot)
+    np.testing.assert_array_equal(values(loaded, snapshot), forecast)
+    np.testing.assert_array_equal(values(fit(kind, snapshot), snapshot), forecast)
+    assert not np.array_equal(values(fit(kind, snapshot, seed=1), snapshot), forecast)
+
+
+@both
+def test_a_forecast_heeds_the_newest_counts_and_none_after_them(kind, trained):
+    def with_doubled(hours):
+        known = history()
+        known.gates.totals[at(known).now + np.array(hours)] *= 2
+        return values(trained[kind], at(known))
+
+    forecast = values(trained[kind], at(history()))
+    np.testing.assert_array_equal(with_doubled([0, 1, 2]), forecast)
+    assert not np.array_equal(with_doubled([-1]), forecast)
+
+
+@both
+def test_an_outage_of_every_live_feed_leaves_a_forecast_near_the_profile(kind, trained):
+    snapshot = at(history(feeds=("gates", "cards"))).without(["gates"])
+    assert values(trained[kind], snapshot).sum() == pytest.approx(usual(kind, snapshot).sum(), rel=0.1)
+
+
+@both
+@pytest.mark.parametrize("delays", [{}, {"cards_delay_minutes": 120}], ids=["nightly", "live cards"])
+def test_a_site_with_cards_alone_a_closure_and_a_missing_day_trains(kind, delays):
+    start = at(history()).issue - 48
+    known = history(delays=delays, feeds=("cards",), events=[Event(start, start + 30, 0, "closed")])
+    known.cards.parts[known.timeline.day == 5] = 0
+    snapshot = at(known)
+    forecast = values(fit(kind, snapshot, issues=48), snapshot)
+    assert forecast.min() >= 0
+    assert forecast.sum() == pytest.approx(usual(kind, snapshot).sum(), rel=0.2)
+
+
+def test_a_site_with_entries_only_gets_no_exits_and_no_pianet():
+    known = history(feeds=("gates",))
+    known.gates.totals[..., 1] = np.nan
+    snapshot = at(known)
+    forecast = values(fit(HybridGlm, snapshot), snapshot)
+    assert np.isfinite(forecast[..., 0]).all() and np.isnan(forecast[..., 1]).all()
+    assert HybridGlm.can_learn(snapshot) and not Pianet.can_learn(snapshot)
+
+
+@both
+def test_stations_are_matched_by_id_and_not_by_place(kind):
+    options = {"kernel": 3} if kind is Pianet else {}
+    known, order = history(feeds=("gates", "cards")), np.array([3, 0, 5, 1, 4, 2])
+    model = fit(kind, at(known), **options)
+    before = values(model, at(known))
+
+    moved = history(feeds=("gates", "cards"))
+    moved.network = Network(tuple(known.network.stations[key] for key in order))
+    for feed in (moved.gates, moved.cards):
+        feed.totals = feed.totals[:, order]
+    for cells in moved.cells.of(moved.timeline.interval[moved.cards.has_od].tolist()):
+        for end in ("origin", "destination"):
+            cells[end] = np.argsort(order)[cells[end]]
+    expected = before[:, order][:, :, order] if kind is Pianet else before[:, order]
+    np.testing.assert_allclose(values(model, at(moved)), expected, rtol=1e-3, atol=1e-3)
+
+
+def test_a_station_added_after_training_is_served_by_pianet_and_left_to_others_by_the_glm(trained):
+    grown = at(history(stations=7))
+    assert np.isfinite(values(trained[Pianet], grown)).all()
+    assert np.isnan(values(trained[HybridGlm], grown)).any(axis=(0, 2)).tolist() == [False] * 6 + [True]
+
+
+@pytest.mark.parametrize(("kind", "options"), [(Pianet, {"ablation": "D"}), (HybridGlm, {"ablation": "NoIA"})])
+def test_the_literal_forms_train_and_forecast_within_a_budget(kind, options):
+    snapshot = at(history())
+    model = kind.load(fit(kind, snapshot, minutes=0.003, literal=True, **options).save())
+    assert not model.options.relative and model.options.schedule == "paper"
+    assert values(model, snapshot).min() >= 0
+
+
+def test_literal_sets_the_papers_defaults_and_leaves_other_settings_standing():
+    settings = TrainingSettings(pianet={"literal": True, "kernel": 5}).pianet
+    assert (settings.kernel, settings.batch_size, settings.learning_rate, settings.like_days) == (5, 16, 0.001, False)
+    with pytest.raises(SettingsError, match=r"training\.pianet"):
+        parse_settings({"network": {"timezone": "UTC"}, "training": {"pianet": {"literal": "perhaps"}}})
+
+
+@both
+def test_other_horizons_or_no_lessons_are_refused_with_the_remedy(kind, trained):
+    with pytest.raises(InputError, match=r"trained for 2 horizons.*odpredict train"):
+        trained[kind].predict(at(history(horizons=3)))
+    with pytest.raises(TooLittleHistory):
+        fit(kind, at(history(), datetime(2024, 3, 4, 7)))
+
+
+def test_a_monday_looks_back_at_workdays_or_literally_at_the_weekend():
+    snapshot = at(history(), datetime(2024, 3, 11, 12))
+    days, monday = snapshot.timeline.days, snapshot.timeline.day[snapshot.now]
+    for like, expected in ((True, [8, 7, 6]), (False, [10, 9, 8])):
+        found = nearest_days(snapshot, monday, snapshot.past.has_od, like=like)
+        assert [days[day].date.day for day in found[:3]] == expected
+
+
+def test_the_recent_intervals_end_where_the_feeds_delay_begins():
+    snapshot = at(history(delays={"counts_delay_minutes": 15}))
+    assert (recent(snapshot, 2) - snapshot.now).tolist() == [-3, -2]
+
+
+def test_a_station_without_links_is_joined_to_the_two_nearest():
+    known = history(stations=4)
+    stations = tuple(Station(str(key), "", 50, east) for key, east in enumerate([0.0, 0.1, 0.2, 0.19]))
+    known.network = Network(stations, (Link(0, 1), Link(1, 0), Link(1, 2, "a"), Link(1, 2, "b")))
+    assert link_counts(at(known)).tolist() == [[0, 1, 0, 0], [1, 0, 2, 1], [0, 0, 0, 1], [0, 1, 1, 0]]
+
+
+def test_without_a_map_neighbours_are_the_stations_whose_counts_move_together():
+    known = history(feeds=("gates",))
+    known.network = Network(tuple(Station(name, name) for name in known.network.ids))
+    known.gates.totals[:] = np.random.default_rng(0).poisson(50, (len(known.timeline), 2, 2))[:, [0, 1, 0, 1, 0, 1]]
+    assert link_counts(at(known))[:2].tolist() == [[0, 0, 1, 0, 1, 0], [0, 0, 0, 1, 0, 1]]
+
+
+def test_observed_weather_gives_the_latest_hour_and_the_extremes_so_far():
+    known = history()
+    hours = known.timeline.epoch(at(known).now + np.array([-2, -1, 0]))
+    observed = np.full((3, len(FACTORS)), np.nan)
+    observed[:, FACTORS.index("temperature_c")], observed[:, FACTORS.index("pm25")] = [5, 8, 30], [10, 20, 99]
+    known.weather = Weather(hours, hours + 3600, observed)
+    snapshot = at(known)
+    factors = dict(zip(EXTERNAL_FACTORS, external_factors(snapshot, snapshot.targets)[0], strict=True))
+    given = {name: value for name, value in factors.items() if not np.isnan(value)}
+    assert (len(factors), given) == (11, {"highest_temperature": 8, "lowest_temperature": 5, "pm25": 20, "holiday": 0})
+
+
+def test_a_factor_that_training_never_saw_vary_stays_masked():
+    standardiser = Standardiser(3)
+    standardiser.learn(torch.tensor([[0.0, torch.nan, 7.0], [4.0, torch.nan, 7.0]]))
+    assert standardiser(torch.tensor([[4.0, 50.0, 9.0], [torch.nan, 1.0, 1.0]])).tolist() == [[1, 0, 0], [0, 0, 0]]
+
+
+def test_with_weather_the_glm_beats_itself_without_on_rainy_hours():
+    known = history(end=date(2024, 4, 29), trips=60_000, feeds=("gates", "weather"))
+    snapshot, timeline = at(known, datetime(2024, 4, 8, 5)), known.timeline
+    later = np.flatnonzero(timeline.in_service & snapshot.outcomes.has_counts & (timeline.interval > snapshot.issue))
+    rainy = later[snapshot.outcomes.weather(later)[:, FACTORS.index("precipitation_mm")] > 0]
+    errors = {}
+    for ablation in ("none", "NoE"):
+        model = fit(HybridGlm, snapshot, issues=400, steps=120, batch_size=32, ablation=ablation)
+        forecasts = [values(model, snapshot.at(timeline.interval[t]))[0] for t in rainy]
+        errors[ablation] = np.sqrt(np.mean((forecasts - snapshot.outcomes.counts(rainy)) ** 2))
+    assert len(rainy) >= 20
+    assert errors["none"] < 0.9 * errors["NoE"]
