@@ -1,1 +1,1 @@
-"""The Prefect flows. Each names its steps and owns its retries; the work is done by plain jobs."""
+"""The Prefect flows. They import their jobs late, since deploying needs only their signatures."""

@@ -1,5 +1,207 @@
 """Commands that run, deploy and back up a site."""
 
+import os
+import shlex
+import signal
+import time
+from contextlib import suppress
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+from odpredict.cli.common import SiteOption, chosen_folder, open_site, print_table, progress_bars, say
+from odpredict.errors import OdpredictError, SettingsError
+
+if TYPE_CHECKING:
+    from odpredict.site import Site
+
 app = typer.Typer()
+
+DEFAULT_PORT = 4200
+PORT_HELP = "The port of Prefect's UI and API, on loopback."
+Wait = Annotated[float, typer.Option(min=0, metavar="SECONDS", help="Wait this long for the Prefect server to answer.")]
+BackupFile = Annotated[Path, typer.Argument(metavar="FILE", help="The backup, a zip file.")]
+DEMO_QUERY = """select interval_start::timestamp as time, name, round(entries) as entries, round(exits) as exits, model
+from station_forecast join stations on station_id = station
+where issued_at = (select max(issued_at) from forecast_runs) and horizon = 1 order by entries desc limit 10"""
+
+
+class Pool(StrEnum):
+    cpu = "cpu"
+    gpu = "gpu"
+
+
+@app.command()
+def demo(
+    port: Annotated[
+        int | None, typer.Option(min=1, max=65535, help=f"{PORT_HELP} Default: 4200, or the next free.")
+    ] = None,
+    folder: Annotated[Path | None, typer.Option("--site", metavar="DIR", help="Default: ./odpredict-demo.")] = None,
+) -> None:
+    """Make a simulated site, train, start everything, and print a worker's first forecast."""
+    from odpredict.embedded.server import is_free
+    from odpredict.operations.demo import prepare
+    from odpredict.report import write_report
+    from odpredict.runtime import connection, processes
+    from odpredict.site import DEMO_FOLDER, site_folder
+
+    path = (chosen_folder(folder) or Path(DEMO_FOLDER)).resolve()
+    site_in_the_shell = os.environ.get("ODPREDICT_SITE")
+    # Simulated data must not reach a real database, server or pager that the shell points to.
+    for name in [name for name in os.environ if name.startswith(("ODPREDICT_", "PREFECT_"))]:
+        if name != "ODPREDICT_DEBUG" and os.environ.pop(name) and name.endswith("_URL"):
+            say(f"The demo does not use {name}. Unset it before you run other commands on the demo.")
+    port = port or next(filter(is_free, range(DEFAULT_PORT, DEFAULT_PORT + 100)))
+    processes.require_port(path, port)
+    with progress_bars() as progress:
+        site = prepare(path, progress)
+    say("Starting Prefect and its workers")
+    processes.up(site, port)
+    api_url = connection.connect(site)
+    from odpredict.runtime.triggering import start_run
+
+    say("Waiting for a worker's forecast")
+    start_run(site, "forecast", wait=True)
+    start_run(site, "ingest-cards", wait=False)  # which writes the outlook
+    report = write_report(site, None, path / "report.html")
+    where = "" if site_folder(site_in_the_shell) == path else f" --site {shlex.quote(str(path))}"
+    print("The busiest stations of the simulated network, as a worker has just forecast them:\n")
+    _print_query(site, DEMO_QUERY)
+    print(f"\nA new forecast follows every {site.clock.minutes} minutes.")
+    print(f"Prefect's UI:  {api_url.removesuffix('/api')}\nThe report:    {report}")
+    print(f'Ask:           odpredict sql{where} "select * from od_forecast order by trips desc limit 10"')
+    print(f"Stop:          odpredict down{where}")
+
+
+def _print_query(site: "Site", query: str) -> None:
+    from odpredict.store.access import read_views
+
+    print_table(*read_views(site.database, query))
+
+
+@app.command()
+def up(
+    port: Annotated[int, typer.Option(min=1, max=65535, help=PORT_HELP)] = DEFAULT_PORT,
+    detach: Annotated[bool, typer.Option("--detach", help="Return once everything runs.")] = False,
+    folder: SiteOption = None,
+) -> None:
+    """Run the database, the Prefect server and a worker for each pool, and deploy."""
+    from odpredict.runtime import connection, processes
+    from odpredict.runtime.state import RunState
+
+    site = open_site(folder)
+    state = RunState(site.folder)
+    if state.is_up():
+        processes.up(site, port)
+        os.environ[connection.API_VARIABLE] = state.api_url() or ""
+        _deploy(site)
+        say(f"The site is up already, and its settings were deployed again. Prefect: {_address(state.api_url())}")
+        return
+    for stop in () if detach else (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(stop, signal.default_int_handler)
+    with suppress(KeyboardInterrupt):
+        processes.up(site, port)
+        say(f"The site is up. Prefect: {_address(state.api_url())}  Logs: {state.logs}")
+        say("Stop it with `odpredict down`" + ("." if detach else " or Ctrl-C."))
+        if detach:
+            return
+        while state.is_up():
+            time.sleep(1)
+        if any(state.processes("worker")):
+            processes.down(site.folder)
+            raise processes.UpFailed(f"The supervisor was killed. See {state.logs}, and run `odpredict up` again.")
+        return
+    processes.down(site.folder)
+
+
+def _address(api_url: str | None) -> str:
+    from odpredict.runtime.connection import public
+
+    return public(api_url or "").removesuffix("/api")
+
+
+@app.command()
+def down(folder: SiteOption = None) -> None:
+    """Stop whatever runs for this site, the embedded database included."""
+    from odpredict.runtime import processes
+    from odpredict.site import FILE_NAME, STATE_FOLDER, site_folder
+
+    path = site_folder(chosen_folder(folder))
+    if not ((path / FILE_NAME).exists() or (path / STATE_FOLDER).exists()):
+        raise SettingsError(f"{path} is not a site. Run this in the site's folder, or pass --site DIR.")
+    say(f"Stopped the site in {path}." if processes.down(path) else f"Nothing was running for {path}.")
+
+
+@app.command()
+def deploy(
+    take_over: Annotated[bool, typer.Option("--take-over", help="Replace another site of the same name.")] = False,
+    wait: Wait = 0,
+    folder: SiteOption = None,
+) -> None:
+    """Create or update the work pools, deployments, schedules and automations on PREFECT_API_URL."""
+    print("\n".join(_deploy(open_site(folder), take_over, wait)))
+
+
+def _deploy(site: "Site", take_over: bool = False, wait: float = 0) -> list[str]:
+    from odpredict.runtime.connection import connect
+
+    connect(site, wait)
+    from odpredict.runtime import deployments
+
+    return deployments.deploy(site, take_over=take_over)
+
+
+@app.command()
+def worker(
+    pools: Annotated[list[Pool], typer.Argument(metavar="cpu|gpu...", help="The pools to serve.")],
+    with_healthcheck: Annotated[bool, typer.Option("--with-healthcheck", help="Serve /health on port 8080.")] = False,
+    wait: Wait = 0,
+    folder: SiteOption = None,
+) -> None:
+    """Run a worker. On another machine it needs only ODPREDICT_DATABASE_URL and PREFECT_API_URL."""
+    from odpredict.runtime.connection import connect
+    from odpredict.site import SITE_VARIABLE, Site, site_folder
+
+    os.environ[SITE_VARIABLE] = str(site_folder(chosen_folder(folder)))  # runs start in a folder of their own
+    site = Site.deployed()
+    connect(site, wait)
+    from odpredict.runtime.worker import work
+
+    work(site, pools, with_healthcheck=with_healthcheck)
+
+
+@app.command()
+def backup(file: BackupFile, folder: SiteOption = None) -> None:
+    """Save the database and the settings in one file, while the site goes on working."""
+    from odpredict.operations.backups import back_up
+
+    back_up(open_site(folder), file)
+    say(f"Wrote {file}, {file.stat().st_size / 1e6:,.1f} MB.")
+
+
+@app.command()
+def restore(file: BackupFile, folder: SiteOption = None) -> None:
+    """Put a backup in place of the site's data, which is saved first, or make a site from it in an empty folder."""
+    from odpredict.operations import backups
+    from odpredict.site import site_folder
+
+    saved = backups.restore(site_folder(chosen_folder(folder), or_demo=False), file)
+    say(f"Restored {file}." + (f" What the site held before is in {saved}." if saved else ""))
+
+
+@app.command()
+def analyst(
+    renew: Annotated[bool, typer.Option("--new-password", help="Shut out whoever has the old one.")] = False,
+    folder: SiteOption = None,
+) -> None:
+    """Print the URL by which psql, pandas or a BI tool can read the views and nothing else."""
+    from odpredict.store.access import analyst_url
+
+    if (url := analyst_url(open_site(folder).database, renew=renew)) is None:
+        raise OdpredictError(
+            "This server did not let odpredict create a role. "
+            "Have its administrator create one, and run select odpredict_store.admit('NAME')."
+        )
+    print(url)

@@ -4,7 +4,7 @@ from datetime import date, datetime
 
 from odpredict.clock import DAY, Clock
 from odpredict.site import Site
-from odpredict.store.health import covers_day, newest_interval
+from odpredict.store.health import covers_day
 
 
 def day_due(clock: Clock, moment: datetime) -> date:
@@ -16,7 +16,5 @@ def day_due(clock: Clock, moment: datetime) -> date:
 
 
 def has_arrived(site: Site, day: date) -> bool:
-    """On a site that gets card records, gate counts do not stand in for them."""
     with site.database.connection() as connection:
-        feed = "cards" if newest_interval(connection, "cards") else "gates"
-        return covers_day(connection, site.clock, day, (feed,))
+        return covers_day(connection, site.clock, day)

@@ -3,7 +3,8 @@
 import secrets
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
+from urllib.parse import quote
 
 import psycopg
 from psycopg import sql
@@ -45,14 +46,24 @@ def as_analyst(database: Database) -> Iterator[Connection]:
             yield connection
 
 
-def renew_password(connection: Connection, analyst: Analyst) -> Analyst:
-    renewed = analyst._replace(password=secrets.token_hex(32))
-    verifier = connection.pgconn.encrypt_password(renewed.password.encode(), analyst.role.encode()).decode()
-    connection.execute(sql.SQL("alter role {} password {}").format(sql.Identifier(analyst.role), verifier))
-    connection.execute("update odpredict_store.analyst set password = %s", [renewed.password])
-    return renewed
+def read_views(database: Database, query: str) -> tuple[list[str], list[tuple[Any, ...]]]:
+    """The column names and the rows."""
+    with as_analyst(database) as connection:
+        cursor = connection.execute(query)
+        return [column.name for column in cursor.description or ()], cursor.fetchall()
 
 
-def set_analyst_zone(connection: Connection, analyst: Analyst, timezone: str) -> None:
-    """So that psql and BI tools show the site's local time."""
-    connection.execute(sql.SQL("alter role {} set timezone = {}").format(sql.Identifier(analyst.role), timezone))
+def analyst_url(database: Database, *, renew: bool = False) -> str | None:
+    with database.transaction() as connection:
+        if (analyst := read_analyst(connection)) is None:
+            return None
+        role, server = sql.Identifier(analyst.role), connection.info
+        # So that psql and BI tools show the site's local time.
+        connection.execute(sql.SQL("alter role {} set timezone = {}").format(role, database.timezone))
+        if renew:
+            analyst = analyst._replace(password=secrets.token_hex(32))
+            verifier = connection.pgconn.encrypt_password(analyst.password.encode(), analyst.role.encode()).decode()
+            connection.execute(sql.SQL("alter role {} password {}").format(role, verifier))
+            connection.execute("update odpredict_store.analyst set password = %s", [analyst.password])
+        host = f"[{server.host}]" if ":" in server.host else quote(server.host, safe="")
+        return f"postgresql://{analyst.role}:{analyst.password}@{host}:{server.port}/{quote(server.dbname, safe='')}"

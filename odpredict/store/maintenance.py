@@ -56,7 +56,8 @@ def open_backfill(connection: Connection, start: datetime, end: datetime) -> dat
         connection,
         """insert into odpredict_store.backfills as b (starts, ends) values (%s, %s)
            on conflict (starts, ends) do update set begun_at = case
-               when exists (select from odpredict_store.versions where created_at > b.begun_at and trained_until < b.ends)
+               when exists (select from odpredict_store.versions
+                            where created_at > b.begun_at and trained_until < b.ends)
                  or exists (select from odpredict_store.station_counts
                             where changed_at > b.begun_at and interval_start < b.ends)
                then now() else b.begun_at end

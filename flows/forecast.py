@@ -1,0 +1,91 @@
+"""The flow that issues each interval's forecast."""
+
+import os
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from datetime import timedelta
+
+from prefect import State, flow, get_run_logger
+from prefect.states import Completed
+
+from odpredict.flows.common import (
+    dated_name,
+    give_way,
+    inessential,
+    open_site,
+    progress_bars,
+    scheduled_time,
+    step,
+    summarize,
+)
+from odpredict.runtime import alarms
+from odpredict.runtime.names import SITE_ID_VARIABLE
+from odpredict.site import KINDS, Site
+from odpredict.store.maintenance import claiming
+
+LIVE_FILES_SECONDS = 30
+PROMPT_START = timedelta(minutes=1)
+
+
+@flow(name="forecast", flow_run_name=dated_name)
+def forecast(at: str | None = None) -> State | None:
+    """Load live files from the inbox, issue the forecast that is due, and then fill in any that were missed.
+
+    Args:
+        at: An earlier issue to make instead, in the site's local time, like 2024-03-04T07:30.
+    """
+    site, scheduled = open_site(), scheduled_time()
+    clock = site.clock
+    issue = clock.issue_at(at) if at else clock.interval(scheduled)
+    if not clock.is_issue(issue):
+        return Completed(name="Skipped", message="No forecast is due outside service hours.")
+    if not (at or clock.is_current(issue) or clock.now() - scheduled < PROMPT_START):
+        return Completed(name="Skipped", message="Its interval is over. The current run fills it in.")
+
+    from odpredict.forecasting.issuing import issue_forecast
+    from odpredict.ingest.inbox import load_inbox
+
+    time.sleep(max((scheduled - clock.now()).total_seconds(), 0))  # Prefect may start a run half a second early
+    with ThreadPoolExecutor(1) as beside:
+        # A slow load goes on beside the forecast, and serves the next one.
+        with inessential("load the live files in time"):
+            for report in beside.submit(load_inbox, site, KINDS, live=True).result(LIVE_FILES_SECONDS):
+                get_run_logger().info("%s: %s, %d rows loaded", report.name, report.status, report.rows_loaded)
+        run = step("issue the forecast", issue_forecast, site, issue)
+        assert run is not None
+        if clock.is_current(issue):
+            alarms.announce_forecast(site, issue, run.reason)
+            with inessential("ping the heartbeat"):
+                alarms.ping_heartbeat()
+        outcome = f"is {run.status}{f': {run.reason}' if run.reason else ''}" if run.written else "was issued already"
+        busiest = [(name, round(entries)) for name, entries in run.busiest]
+        summarize(site, f"The forecast of {clock.label(issue)} {outcome}.", ("busiest stations", "entries"), busiest)
+    _fill_missed(site)
+    return None
+
+
+def _fill_missed(site: Site) -> None:
+    from odpredict.forecasting.backfill import fill_missed, recently_missed
+
+    with inessential("fill in missed issues"):
+        if recently_missed(site):
+            with claiming(site.database, "a run is filling missed issues") as is_ours:
+                if is_ours:
+                    give_way()
+                    tally = step("fill in missed issues", fill_missed, site, progress_bars())
+                    get_run_logger().info("Missed issues: %s.", tally)
+
+
+def _warm_up() -> None:
+    """A worker starts the process early, so the libraries and models are loaded before the scheduled time."""
+    with suppress(Exception):  # the run itself reports whatever is wrong
+        site = Site.deployed(os.environ[SITE_ID_VARIABLE])
+        if (scheduled := scheduled_time()) > site.clock.now():
+            from odpredict.operations.warm_up import rehearse
+
+            rehearse(site, site.clock.interval(scheduled))
+
+
+if "PREFECT__FLOW_RUN_ID" in os.environ:
+    _warm_up()

@@ -1,0 +1,61 @@
+"""The flow that loads the night's files."""
+
+import time
+from datetime import timedelta
+
+from prefect import flow, get_run_logger
+
+from odpredict.errors import InputError, OdpredictError, TooLittleHistory
+from odpredict.flows.common import dated_name, give_way, inessential, open_site, scheduled_time, step, summarize
+from odpredict.operations.nightly_cards import day_due, has_arrived
+from odpredict.runtime.schedules import SCORE_AFTER
+from odpredict.runtime.triggering import start_run
+from odpredict.site import KINDS
+
+LOOK_EVERY_SECONDS = 60
+COLUMNS = ("name", "kind", "status", "rows_read", "rows_loaded", "rows_skipped", "rows_rejected")
+
+
+class CardsMissing(OdpredictError):
+    pass
+
+
+@flow(name="ingest-cards", flow_run_name=dated_name)
+def ingest_cards(wait_minutes: float | None = None) -> None:
+    """Load every new file in the inbox, and write the outlook for the days ahead.
+
+    Args:
+        wait_minutes: Keep looking this long for last night's records, and fail without them. The schedule sets it.
+            Left empty, the run loads what is there.
+    """
+    give_way()
+    from odpredict.forecasting.outlook import write_outlook
+    from odpredict.ingest.inbox import load_inbox
+
+    site, scheduled = open_site(), scheduled_time()
+    clock = site.clock
+    day, deadline = day_due(clock, scheduled), scheduled + timedelta(minutes=wait_minutes or 0)
+    reports = step("load the inbox", load_inbox, site, KINDS)
+    while not (arrived := step(f"look for {day}", has_arrived, site, day)) and clock.now() < deadline:
+        time.sleep(max(min((deadline - clock.now()).total_seconds(), LOOK_EVERY_SECONDS), 0))
+        reports += step("load the inbox", load_inbox, site, KINDS)
+
+    state = "are in" if arrived else "have not arrived"
+    rows = [[*(getattr(report, column) for column in COLUMNS), " ".join(report.notes)] for report in reports]
+    header = [*(column.removeprefix("rows_") for column in COLUMNS), "notes"]
+    summarize(site, f"New files: {len(reports)}. The records of {day} {state}.", header, rows)
+    try:
+        step("write the outlook", write_outlook, site, clock.next_boundary(clock.now()))
+    except TooLittleHistory as error:
+        get_run_logger().warning("There is no outlook. %s", error)
+    if arrived and clock.now() - scheduled > SCORE_AFTER:
+        with inessential("have the late records scored"):
+            start_run(site, "score", wait=False)
+
+    if refused := [report for report in reports if report.status == "refused"]:
+        raise InputError(f"Refused files: {len(refused)}. The first is {refused[0].name}: {' '.join(refused[0].notes)}")
+    if not arrived and wait_minutes is not None:
+        raise CardsMissing(
+            f"The records of {day} had not arrived by {clock.now():%H:%M}. "
+            "Put them in the inbox and run ingest-cards again. Forecasts go on meanwhile."
+        )

@@ -1,0 +1,19 @@
+"""The flow that keeps the weather up to date."""
+
+from prefect import flow
+
+from odpredict.flows.common import dated_name, give_way, open_site, step, summarize
+
+
+@flow(name="ingest-weather", flow_run_name=dated_name)
+def ingest_weather() -> None:
+    """Load weather files from the inbox, and fetch weather and air quality from the provider."""
+    give_way()
+    from odpredict.ingest.inbox import load_inbox
+    from odpredict.weather import fetch_weather
+
+    site = open_site()
+    reports = step("load weather files", load_inbox, site, ["weather"])
+    fetched = "" if site.settings.weather.provider == "none" else step("fetch the weather", fetch_weather, site)
+    rows = [(report.name, report.status, report.rows_loaded, report.rows_rejected) for report in reports]
+    summarize(site, f"New files: {len(reports)}. {fetched}", ("name", "status", "loaded", "rejected"), rows)

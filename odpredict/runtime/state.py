@@ -1,0 +1,61 @@
+"""What `up` leaves in a site's folder, by which other commands find its processes."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from odpredict.embedded.locks import is_held
+
+# Every process under `up` inherits this variable, so that `down` finds it even after its parent was killed.
+MARK_VARIABLE = "ODPREDICT_STARTED_FOR"
+
+
+class RunState:
+    def __init__(self, folder: Path) -> None:
+        self.home = folder / ".odpredict" / "run"
+        self.logs = folder / ".odpredict" / "logs"
+        self.prefect_home = folder / ".odpredict" / "prefect"
+        self.start_lock = self.home / "start.lock"
+        self.life_lock = self.home / "life.lock"
+        self._facts = self.home / "supervisor.json"
+
+    def prepare(self) -> None:
+        for folder in (self.home, self.logs, self.prefect_home):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+
+    def is_up(self) -> bool:
+        return is_held(self.life_lock)
+
+    def read(self) -> dict[str, Any]:
+        with suppress(FileNotFoundError):
+            if self.is_up():
+                return json.loads(self._facts.read_text())
+        return {}
+
+    def write(self, **facts: Any) -> None:
+        draft = self._facts.with_suffix(".new")
+        draft.write_text(json.dumps(facts))
+        draft.replace(self._facts)
+
+    def api_url(self) -> str | None:
+        return self.read().get("api_url")
+
+    def mark(self, role: str = "") -> str:
+        """It names the folder itself, not its path: a moved site keeps its processes, and a copy has none."""
+        home = self.home.stat()
+        return f"{home.st_dev}:{home.st_ino}:{role}"
+
+    def processes(self, role: str = "") -> Iterator[psutil.Process]:
+        """All that were started for a role, by default for any, with their descendants."""
+        if not self.home.exists():
+            return
+        mark = self.mark(role)
+        for process in psutil.process_iter():
+            with suppress(psutil.Error, OSError):
+                if process.pid != os.getpid() and process.environ().get(MARK_VARIABLE, "").startswith(mark):
+                    yield process

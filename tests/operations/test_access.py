@@ -1,0 +1,81 @@
+from urllib.parse import urlsplit
+
+import psycopg
+import pytest
+
+from odpredict.site import Site
+from odpredict.store.database import Database
+from odpredict.store.prefect_home import make_room_for_prefect
+
+
+def analyst(command):
+    return psycopg.connect(command("analyst").out.strip(), autocommit=True)
+
+
+def test_an_analyst_reads_every_view_in_local_time_and_no_table(simulated_site, command, query):
+    site, _ = simulated_site(days=9)
+    assert command("forecast", "--at", "2024-03-12T08:00").status == 0
+    views = query(site, "select viewname from pg_views where schemaname = 'odpredict'")
+    with analyst(command) as connection:
+        rows = {view: connection.execute(f"select * from {view}").fetchall() for (view,) in views}
+        assert all(rows[view] for view in ("od_forecast", "station_forecast", "section_forecast", "od_actual"))
+        assert connection.execute("show timezone").fetchone() == ("UTC",)
+        readable = connection.execute(
+            """select relname from pg_class where relnamespace = 'odpredict_store'::regnamespace and relkind in ('r', 'p', 'v')
+               and has_table_privilege(oid, 'select, insert, update, delete')"""
+        )
+        assert readable.fetchall() == []
+        connection.execute("set default_transaction_read_only = off")
+        with pytest.raises(psycopg.errors.InsufficientPrivilege):
+            connection.execute("delete from forecast_runs")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "select * from odpredict_store.site",
+        "select pg_read_file('PG_VERSION')",
+        "select set_config('role', 'odpredict', true)",
+        "create table mine (n integer)",
+        "select 1; delete from odpredict_store.site",
+    ],
+)
+def test_the_sql_command_has_an_analysts_rights_only(make_site, command, query, text):
+    site = make_site()
+    assert command("sql", text).status == 1
+    assert query(site, "select count(*) from odpredict_store.site") == [(1,)]
+
+
+def test_a_new_password_shuts_out_the_old_one(make_site, command):
+    make_site()
+    old, new = command("analyst").out.strip(), command("analyst", "--new-password").out.strip()
+    psycopg.connect(new).close()
+    with pytest.raises(psycopg.OperationalError, match="password authentication failed"):
+        psycopg.connect(old)
+    assert command("sql", "select current_user").out.split() == ["current_user", urlsplit(new).username]
+
+
+def test_one_sites_analyst_cannot_read_another_site(make_site, command):
+    make_site()
+    url = command("analyst").out.strip()
+    other = urlsplit(make_site().database.url).path[1:]
+    with psycopg.connect(url, dbname=other) as connection, pytest.raises(psycopg.errors.InsufficientPrivilege):
+        connection.execute("select * from odpredict.stations")
+
+
+def test_a_site_works_where_it_may_create_neither_roles_nor_databases(new_database, tmp_path, monkeypatch, command):
+    parts = urlsplit(new_database())
+    name = parts.path[1:]
+    with Database(parts.geturl()).connection() as administrator:
+        administrator.execute(
+            f"create role {name} login password 'for-this-test'; alter database {name} owner to {name}"
+        )
+    monkeypatch.setenv("ODPREDICT_DATABASE_URL", f"postgresql://{name}:for-this-test@127.0.0.1:{parts.port}/{name}")
+    monkeypatch.setenv("ODPREDICT_SITE", str(tmp_path))
+    site = Site.create(tmp_path, "UTC")
+    assert command("sql", "select count(*) from stations").out.split() == ["count", "0"]
+    assert command("sql", "with gone as (delete from odpredict_store.site returning id) select * from gone").status == 1
+    assert "administrator" in command("analyst").err
+    assert make_room_for_prefect(site.database) == (name, True)
+    assert command("backup", tmp_path / "backup.zip").status == 0
+    assert command("restore", tmp_path / "backup.zip").status == 0

@@ -1,0 +1,104 @@
+import os
+import shutil
+import signal
+import socket
+import stat
+from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import urlsplit
+
+import psycopg
+import pytest
+
+from odpredict import embedded
+from odpredict.embedded import programs
+from odpredict.embedded.cluster import Cluster
+from odpredict.embedded.locks import holding
+from odpredict.errors import SchemaMismatch
+
+
+def ask(url, query):
+    with psycopg.connect(url) as connection:
+        cursor = connection.execute(query)
+        return cursor.fetchall() if cursor.description else None
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """Inside a private folder, with a path that is too long for a socket. Three commands create it at once."""
+    private = tmp_path_factory.mktemp("private")
+    private.chmod(0o700)
+    folder = private / ("a site's 站 " * 12)
+    with ThreadPoolExecutor(3) as pool:
+        (url,) = set(pool.map(lambda _: embedded.start(folder, create=True), range(3)))
+    ask(url, "create table kept as select 7 as n")
+    yield folder
+    embedded.stop(folder)
+
+
+def test_a_site_in_a_private_folder_works_and_the_folder_stays_private(folder):
+    assert ask(embedded.start(folder), "select n from kept") == [(7,)]
+    assert stat.S_IMODE(folder.parent.stat().st_mode) == 0o700
+    assert stat.S_IMODE(Cluster(folder).password_file.stat().st_mode) == 0o600
+
+
+def test_the_server_listens_on_loopback_alone_and_wants_its_password(folder):
+    url = embedded.start(folder)
+    assert ask(url, "show listen_addresses") == [("127.0.0.1",)]
+    assert ask(url, "show unix_socket_directories") == [("",)]
+    with pytest.raises(psycopg.OperationalError, match="password authentication failed"):
+        psycopg.connect(url, password="another")
+
+
+def test_the_url_outlasts_a_restart(folder):
+    url = embedded.start(folder)
+    assert embedded.stop(folder)
+    assert not embedded.stop(folder)
+    assert embedded.start(folder) == url
+
+
+def test_a_port_that_was_taken_meanwhile_is_passed_over(folder):
+    port = urlsplit(embedded.start(folder)).port
+    embedded.stop(folder)
+    with socket.create_server(("127.0.0.1", port)):
+        assert ask(embedded.start(folder), "select n from kept") == [(7,)]
+    embedded.stop(folder)
+
+
+def test_a_killed_server_comes_back_with_its_data(folder):
+    ask(embedded.start(folder), "create table before_the_crash as select 1 as n")
+    cluster = Cluster(folder)
+    os.kill(int(cluster.postmaster()[0]), signal.SIGKILL)
+    with holding(cluster.life_lock):  # waits for its other processes to notice
+        pass
+    assert ask(embedded.start(folder), "select n from before_the_crash") == [(1,)]
+
+
+def test_a_copy_of_a_running_site_is_its_own_cluster_and_can_be_moved(folder, tmp_path):
+    url = embedded.start(folder)
+    shutil.copytree(folder, tmp_path / "copy")
+    assert not embedded.stop(tmp_path / "copy")
+    try:
+        ask(embedded.start(tmp_path / "copy"), "update kept set n = 8")
+    finally:
+        embedded.stop(tmp_path / "copy")
+    moved = (tmp_path / "copy").rename(tmp_path / "moved")
+    try:
+        assert ask(embedded.start(moved), "select n from kept") == [(8,)]
+    finally:
+        embedded.stop(moved)
+    assert ask(url, "select n from kept") == [(7,)]
+
+
+def test_only_init_creates_a_database(tmp_path):
+    with pytest.raises(SchemaMismatch, match="odpredict init"):
+        embedded.start(tmp_path)
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_cluster_is_never_opened_by_another_major_version(tmp_path, monkeypatch):
+    (tmp_path / "postgres").write_text("#!/bin/sh\necho 'postgres (PostgreSQL) 98.1'")
+    (tmp_path / "postgres").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr(programs, "download", lambda major: f"download {major}")
+    assert programs.find("postgres", 98) == tmp_path
+    assert programs.find("postgres", 97) == "download 97"
