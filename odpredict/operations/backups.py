@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import tempfile
 import zlib
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
 from odpredict.clock import Clock
 from odpredict.errors import InputError, SchemaMismatch, WrongSite
 from odpredict.operations.health import backup_folder
+from odpredict.output import replacing
 from odpredict.settings import FILE_NAME, Settings, parse_settings, read_settings
 from odpredict.site import Site
 from odpredict.store import dumps, migrations
@@ -30,20 +30,16 @@ def back_up(site: Site, path: Path) -> Path:
         schema = sorted(migrations.applied(connection))
     settings = site.settings.model_dump(mode="json", exclude_unset=True)
     manifest = {"site_id": site.id, "made_at": site.clock.now().isoformat(), "schema": schema, "settings": settings}
-    handle, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
-    try:
-        with os.fdopen(handle, "wb") as file:
-            with ZipFile(file, "w", ZIP_DEFLATED, compresslevel=1, strict_timestamps=False) as archive:
-                archive.writestr(MANIFEST, json.dumps(manifest, indent=2))
-                if (site.folder / FILE_NAME).exists():
-                    archive.write(site.folder / FILE_NAME, FILE_NAME)
-                with archive.open(SCRIPT, "w", force_zip64=True) as script:
-                    dumps.dump(site.database, script)
-            file.flush()
-            os.fsync(handle)
-        Path(draft).replace(path)
-    finally:
-        Path(draft).unlink(missing_ok=True)
+    with replacing(path) as draft, draft.open("wb") as file:
+        draft.chmod(0o600)
+        with ZipFile(file, "w", ZIP_DEFLATED, compresslevel=1, strict_timestamps=False) as archive:
+            archive.writestr(MANIFEST, json.dumps(manifest, indent=2))
+            if (site.folder / FILE_NAME).exists():
+                archive.write(site.folder / FILE_NAME, FILE_NAME)
+            with archive.open(SCRIPT, "w", force_zip64=True) as script:
+                dumps.dump(site.database, script)
+        file.flush()
+        os.fsync(file.fileno())
     with site.database.connection() as connection:
         note_backup(connection)
     return path

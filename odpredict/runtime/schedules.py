@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from datetime import date, datetime, timedelta
+from itertools import count
 
 from prefect.client.schemas.schedules import CronSchedule, IntervalSchedule
 
@@ -50,12 +51,12 @@ def year_of_issues(clock: Clock) -> list[range]:
 def _issue_times(clock: Clock, wait: timedelta) -> list[Schedule]:
     starts = [clock.start(issue) for day in year_of_issues(clock) for issue in day]
     walls = {start.time() for start in starts}
-    # Cron passes a repeated hour only once. An interval does not, and its runs in closed hours end at once.
-    if len(walls) >= clock.slots_per_day or any(start.fold for start in starts):
-        anchor = clock.start(clock.interval(datetime(2020, 1, 1))) + wait
-        return [
-            IntervalSchedule(interval=timedelta(minutes=clock.minutes), anchor_date=anchor, timezone=clock.zone.key)
-        ]
+    if any(start.fold for start in starts):
+        # Prefect drops a time that one schedule repeats on the wall clock. So several take turns, none of which has
+        # two runs an hour apart. Their runs in closed hours end at once.
+        return _in_turns(clock, wait, next(turns for turns in count(2) if 60 % (turns * clock.minutes)))
+    if len(walls) >= clock.slots_per_day:
+        return _in_turns(clock, wait, 1)
     minutes, hours = defaultdict(list), defaultdict(list)
     for moment in sorted((datetime.combine(date.min, wall) + wait).time() for wall in walls):
         minutes[moment.hour].append(str(moment.minute))
@@ -65,4 +66,12 @@ def _issue_times(clock: Clock, wait: timedelta) -> list[Schedule]:
     return [
         CronSchedule(cron=f"{its_minutes} {','.join(its_hours)} * * *{second}", timezone=clock.zone.key)
         for its_minutes, its_hours in hours.items()
+    ]
+
+
+def _in_turns(clock: Clock, wait: timedelta, turns: int) -> list[Schedule]:
+    first, every = clock.interval(datetime(2020, 1, 1)), timedelta(minutes=turns * clock.minutes)
+    return [
+        IntervalSchedule(interval=every, anchor_date=clock.start(first + turn) + wait, timezone=clock.zone.key)
+        for turn in range(turns)
     ]

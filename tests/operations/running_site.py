@@ -9,6 +9,7 @@ import threading
 import time
 from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from zoneinfo import ZoneInfo
 
 import requests
 
@@ -84,8 +85,6 @@ class RunningSite:
     """Hourly, with 20 days of history but not last night's records. Nothing is scheduled in the next 20 minutes."""
 
     def __init__(self, folder):
-        from zoneinfo import ZoneInfo
-
         zone = "Asia/Shanghai" if datetime.now(UTC).minute < 30 else "Asia/Kolkata"
         hour = datetime.now(ZoneInfo(zone)).hour
         folder.mkdir()
@@ -97,7 +96,8 @@ class RunningSite:
         self.issue = self.clock.interval(self.clock.now())
         self.today = self.clock.day(self.issue)
         self.simulator = Simulator(self.site.settings, stations=5)
-        self.environment = os.environ | {
+        inherited = {name: value for name, value in os.environ.items() if name != "PREFECT_HOME"}
+        self.environment = inherited | {
             "HOME": str(folder.parent / "home"),
             "XDG_CACHE_HOME": os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"),  # noqa: PTH111
             "ODPREDICT_WEBHOOK_URL": self.pager.url,

@@ -21,8 +21,8 @@ def test_an_analyst_reads_every_view_in_local_time_and_no_table(simulated_site, 
         assert all(rows[view] for view in ("od_forecast", "station_forecast", "section_forecast", "od_actual"))
         assert connection.execute("show timezone").fetchone() == ("UTC",)
         readable = connection.execute(
-            """select relname from pg_class where relnamespace = 'odpredict_store'::regnamespace and relkind in ('r', 'p', 'v')
-               and has_table_privilege(oid, 'select, insert, update, delete')"""
+            """select relname from pg_class where relnamespace = 'odpredict_store'::regnamespace
+               and relkind in ('r', 'p', 'v') and has_table_privilege(oid, 'select, insert, update, delete')"""
         )
         assert readable.fetchall() == []
         connection.execute("set default_transaction_read_only = off")
