@@ -1,5 +1,55 @@
 """Commands that load and withdraw files."""
 
+from pathlib import Path
+from typing import Annotated, Literal
+
 import typer
 
+from odpredict.cli.common import SiteOption, open_site, say
+from odpredict.errors import InputError
+
 app = typer.Typer()
+Kind = Literal["stations", "links", "gtfs", "taps", "trips", "od", "counts", "weather", "calendar", "events"]
+
+
+@app.command()
+def ingest(
+    kind: Annotated[Kind, typer.Argument(help="What the files hold.")],
+    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="CSV (also .gz and .zip), Parquet or xlsx.")],
+    replaces: Annotated[int | None, typer.Option(metavar="ID", help="Take this loaded file out in exchange.")] = None,
+    create_stations: Annotated[
+        bool, typer.Option("--create-stations", help="Make a station of each new name.")
+    ] = False,
+    folder: SiteOption = None,
+) -> None:
+    """Load files, and print how many rows were read, loaded, skipped and rejected."""
+    if replaces is not None and len(files) > 1:
+        raise typer.BadParameter("it takes one file in exchange.", param_hint="--replaces")
+    site = open_site(folder)
+    from odpredict.ingest import load_file
+
+    refused = False
+    for path in files:
+        try:
+            report = load_file(site, kind, path, replaces=replaces, create_stations=create_stations)
+        except InputError as error:
+            say(str(error))
+            refused = True
+            continue
+        print(report, flush=True)
+        for note in report.notes if report.status != "unchanged" else ():
+            say(f"  {note}")
+    raise typer.Exit(1 if refused else 0)
+
+
+@app.command()
+def withdraw(
+    ids: Annotated[list[int], typer.Argument(metavar="ID...", help="As in the view ingested_files.")],
+    folder: SiteOption = None,
+) -> None:
+    """Take a loaded file's rows out again."""
+    site = open_site(folder)
+    from odpredict.ingest import withdraw as withdraw_files
+
+    for file in withdraw_files(site, *ids):
+        print(f"{file.name} (file {file.id}): withdrawn")

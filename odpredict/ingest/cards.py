@@ -1,0 +1,87 @@
+"""Card numbers as keyed hashes."""
+
+import hashlib
+import hmac
+import os
+import secrets
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+
+from odpredict.errors import SettingsError
+from odpredict.site import Site
+from odpredict.store.database import Connection, lock
+from odpredict.store.records import ledger
+
+KEY_VARIABLE = "ODPREDICT_CARD_KEY"
+KEY_FILE = "card-key"
+BLOCK = 16
+LONGEST = 255
+# For each length up to a block, the bytes that belong to the text.
+_KEPT = (0xFF * (np.arange(BLOCK) < np.arange(BLOCK + 1)[:, None])).astype(np.uint8).view(np.uint64)
+
+
+def card_key(site: Site, connection: Connection) -> bytes:
+    """The site's key, which must be the one that made the stored hashes."""
+    fingerprint = ledger.key_fingerprint(connection)
+    if fingerprint is None:
+        lock(connection, "card key")
+        fingerprint = ledger.key_fingerprint(connection)
+    path = site.state_folder / KEY_FILE
+    secret = os.environ.get(KEY_VARIABLE, "").strip()
+    if not secret and fingerprint is None and site.state_folder.is_dir() and not path.exists():
+        _create_key_file(path)
+    if not secret and not path.exists():
+        raise SettingsError(f"There is no card key. Set {KEY_VARIABLE}, or put back {path}.")
+    key = hashlib.scrypt(
+        (secret or path.read_text().strip()).encode(), salt=b"odpredict cards", n=2**12, r=8, p=1, dklen=32
+    )
+    mark = hmac.digest(key, b"fingerprint", "sha256").hex()
+    if fingerprint is None:
+        ledger.set_key_fingerprint(connection, mark)
+    elif fingerprint != mark:
+        raise SettingsError(
+            "The card key has changed, so new taps could not be paired with the stored ones. "
+            f"Put back the earlier {KEY_VARIABLE} or {path}."
+        )
+    return hmac.digest(key, b"cards", "sha256")
+
+
+def _create_key_file(path: Path) -> None:
+    """Readable by its owner only, and there whole or not at all."""
+    with tempfile.NamedTemporaryFile("w", dir=path.parent) as draft, suppress(FileExistsError):
+        draft.write(secrets.token_hex(32) + "\n")
+        draft.flush()
+        os.fsync(draft.fileno())
+        os.link(draft.name, path)
+
+
+def keyed_hash(texts: pa.Array, key: bytes) -> np.ndarray:
+    """64 bits of each text's AES CBC-MAC, a whole column at a time.
+
+    The first byte of each message is its length. No message is then a prefix of another, which is what makes CBC-MAC
+    a pseudorandom function. A text is cut off at LONGEST bytes.
+    """
+    _, offset_buffer, data_buffer = texts.buffers()
+    offsets = np.frombuffer(offset_buffer, np.int32, len(texts) + 1, 4 * texts.offset)
+    data = b"".join((b"\0", data_buffer or b"", bytes(BLOCK)))
+    windows = np.ndarray(len(data) - BLOCK + 1, f"V{BLOCK}", data, strides=(1,))
+    lengths = np.minimum(np.diff(offsets), LONGEST)
+    encrypt = Cipher(algorithms.AES(key), modes.ECB()).encryptor().update
+
+    def block(rows: slice | np.ndarray, done: int) -> np.ndarray:
+        words = windows[offsets[:-1][rows] + done].view(np.uint64).reshape(-1, 2)
+        return words & _KEPT.take(np.minimum(lengths[rows] + 1 - done, BLOCK), axis=0)
+
+    first = block(slice(None), 0)
+    first.view(np.uint8)[:, 0] = lengths
+    state = np.frombuffer(encrypt(first.view(np.uint8).ravel().data), np.uint64).reshape(-1, 2).copy()
+    for done in range(BLOCK, int(lengths.max(initial=0)) + 1, BLOCK):
+        rows = np.flatnonzero(lengths >= done)
+        chained = state[rows] ^ block(rows, done)
+        state[rows] = np.frombuffer(encrypt(chained.tobytes()), np.uint64).reshape(-1, 2)
+    return state[:, 0]

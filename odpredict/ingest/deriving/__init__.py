@@ -1,0 +1,1 @@
+"""From the stored records to counts, trips and gaps."""

@@ -1,0 +1,71 @@
+"""Which of a day's silences are faults of the feed. Each is judged from the records up to the time it is noticed."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from odpredict.store.records.actuals import GapRow
+
+LASTING_MINUTES = 120
+# Passengers who were expected during a silence, for it to be a gap:
+BUSY = 80  # over hours
+CROWD = 150  # at one station, however short the time
+NETWORK_CROWD = 50
+TRICKLE = 0.01  # a network this far below its usual is silent, apart from a few stray records
+ACTIVE = 0.1  # an interval counts towards the hours if it usually has this share of the station's mean
+
+
+def find_gaps(counts: np.ndarray, usual: np.ndarray, filled: np.ndarray, minutes: int) -> list[GapRow]:
+    """Times are places in the day.
+
+    `counts` and `usual` are [T, N], NaN where unknown. `filled` [T] is how far into each interval the records go.
+    """
+    usual = np.where(np.isnan(counts), 0, np.nan_to_num(usual))
+    seen, expected = np.where(usual > 0, counts, 0).sum(axis=1), usual.sum(axis=1)
+    needed = -(-LASTING_MINUTES // minutes)
+    gaps = list(_network_gaps(np.nansum(counts, axis=1), expected, ~np.isnan(counts).all(axis=1), filled, needed))
+    # On a quiet day less is expected of each station: the share of its usual that the others have.
+    others = np.where(counts > 0, usual, 0).sum(axis=1)
+    level = np.minimum(seen / np.maximum(np.where(others > expected / 4, others, expected), 1e-9), 1)
+    due, silent = usual * level[:, None], counts == 0
+    for station in np.flatnonzero((due * silent).sum(axis=0) >= BUSY).tolist():
+        active = (usual[:, station] >= ACTIVE * usual[:, station].mean()) & (level > TRICKLE)
+        for start, end in _runs(silent[:, station]):
+            gaps += _judge(station, start, end, due[start:end, station], active[start:end], needed, CROWD)
+    return gaps
+
+
+def _network_gaps(
+    seen: np.ndarray, usual: np.ndarray, known: np.ndarray, filled: np.ndarray, needed: int
+) -> Iterator[GapRow]:
+    # The day's level before each interval, leaning on the usual while little has been seen.
+    silent = known & (seen <= TRICKLE * usual)
+    earlier = [np.cumsum(each * ~silent) - each * ~silent + NETWORK_CROWD for each in (seen, usual)]
+    due = usual * np.minimum(earlier[0] / earlier[1], 1)
+    stopped = (due * (1 - filled) >= NETWORK_CROWD / 2) & (seen < due * (1 + filled) / 2) & ~silent
+    for at in np.flatnonzero(stopped).tolist():
+        yield None, at, at + 1, at, False
+    active = usual >= ACTIVE * usual.mean()
+    for start, end in _runs(silent):
+        found = _judge(None, start, end, due[start:end], active[start:end], needed, NETWORK_CROWD)
+        if found and end == len(seen) and not any(lasting for *_, lasting in found):  # it never came back that day
+            found.append((None, start, end, max(found[0][3], min(start + needed, end) - 1), True))
+        is_cut = start > 0 and (
+            stopped[start - 1] or seen[start - 1] < due[start - 1] / 2 - 2 * np.sqrt(due[start - 1])
+        )
+        yield from ((None, start - int(is_cut), *gap[2:]) for gap in found)
+
+
+def _judge(
+    station: int | None, start: int, end: int, due: np.ndarray, active: np.ndarray, needed: int, crowd: int
+) -> list[GapRow]:
+    lost = np.cumsum(due)
+    sudden, lasting = np.flatnonzero(lost >= crowd), np.flatnonzero((lost >= BUSY) & (np.cumsum(active) >= needed))
+    gaps = [(station, start, end, start + int(at), True) for at in lasting[:1]]
+    if len(sudden) and not (len(lasting) and lasting[0] <= sudden[0]):
+        gaps.append((station, start, end, start + int(sudden[0]), False))
+    return gaps
+
+
+def _runs(marks: np.ndarray) -> list[list[int]]:
+    return np.flatnonzero(np.diff(marks, prepend=False, append=False)).reshape(-1, 2).tolist()

@@ -1,0 +1,1 @@
+"""From the columns of each kind of file to its records."""

@@ -1,0 +1,249 @@
+"""Taps, trips, od and counts: from rows to packed records."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from odpredict.clock import Clock
+from odpredict.errors import InputError
+from odpredict.ingest import records
+from odpredict.ingest.account import Account
+from odpredict.ingest.cards import keyed_hash
+from odpredict.ingest.reading.columns import Schema
+from odpredict.ingest.reading.moments import Instants, TimeReader
+from odpredict.ingest.reading.rows import Rows, mask
+from odpredict.ingest.reading.times import HOUR, NONE
+from odpredict.ingest.reading.values import BadValue, StationNames, comparable, is_blank, plain_id
+from odpredict.ingest.records import MOST, NO_CARD, PERIOD, TAP, TRIP
+from odpredict.settings.files import COLUMNS
+
+_TIDES_TAPS = {
+    "card": "token_id",
+    "time": "event_timestamp",
+    "station": "stop_id",
+    "direction": "fare_action",
+    "passengers": "num_riders",
+}
+_TIDES_COUNTS = {
+    "interval_start": "time_period_start",
+    "interval_end": "time_period_end",
+    "station": "stop_id",
+    "entries": "total_entries",
+    "exits": "total_exits",
+}
+_TIDES_ENTRY, _TIDES_EXIT = ("Enter", "Transfer entrance"), ("Exit", "Transfer exit")
+_TIDES_OTHER = (
+    "Unknown action type",
+    "Purchase",
+    "Add",
+    "New",
+    "Capture",
+    "Extend",
+    "Combine",
+    "Void",
+    "Activate",
+    "Adjust",
+    "Other",
+)
+_START = ("interval_start", "time", "hour")
+SCHEMAS = {
+    kind: Schema(kind, COLUMNS[kind], required, {name: (other,) for name, other in also_named.items()})
+    for kind, required, also_named in (
+        ("taps", (("card",), ("time", "hour"), ("station",), ("direction",)), _TIDES_TAPS),
+        ("trips", (("origin",), ("destination",), ("entry_time", "time", "hour")), {}),
+        ("od", (_START, ("origin",), ("destination",), ("trips",)), {}),
+        ("counts", (_START, ("station",), ("entries", "exits")), _TIDES_COUNTS),
+    )
+}
+EXIT, ENTRY, NEITHER = 0, 1, 2
+MOST_IN_A_ROW = 10_000_000
+NO_SECRET = bytes(32)  # ids of records and devices need only be told apart
+_NUMBERED_PERIOD = np.dtype([*PERIOD.descr, ("row", "<u4")])
+_PLACEHOLDERS = ("NULL", "null", "NA", "N/A", "#N/A", "NaN", "nan", "None", "\\N", "-")
+
+
+@dataclass
+class Converter:
+    """Turns one file's rows into records, each with its interval."""
+
+    kind: str
+    clock: Clock
+    times: TimeReader
+    names: StationNames
+    card_key: bytes = b""
+    _repeated: Counter[tuple[int, int, bool]] = field(default_factory=Counter)
+
+    def convert(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+        """A value for every row; `rows.ok` tells which of them count."""
+        seconds, packed = {"taps": self._taps, "trips": self._trips}.get(self.kind, self._periods)(rows)
+        return (seconds + self.clock.phase) // self.clock.seconds, packed
+
+    def _taps(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+        directions = _directions(rows)
+        rows.skip(directions == NEITHER)
+        passengers = _passengers(rows)
+        stations = rows.stations("station", self.names)
+        seconds = self._time_of_day(rows, "time").seconds
+        taps = np.empty(len(seconds), TAP)
+        taps["card"] = _digests(rows, "card", self.card_key, rows.layout.shared_cards)
+        taps["event"] = records.tap_events(seconds, directions, stations, passengers)
+        return seconds, taps
+
+    def _trips(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+        trips = np.empty(len(rows.ok), TRIP)
+        trips["passengers"] = _passengers(rows)
+        trips["origin"], trips["destination"] = (rows.stations(end, self.names) for end in ("origin", "destination"))
+        entry = self._time_of_day(rows, "entry_time")
+        end = self.times.end(rows, "exit_time", entry, "exit_date")
+        exits = end.seconds + np.maximum(end.repeat, 0) * (end.seconds < entry.seconds)
+        # An entry in an hour that the clock skips was moved an hour on, perhaps past its exit.
+        exits = np.where((entry.repeat < 0) & (end.wall >= entry.wall), np.maximum(exits, entry.seconds), exits)
+        rows.reject((end.seconds != NONE) & (exits < entry.seconds), "the exit is before the entry")
+        trips["entry"], trips["exit"] = entry.seconds, np.where(end.seconds == NONE, 0, exits)
+        trips["id"] = _digests(rows, "record_id", NO_SECRET)
+        return entry.seconds, trips
+
+    def _time_of_day(self, rows: Rows, name: str) -> Instants:
+        start = self.times.start(rows, name)
+        if not (start.has_time & rows.ok).any():  # among proper times, a bare date is how spreadsheets show midnight
+            rows.reject(rows.ok.copy(), "the time is a bare date. Name the columns of both, as `date` and `time`")
+        return start
+
+    def _periods(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+        periods = np.empty(len(rows.ok), _NUMBERED_PERIOD)
+        is_od = self.kind == "od"
+        first = rows.stations("origin" if is_od else "station", self.names)
+        second = rows.stations("destination", self.names) if is_od else 0
+        periods["series"] = records.series_of(first, second, _digests(rows, "device", NO_SECRET))
+        for place, name in enumerate(("trips", "") if is_od else ("entries", "exits")):
+            periods["values"][:, place] = np.nan_to_num(rows.numbers_in(name, 0, MOST_IN_A_ROW, whole=True), nan=-1)
+        start = self.times.start(rows, "interval_start")
+        rows.reject((periods["values"][:, 0] < 0) & (periods["values"][:, 1] < 0), "it has no count")
+        rows.reject(start.repeat < 0, "it starts in the hour that the clocks skipped")
+        length, seconds = self._lengths(rows, start), self._second_time_round(rows, start, periods)
+        into = (seconds + self.clock.phase) % self.clock.seconds
+        site = f"the site's intervals of {self.clock.minutes} minutes"
+        for coarse in np.unique(length[rows.ok & (length > self.clock.seconds)]).tolist():
+            rows.reject(
+                length == coarse,
+                f"its {coarse // 60} minutes are coarser than {site}. Use finer rows, or raise interval_minutes",
+            )
+        rows.reject((into % 60 > 0) | (length % 60 > 0), "it is misaligned: it does not start and end on whole minutes")
+        rows.reject(into + length > self.clock.seconds, f"it is misaligned: it crosses a boundary of {site}")
+        periods["minute"], periods["minutes"], periods["row"] = into // 60, length // 60, rows.numbers
+        return seconds, periods
+
+    def _lengths(self, rows: Rows, start: Instants) -> np.ndarray:
+        minutes = rows.layout.interval_minutes or (60 if "hour" in rows and "interval_end" not in rows else None)
+        if minutes:
+            return np.full(len(rows.ok), 60 * minutes)
+        if "interval_end" not in rows:
+            raise InputError(
+                'no column "interval_end". Name it under `columns`, or give the length of the rows in odpredict.toml: '
+                f"[files.{self.kind}] interval_minutes = {self.clock.minutes}"
+            )
+        end = self.times.end(rows, "interval_end", start)
+        rows.reject(end.seconds == NONE, f"{rows.titles['interval_end']} is blank")
+        length = end.seconds - start.seconds
+        if start.repeat.any() or end.repeat.any():  # an end in or just after a repeated hour may be either one
+            length = np.where((start.repeat > 0) & (length <= 0), length + start.repeat, length)
+            length = np.where((start.repeat > 0) & (length > HOUR), length - start.repeat, length)
+        length += length % 60 == 59  # an end that is written as the last second
+        rows.reject(length <= 0, "it does not end after its start")
+        return length
+
+    def _second_time_round(self, rows: Rows, start: Instants, periods: np.ndarray) -> np.ndarray:
+        """In a repeated hour, the second row for the same key is the second of the two hours."""
+        seconds = start.seconds.copy()
+        for row in np.flatnonzero((start.repeat > 0) & rows.ok).tolist():
+            key = int(seconds[row]), int(periods["series"][row]), bool(periods["values"][row, 0] < 0)
+            seconds[row] += start.repeat[row] * (self._repeated[key] % 2)
+            self._repeated[key] += 1
+        return seconds
+
+
+def _directions(rows: Rows) -> np.ndarray:
+    layout = rows.layout
+    is_tides = re.sub("[^a-z]", "", rows.titles["direction"].lower()) == "fareaction"
+    if is_tides and not {"entry", "exit"} & layout.model_fields_set:
+        listed = {ENTRY: _TIDES_ENTRY, EXIT: _TIDES_EXIT, NEITHER: _TIDES_OTHER}
+    else:
+        listed = {ENTRY: layout.entry, EXIT: layout.exit}  # type: ignore[dict-item]
+    known = {comparable(value): direction for direction, values in listed.items() for value in values}
+
+    def direction(text: str) -> int:
+        found = known.get(comparable(text), None if is_blank(text) else known.get("*"))
+        if found is None:
+            advice = "is neither an entry nor an exit. List the values under `entry` and `exit` in odpredict.toml"
+            raise BadValue(advice if text.strip() else "is blank")
+        return found
+
+    return rows.parse("direction", direction, EXIT)
+
+
+def _passengers(rows: Rows) -> np.ndarray:
+    if "passengers" not in rows:
+        return np.ones(len(rows.ok), np.uint16)
+    passengers = np.nan_to_num(rows.numbers_in("passengers", 0, MOST, whole=True), nan=1)
+    rows.skip(passengers == 0)
+    return passengers
+
+
+def _digests(rows: Rows, name: str, key: bytes, shared: tuple[str, ...] = ()) -> np.ndarray:
+    """The hash of each id, however a spreadsheet spelled it. 0 for a blank or shared one."""
+    if name not in rows:
+        return np.zeros(len(rows.ok), np.uint64)
+    written = pc.ascii_trim_whitespace(rows.text(name))
+    data = (written.buffers()[2] or pa.py_buffer(b"")).to_pybytes()
+    if b"+" in data:
+        rounded = mask(pc.match_substring_regex(written, r"^\d([.,]\d*)?[eE]\+\d+$"))
+        rows.reject(rounded, f"{rows.titles[name]} was rounded by a spreadsheet. Export that column as text")
+    texts = pc.replace_substring_regex(written, r"^(\d+)[.,]0+$", r"\1") if b".0" in data or b",0" in data else written
+    digests = keyed_hash(pc.ascii_ltrim(texts, "0"), key)
+    nobody = keyed_hash(pa.array([*_PLACEHOLDERS, *(plain_id(card).lstrip("0") for card in shared)]), key)
+    anonymous = np.isin(digests, nobody) | mask(pc.equal(pc.binary_length(texts), 0))
+    for pattern in (card for card in shared if "*" in card):
+        anonymous |= mask(pc.match_substring_regex(texts, "^" + ".*".join(map(re.escape, pattern.split("*"))) + "$"))
+    return np.where(anonymous, np.uint64(NO_CARD), digests)
+
+
+def settle(
+    kind: str, spooled: Iterator[tuple[int, np.ndarray]], account: Account
+) -> Iterator[tuple[int, int, int, bytes]]:
+    """Each interval's records as they are stored, with their number and the entries among them."""
+    for interval, held in spooled:
+        if kind == "taps" and (anonymous := held["card"] == NO_CARD).any():
+            # A card of its own for each: it pairs with nothing, but is the same in a file that overlaps.
+            held = held.copy()
+            held["card"][anonymous] = records.numbered(held["event"][anonymous])
+        elif kind in ("od", "counts"):
+            held = _without_repeats(held, account)
+        entries = int(records.event_is_entry(held["event"]).sum()) if kind == "taps" else len(held)
+        yield interval, len(held), entries, held.tobytes()
+
+
+def _without_repeats(periods: np.ndarray, account: Account) -> np.ndarray:
+    """Of the rows for one key and measure the last counts. An earlier one is a duplicate, or contradicts it."""
+    lacks = periods["values"] < 0
+    when = periods["minute"].astype(np.uint16) << 8 | periods["minutes"] << 2 | lacks[:, 0] << 1 | lacks[:, 1]
+    order = np.lexsort((periods["series"][::-1], when[::-1]))
+    periods, when = periods[::-1].take(order), when[::-1].take(order)
+    last = records.firsts(when, periods["series"])
+    if not last.all():
+        differs = (periods["values"] != periods["values"][last][np.cumsum(last) - 1]).any(axis=1)
+        account.skipped += int((~last & ~differs).sum())
+        account.reject(
+            periods["row"][differs],
+            "a later row has other counts for the same time and place. If they are parts of a sum, name the column "
+            "that tells them apart as `device`",
+        )
+    return (
+        np.ascontiguousarray(periods.view(np.uint8).reshape(len(periods), -1)[last, : PERIOD.itemsize])
+        .view(PERIOD)
+        .ravel()
+    )

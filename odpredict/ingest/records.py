@@ -1,0 +1,111 @@
+"""The packed form of ridership records, and array tools that loading and deriving share."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+# `event` packs the rest so that it sorts by time, and within a second exits first. Its lowest bit is free.
+TAP = np.dtype([("card", "<u8"), ("event", "<u8")])
+SECOND_SHIFT, ENTRY_SHIFT, STATION_SHIFT, PASSENGER_SHIFT = 30, 29, 17, 1
+# An exit of 0 is unknown, and an id of 0 is none.
+TRIP = np.dtype(
+    [("entry", "<i8"), ("exit", "<i8"), ("id", "<u8"), ("origin", "<u2"), ("destination", "<u2"), ("passengers", "<u2")]
+)
+# A row of counts or od. `series` is the station or pair with its device, and `minute` counts from the interval's start.
+PERIOD = np.dtype([("series", "<u8"), ("minute", "u1"), ("minutes", "u1"), ("values", "<i4", 2)])
+MOST = 0xFFFF  # passengers in one record or cell
+NO_CARD = 0
+
+
+def tap_events(seconds: np.ndarray, is_entry: np.ndarray, stations: np.ndarray, passengers: np.ndarray) -> np.ndarray:
+    events = seconds << SECOND_SHIFT
+    for values, shift in ((is_entry, ENTRY_SHIFT), (stations, STATION_SHIFT), (passengers, PASSENGER_SHIFT)):
+        events |= values.astype(np.int64) << shift
+    return events.view(np.uint64)
+
+
+def event_seconds(events: np.ndarray) -> np.ndarray:
+    return events.view(np.int64) >> SECOND_SHIFT
+
+
+def event_is_entry(events: np.ndarray) -> np.ndarray:
+    return events & np.uint64(1 << ENTRY_SHIFT) != 0
+
+
+def event_stations(events: np.ndarray) -> np.ndarray:
+    return events.view(np.int64) >> STATION_SHIFT & 0xFFF
+
+
+def event_passengers(events: np.ndarray) -> np.ndarray:
+    return events.view(np.int64) >> PASSENGER_SHIFT & MOST
+
+
+def series_of(first: np.ndarray, second: np.ndarray | int, devices: np.ndarray | int) -> np.ndarray:
+    """Sorts by station or origin, then destination, then device. A device of 0 is none."""
+    pair = first.astype(np.uint64) << np.uint64(12) | np.asarray(second).astype(np.uint64)
+    return pair << np.uint64(40) | np.asarray(devices, np.uint64) >> np.uint64(24)
+
+
+def series_stations(series: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return (series >> np.uint64(52)).view(np.int64), (series >> np.uint64(40)).view(np.int64) & 0xFFF
+
+
+def series_has_device(series: np.ndarray) -> np.ndarray:
+    return series << np.uint64(24) != 0
+
+
+def unpack(blobs: Iterable[bytes], dtype: np.dtype) -> np.ndarray:
+    return np.frombuffer(b"".join(blobs), dtype)
+
+
+def firsts(*sorted_keys: np.ndarray) -> np.ndarray:
+    """Marks the first of each run of equal keys."""
+    marks = np.zeros(len(sorted_keys[0]), bool)
+    marks[:1] = True
+    for keys in sorted_keys:
+        marks[1:] |= keys[1:] != keys[:-1]
+    return marks
+
+
+def ranks(marks: np.ndarray) -> np.ndarray:
+    """Each item's place within its run, given the `firsts`."""
+    places = np.arange(len(marks))
+    return places - np.maximum.accumulate(places * marks)
+
+
+def groups(keys: np.ndarray, items: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    """The items of each key, in their order."""
+    if len(keys):
+        narrow = keys - keys.min()
+        order = np.argsort(narrow.astype(np.uint16) if narrow.max() <= MOST else narrow, kind="stable")
+        keys, items = keys.take(order), items.take(order)
+        starts = np.flatnonzero(firsts(keys)).tolist()
+        for start, stop in zip(starts, [*starts[1:], len(keys)], strict=True):
+            yield int(keys[start]), items[start:stop]
+
+
+def mix(*columns: np.ndarray) -> np.ndarray:
+    """A well-spread 64-bit digest of each row (the SplitMix64 finaliser). Not for secrets."""
+    state = np.zeros(len(columns[0]), np.uint64)
+    for column in columns:
+        state += column.astype(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
+        for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
+            state = (state ^ state >> np.uint64(shift)) * np.uint64(factor)
+    return state
+
+
+def numbered(keys: np.ndarray) -> np.ndarray:
+    """A digest that tells the first of some equal keys from the second, and is the same in every file."""
+    order = np.argsort(keys)
+    occurrence = np.empty(len(keys), np.int64)
+    occurrence[order] = ranks(firsts(keys[order]))
+    return mix(keys, occurrence)
+
+
+def runs(numbers: Iterable[int], apart: int = 1) -> list[range]:
+    """Ranges over the numbers, broken where two are more than `apart` from each other."""
+    found: list[range] = []
+    for number in sorted(numbers):
+        first = found.pop().start if found and number - found[-1][-1] <= apart else number
+        found.append(range(first, number + 1))
+    return found

@@ -1,0 +1,41 @@
+"""Sorting a file's records by interval on disk, so that memory does not grow with the file."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import IO
+
+import numpy as np
+
+from odpredict.ingest.records import groups, unpack
+
+HELD_ROWS = 1_000_000
+
+
+class Spool:
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self._held: list[tuple[np.ndarray, np.ndarray]] = []
+        self._pieces: dict[int, list[tuple[int, int]]] = defaultdict(list)
+
+    def add(self, intervals: np.ndarray, records: np.ndarray) -> None:
+        self._dtype = records.dtype
+        self._held.append((intervals, records))
+        if sum(len(held) for held, _ in self._held) >= HELD_ROWS:
+            self._write()
+
+    def __iter__(self) -> Iterator[tuple[int, np.ndarray]]:
+        """Each interval's records, in the order of the file."""
+        self._write()
+        for interval in sorted(self._pieces):
+            yield interval, unpack((self._read(*piece) for piece in self._pieces[interval]), self._dtype)
+
+    def _read(self, start: int, length: int) -> bytes:
+        self._file.seek(start)
+        return self._file.read(length)
+
+    def _write(self) -> None:
+        if self._held:
+            intervals, records = zip(*self._held, strict=True)
+            for interval, part in groups(np.concatenate(intervals), unpack(records, self._dtype)):
+                self._pieces[interval].append((self._file.tell(), self._file.write(part.data)))
+            self._held = []

@@ -1,0 +1,92 @@
+"""One change to the loaded files, within one transaction: records go in and out, and the rest is derived again."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from datetime import date
+
+from odpredict.errors import InputError
+from odpredict.ingest.deriving import listed
+from odpredict.ingest.deriving.cards import Publisher
+from odpredict.ingest.deriving.gaps import GapFinder
+from odpredict.ingest.deriving.periods import derive_gates
+from odpredict.ingest.deriving.tallies import Tallier
+from odpredict.site import Site
+from odpredict.store.database import Connection, lock
+from odpredict.store.network import read_network
+from odpredict.store.records import ledger, listings, packed
+from odpredict.store.records.ledger import File
+
+# Locks, always taken in this order. Gate counts and card records never wait for each other.
+SEALING, LISTINGS, GATES, CARDS = "records: sealing", "records: listings", "records: gates", "records: cards"
+FEEDS = {"counts": "gates", "taps": "cards", "trips": "cards", "od": "cards"}
+
+
+@dataclass
+class Update:
+    site: Site
+    connection: Connection
+    touched: dict[str, set[int]] = field(default_factory=lambda: defaultdict(set))  # intervals, by kind
+    listings: set[str] = field(default_factory=set)
+
+    def remove(self, file_ids: list[int], status: str) -> list[File]:
+        """Take files out. One that was refused from the inbox is only dismissed."""
+        for file_id in sorted(file_ids):
+            lock(self.connection, f"records: file {file_id}")
+        files = [self._removable(file_id) for file_id in file_ids]
+        self._open_seals(file_ids, is_replaced=status == "replaced")
+        for file in files:
+            self.touched[file.kind].update(packed.remove_records(self.connection, file.id))
+            packed.set_coverage(self.connection, file.id, file.kind, ())
+            self.listings |= listings.remove_listings(self.connection, file.id)
+            listings.remove_weather(self.connection, file.id)
+            file.status = status
+            ledger.save(self.connection, file)
+        return files
+
+    def _removable(self, file_id: int) -> File:
+        file = ledger.by_id(self.connection, file_id) if 0 <= file_id < 2**63 else None
+        if file is None:
+            raise InputError(f'There is no file {file_id}. See `odpredict sql "select * from ingested_files"`.')
+        if file.status not in ("loaded", "refused"):
+            raise InputError(f"File {file_id}, {file.name}, is {file.status} already. There is nothing to take out.")
+        return file
+
+    def _open_seals(self, file_ids: list[int], is_replaced: bool) -> None:
+        """A sealed time cannot be split by file any more. Replacing the file that had most of it replaces it all."""
+        shares = packed.sealed_with(self.connection, file_ids)
+        others = {file_id: taps for file_id, taps in shares.items() if file_id not in file_ids}
+        if others and not (is_replaced and 2 * sum(others.values()) <= sum(shares.values())):
+            ids = " ".join(map(str, sorted(shares)))
+            raise InputError(
+                "The card hashes of that day have expired, so it is sealed and can only be replaced whole. "
+                f"Replace its largest file, or run `odpredict withdraw {ids}` and load the day again."
+            )
+        if others:
+            packed.unseal(self.connection, file_ids)
+
+    def rebuild_listings(self) -> None:
+        if self.listings:
+            lock(self.connection, LISTINGS)
+            listed.rebuild(self.connection, self.listings)
+
+    def derive(self, new_file: int | None = None) -> int:
+        """Returns how many of the new file's records were duplicates."""
+        connection, clock, duplicates = self.connection, self.site.clock, 0
+        judge_all = bool(self.listings & {"stations", "calendar", "events"})
+        for feed, name in (("gates", GATES), ("cards", CARDS)):
+            touched = {kind: intervals for kind, intervals in self.touched.items() if intervals and FEEDS[kind] == feed}
+            if not touched and not judge_all:
+                continue
+            lock(connection, name)
+            stations, days = len(read_network(connection)), set[date]()
+            if touched and feed == "gates":
+                days = {clock.day(each) for each in derive_gates(connection, clock, touched["counts"], stations)}
+            elif touched:
+                tallier = Tallier(connection, clock, self.site.settings.ingest.max_trip_minutes, new_file)
+                for kind, intervals in touched.items():
+                    tallier.update(kind, intervals)
+                publisher = Publisher(connection, clock, stations, tallier.longest_lag)
+                days = publisher.publish(tallier.changes, set().union(*touched.values()))
+                duplicates = tallier.changes.duplicates
+            GapFinder(connection, self.site, feed).update(None if judge_all else days)
+        return duplicates

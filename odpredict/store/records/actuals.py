@@ -1,0 +1,165 @@
+"""Writing the counts, cells and gaps that snapshots and views read."""
+
+import struct
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import date, datetime
+from typing import NamedTuple
+
+import numpy as np
+
+from odpredict.clock import Clock
+from odpredict.store.database import Connection
+from odpredict.store.records.packed import copy_rows
+
+INT4 = 23  # PostgreSQL's id of the type
+
+
+class Shape(NamedTuple):
+    """What an interval of a feed holds, apart from the numbers."""
+
+    source: str
+    stations: int
+    has_exits: bool
+    has_od: bool = False
+
+
+class Counts(NamedTuple):
+    interval: int
+    shape: Shape
+    steps: np.ndarray  # [parts, stations, 2], -1 where missing
+    longest_lag: int = 0
+
+
+def read_shapes(connection: Connection, clock: Clock, span: range) -> dict[int, Shape]:
+    rows = connection.execute(
+        """select interval_start, source, cardinality(entries), cardinality(exits) > 0, has_od
+           from odpredict_store.station_counts where feed = 'cards' and interval_start >= %s and interval_start < %s""",
+        [clock.start(span.start), clock.start(span.stop)],
+    )
+    return {clock.interval(start): Shape(*shape) for start, *shape in rows}
+
+
+def replace_counts(connection: Connection, clock: Clock, feed: str, gone: Iterable[int], new: Sequence[Counts]) -> None:
+    connection.execute(
+        "delete from odpredict_store.station_counts where feed = %s and interval_start = any(%b::timestamptz[])",
+        [feed, _starts(clock, {*gone, *(counts.interval for counts in new)})],
+    )
+
+    def rows() -> Iterator[tuple[object, ...]]:
+        for interval, shape, steps, longest_lag in new:
+            totals = np.where((steps < 0).any(axis=0), -1, steps.sum(axis=0))
+            arrays = _int_array(totals[:, 0]), _int_array(totals[: None if shape.has_exits else 0, 1])
+            packed = steps.astype("<i4").tobytes()
+            yield feed, clock.start(interval), shape.source, *arrays, len(steps), packed, shape.has_od, longest_lag
+
+    columns = "feed, interval_start, source, entries, exits, parts, steps, has_od, longest_lag"
+    types = ["text", "timestamptz", "text", "bytea", "bytea", "int2", "bytea", "bool", "int4"]
+    copy_rows(connection, f"station_counts ({columns})", types, rows())
+
+
+def _int_array(values: np.ndarray) -> bytes:
+    """An integer[] as binary COPY wants it, with null for what is negative: far quicker than through a list."""
+    words = np.empty((len(values), 2), ">i4")
+    words[:, 0], words[:, 1] = 4, values
+    if has_null := bool((missing := values < 0).any()):
+        words[missing, 0] = -1
+        words = words[np.column_stack([np.ones_like(missing), ~missing])]
+    return struct.pack(">5i", 1, has_null, INT4, len(values), 1) + words.tobytes()
+
+
+def remove_cells(connection: Connection, clock: Clock, intervals: Iterable[int]) -> None:
+    query = "delete from odpredict_store.od_cells where interval_start = any(%b::timestamptz[])"
+    connection.execute(query, [_starts(clock, intervals)])
+
+
+def add_cells(connection: Connection, clock: Clock, cells: Mapping[int, np.ndarray]) -> None:
+    """Each interval's cells are sorted by origin."""
+    copy_rows(connection, "od_cells", ["timestamptz", "int2", "bytea"], _by_origin(clock, cells))
+
+
+def append_cells(connection: Connection, clock: Clock, cells: Mapping[int, np.ndarray]) -> None:
+    """Add trips to intervals that are stored already."""
+    if not cells:
+        return
+    connection.execute(
+        """insert into odpredict_store.od_cells select * from unnest(%b::timestamptz[], %b::smallint[], %b::bytea[])
+           on conflict (interval_start, origin) do update set cells = od_cells.cells || excluded.cells""",
+        [list(column) for column in zip(*_by_origin(clock, cells), strict=True)],
+    )
+    connection.execute(
+        """update odpredict_store.station_counts set longest_lag = greatest(longest_lag, lag), changed_at = now()
+           from unnest(%b::timestamptz[], %b::integer[]) as added (start, lag)
+           where feed = 'cards' and interval_start = start""",
+        [_starts(clock, cells), [int(added["lag"].max()) for added in cells.values()]],
+    )
+
+
+def _by_origin(clock: Clock, cells: Mapping[int, np.ndarray]) -> Iterator[tuple[datetime, int, bytes]]:
+    for interval, array in cells.items():
+        if len(array):
+            start, data, origins = clock.start(interval), array.tobytes(), array["origin"]
+            firsts = np.flatnonzero(np.append(True, origins[1:] != origins[:-1]))
+            edges = [*(firsts * array.itemsize).tolist(), len(data)]
+            for origin, first, stop in zip(origins[firsts].tolist(), edges, edges[1:], strict=False):
+                yield start, origin, data[first:stop]
+
+
+def read_totals(
+    connection: Connection, clock: Clock, feed: str, span: range, stations: int
+) -> tuple[np.ndarray, list[str | None]]:
+    """[intervals, stations, 2] with NaN for what is missing, and each interval's source."""
+    totals = np.full((len(span), stations, 2), np.nan, np.float32)
+    sources: list[str | None] = [None] * len(span)
+    rows = connection.execute(
+        """select extract(epoch from interval_start)::bigint, source, parts, steps from odpredict_store.station_counts
+           where feed = %s and interval_start >= %s and interval_start < %s""",
+        [feed, clock.start(span.start), clock.start(span.stop)],
+        binary=True,
+    )
+    for epoch, source, parts, data in rows:
+        place, steps = (
+            (epoch + clock.phase) // clock.seconds - span.start,
+            np.frombuffer(data, "<i4").reshape(parts, -1, 2),
+        )
+        sources[place] = source
+        totals[place, : steps.shape[1]] = steps[0] if parts == 1 else np.where(steps.min(0) < 0, -1, steps.sum(0))
+    totals[totals < 0] = np.nan
+    return totals, sources
+
+
+def stored_days(connection: Connection, feed: str, since: datetime, until: datetime | None = None) -> list[date]:
+    rows = connection.execute(
+        """select distinct (interval_start at time zone timezone - day_turns::interval)::date
+           from odpredict_store.station_counts, odpredict_store.site
+           where feed = %s and interval_start >= %s and interval_start < coalesce(%s::timestamptz, 'infinity')
+           order by 1""",
+        [feed, since, until],
+    )
+    return [day for (day,) in rows]
+
+
+GapRow = tuple[int | None, int, int, int, bool]  # station, start, end, noticed, lasting
+
+
+def read_gaps(connection: Connection, clock: Clock, feed: str, day: range) -> set[GapRow]:
+    rows = connection.execute(
+        """select station, starts, ends, noticed, lasting from odpredict_store.gaps
+           where feed = %s and ends > %s and ends <= %s""",
+        [feed, clock.start(day.start), clock.start(day.stop)],
+    )
+    number = clock.interval
+    return {(station, number(start), number(end), number(at), lasting) for station, start, end, at, lasting in rows}
+
+
+def replace_gaps(connection: Connection, clock: Clock, feed: str, day: range, gaps: Iterable[GapRow]) -> None:
+    connection.execute(
+        "delete from odpredict_store.gaps where feed = %s and ends > %s and ends <= %s",
+        [feed, clock.start(day.start), clock.start(day.stop)],
+    )
+    rows = ((feed, station, *_starts(clock, times), lasting) for station, *times, lasting in gaps)
+    types = ["text", "int2", "timestamptz", "timestamptz", "timestamptz", "bool"]
+    copy_rows(connection, "gaps (feed, station, starts, ends, noticed, lasting)", types, rows)
+
+
+def _starts(clock: Clock, intervals: Iterable) -> list[datetime]:
+    return [clock.start(interval) for interval in intervals]

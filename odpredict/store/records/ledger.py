@@ -1,0 +1,142 @@
+"""Which files were loaded, what became of their rows, and the locks under which that changes."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import date
+
+from psycopg.errors import LockNotAvailable
+from psycopg.rows import class_row
+
+from odpredict.errors import OdpredictError
+from odpredict.store.database import Connection, scalar
+
+
+class Busy(OdpredictError):
+    """Another load holds the lock, and this one was told not to wait."""
+
+
+@dataclass
+class File:
+    id: int
+    name: str
+    kind: str
+    status: str
+    first_date: date | None = None
+    last_date: date | None = None
+    rows_read: int = 0
+    rows_skipped: int = 0
+    rows_rejected: int = 0
+    duplicates: int = 0
+    unknown_names: str | None = None
+    notes: list[str] = field(default_factory=list)
+
+
+def _files(connection: Connection, condition: str, parameters: Sequence[object]) -> list[File]:
+    query = f"select {', '.join(File.__dataclass_fields__)} from odpredict_store.files where {condition}"
+    return connection.cursor(row_factory=class_row(File)).execute(query, parameters).fetchall()
+
+
+def by_id(connection: Connection, file_id: int) -> File | None:
+    return next(iter(_files(connection, "id = %s", [file_id])), None)
+
+
+def by_content(connection: Connection, kind: str, checksum: str) -> dict[str, File]:
+    """The newest file of each status that has this content."""
+    return {
+        file.status: file for file in _files(connection, "checksum = %s and kind = %s order by id", [checksum, kind])
+    }
+
+
+def add(connection: Connection, name: str, kind: str, checksum: str, status: str) -> File:
+    """Enter a file. It takes the place of an earlier refusal of the same content."""
+    connection.execute(
+        "delete from odpredict_store.files where checksum = %s and kind = %s and status = 'refused'", [checksum, kind]
+    )
+    file_id = scalar(
+        connection,
+        "insert into odpredict_store.files (name, kind, checksum, status) values (%s, %s, %s, %s) returning id",
+        [name, kind, checksum, status],
+    )
+    return File(file_id, name, kind, status)
+
+
+def save(connection: Connection, file: File) -> None:
+    columns = list(File.__dataclass_fields__)[1:]
+    assignments = ", ".join(f"{column} = %({column})s" for column in columns)
+    connection.execute(f"update odpredict_store.files set {assignments} where id = %(id)s", vars(file))
+
+
+def write_rejections(connection: Connection, file_id: int, rejections: Iterable[tuple[str, list[int]]]) -> None:
+    connection.execute("delete from odpredict_store.rejections where file_id = %s", [file_id])
+    with connection.cursor().copy("copy odpredict_store.rejections from stdin (format binary)") as copy:
+        copy.set_types(["int8", "text", "int8[]"])
+        for reason, numbers in rejections:
+            copy.write_row((file_id, reason, numbers))
+
+
+def rejected_numbers(connection: Connection, file_id: int) -> Iterator[list[int]]:
+    query = "select row_numbers from odpredict_store.rejections where file_id = %s"
+    return (numbers for (numbers,) in connection.execute(query, [file_id], binary=True))
+
+
+@contextmanager
+def patience(connection: Connection, seconds: float | None) -> Iterator[None]:
+    """Within this transaction, give up on a lock after so long."""
+    if seconds is not None:
+        connection.execute("select set_config('lock_timeout', %s, true)", [f"{max(1, round(1000 * seconds))}ms"])
+    try:
+        yield
+    except LockNotAvailable:
+        raise Busy("Another file is being loaded. Try again.") from None
+
+
+def share_lock(connection: Connection, name: str) -> None:
+    """Keep out whoever wants the lock for itself, until the transaction ends."""
+    connection.execute("select pg_advisory_xact_lock_shared(hashtextextended(%s, 0))", [name])
+
+
+def key_fingerprint(connection: Connection) -> str | None:
+    """That of the key with which the stored hashes were made; None if there are none."""
+    return scalar(
+        connection,
+        """select fingerprint from odpredict_store.card_key
+           where exists (select from odpredict_store.records where has_cards)""",
+    )
+
+
+def set_key_fingerprint(connection: Connection, fingerprint: str) -> None:
+    connection.execute(
+        """insert into odpredict_store.card_key (fingerprint) values (%s)
+           on conflict (only_row) do update set fingerprint = excluded.fingerprint""",
+        [fingerprint],
+    )
+
+
+def stations_digest(connection: Connection) -> str:
+    query = """select md5(coalesce(string_agg((station_id, name, aliases)::text, '' order by key), ''))
+               from odpredict_store.stations where listed"""
+    return str(scalar(connection, query))
+
+
+def seen_in_inbox(connection: Connection, kind: str) -> Mapping[str, tuple[str, str | None]]:
+    """For each path its stamp and, if reading it again might recover rows, the context in which it was read."""
+    rows = connection.execute(
+        """select path, stamp,
+                  case when status = 'refused' or status = 'loaded' and rows_rejected > 0 then context end
+           from odpredict_store.inbox_files seen join odpredict_store.files on id = file_id where seen.kind = %s""",
+        [kind],
+    )
+    return {path: (stamp, context) for path, stamp, context in rows}
+
+
+def mark_seen(connection: Connection, kind: str, path: str, stamp: str, context: str, file_id: int) -> None:
+    connection.execute(
+        """insert into odpredict_store.inbox_files values (%s, %s, %s, %s, %s) on conflict (kind, path)
+           do update set (stamp, context, file_id) = (excluded.stamp, excluded.context, excluded.file_id)""",
+        [kind, path, stamp, context, file_id],
+    )
+
+
+def forget_seen(connection: Connection, kind: str, paths: list[str]) -> None:
+    connection.execute("delete from odpredict_store.inbox_files where kind = %s and path = any(%s)", [kind, paths])
