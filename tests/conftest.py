@@ -6,6 +6,7 @@ import os
 import sys
 from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass
+from datetime import date, timedelta
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -13,12 +14,15 @@ import pytest
 
 from odpredict import embedded
 from odpredict.cli import main
+from odpredict.ingest import load_file
+from odpredict.simulation import Simulator
 from odpredict.site import Site
 from odpredict.store.database import Database
 
 # Tests must never reach a real site or server that the shell points to.
 for variable in [name for name in os.environ if name.startswith(("ODPREDICT_", "PREFECT_"))]:
     del os.environ[variable]
+os.environ["PREFECT_HOME"] = str(Path(__file__).resolve().parents[1] / ".pytest_cache" / "prefect")
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
@@ -37,6 +41,9 @@ def new_database(tmp_path_factory):
     """Makes an empty database and returns its URL."""
     folder = tmp_path_factory.mktemp("server")
     url = embedded.start(folder, create=True)
+    with Database(url).connection() as connection:  # syncing hundreds of throwaway databases would take minutes
+        connection.execute("alter system set fsync = off")
+        connection.execute("select pg_reload_conf()")
 
     def make():
         name = f"test_{next(database_numbers)}"
@@ -96,3 +103,37 @@ def command(monkeypatch):
         return Outcome(stopped.value.code or 0, out.buffer.getvalue().decode(), err.getvalue())
 
     return run
+
+
+@pytest.fixture
+def load(tmp_path):
+    """`load(site, kind, rows)` loads a DataFrame or the text of a CSV file, and returns the report."""
+    numbers = itertools.count()
+
+    def run(site, kind, rows):
+        path = tmp_path / f"{kind}-{next(numbers)}.csv"
+        path.write_text(rows if isinstance(rows, str) else rows.to_csv(index=False), encoding="utf-8")
+        return load_file(site, kind, path)
+
+    return run
+
+
+@pytest.fixture
+def simulated_site(make_site, load):
+    """An hourly network of five stations with live gate counts, and its simulator.
+
+    By default it has counts and OD from Monday 4 March 2024 for 17 days. `toml` continues the [feeds] section.
+    """
+
+    def make(toml="", kinds=("counts", "od"), first=date(2024, 3, 4), days=17, hours=("06:00", "22:00")):
+        training = "" if "[training]" in toml else '[training]\nmodels = ["profile"]'
+        site = make_site(
+            f'interval_minutes = 60\nservice_start = "{hours[0]}"\nservice_end = "{hours[1]}"\n'
+            f"[forecast]\nhorizons = 2\n[feeds]\ncounts_delay_minutes = 0\n{toml}\n{training}"
+        )
+        simulator = Simulator(site.settings, stations=5)
+        for kind in ("stations", "links", *kinds):
+            load(site, kind, simulator.frame(kind, first, first + timedelta(days)))
+        return site, simulator
+
+    return make

@@ -1,6 +1,7 @@
 """Commands that train, forecast and backtest."""
 
 import csv
+from contextlib import nullcontext
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -106,16 +107,15 @@ def backtest(
 ) -> None:
     """Replay weekly retraining and every forecast in a past range, and print the scores. Publishes nothing."""
     from odpredict.evaluation.backtest import backtest as run_backtest
+    from odpredict.output import replacing
 
     site = open_site(folder)
     span = site.clock.span(start, end)
-    if output and (output.is_dir() or not output.parent.is_dir()):
-        raise InputError(f"Cannot write {output}. Name a file in a folder that exists.")
-    with progress_bars() as progress:
-        result = run_backtest(
-            site, span, names=names, scored_from=scored_from and scored_from.time(), progress=progress
-        )
-    _print_backtest(site, result, output)
+    with replacing(output) if output else nullcontext() as draft:
+        with progress_bars() as progress:
+            first_scored = scored_from.time() if scored_from else None
+            result = run_backtest(site, span, names=names, scored_from=first_scored, progress=progress)
+        _print_backtest(site, result, draft)
 
 
 def _print_backtest(site: "Site", result: "Backtest", output: Path | None) -> None:

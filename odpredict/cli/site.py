@@ -5,6 +5,7 @@ import io
 import json
 import sys
 from collections.abc import Iterator
+from contextlib import closing
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any
@@ -45,8 +46,7 @@ def sql(query: Annotated[str, typer.Argument(help="One query on the views.")], f
     from odpredict.store.access import as_analyst
     from odpredict.store.query import csv_chunks
 
-    with as_analyst(open_site(folder).database) as connection:
-        chunks = csv_chunks(connection, query)
+    with as_analyst(open_site(folder).database) as connection, closing(csv_chunks(connection, query)) as chunks:
         if sys.stdout.isatty():
             _print_first_rows(chunks)
         else:
@@ -59,7 +59,7 @@ def _print_first_rows(chunks: Iterator[bytes]) -> None:
     for chunk in chunks:
         rows += csv.reader(io.StringIO(chunk.decode()))
         if len(rows) > 1 + ROWS_ON_A_TERMINAL:
-            chunks.close()  # type: ignore[attr-defined]
+            break
     print_table(rows[0], (row or [""] for row in rows[1 : 1 + ROWS_ON_A_TERMINAL]))
     if len(rows) > 1 + ROWS_ON_A_TERMINAL:
         say(f"These are the first {ROWS_ON_A_TERMINAL} rows. Pipe or redirect the output to get all of them.")

@@ -10,16 +10,12 @@ from odpredict.store.database import Connection, scalar
 
 
 def covers_day(connection: Connection, clock: Clock, day: date) -> bool:
-    """Whether a day's card records are in or, at a site that has none, its gate counts."""
+    """Whether most of a day's card records are in or, at a site that has none, its gate counts."""
     service = clock.service(day)
-    return scalar(
-        connection,
-        """select exists (
-               select from odpredict_store.station_counts where interval_start >= %s and interval_start < %s
+    query = """select count(*) from odpredict_store.station_counts where interval_start >= %s and interval_start < %s
                and feed = coalesce(
-                   (select feed from odpredict_store.station_counts where feed = 'cards' limit 1), 'gates'))""",
-        [clock.start(service.start), clock.start(service.stop)],
-    )
+                   (select feed from odpredict_store.station_counts where feed = 'cards' limit 1), 'gates')"""
+    return 2 * scalar(connection, query, [clock.start(service.start), clock.start(service.stop)]) > len(service)
 
 
 def newest_interval(connection: Connection, feed: str) -> datetime | None:

@@ -31,7 +31,7 @@ def read_history(
     first, last = clock.day(issues[0]), clock.day(issues[-1] + clock.horizons) + days_ahead * DAY
     dates = set(days(first - (RECENT_DAYS if days_back is None else days_back) * DAY, last + 2 * DAY))
     if days_back is None:
-        dates |= _days_with_history(connection, clock, first, settings.forecast.history_days)
+        dates.update(_days_with_history(connection, clock, first, settings.forecast.history_days))
     calendar = Calendar(settings.network, dict(connection.execute("select date, kind from odpredict_store.calendar")))
     timeline, spans = Timeline(clock, calendar, dates), _spans(clock, dates)
     delays = {"gates": settings.feeds.counts_delay_minutes, "cards": settings.feeds.cards_delay_minutes}
@@ -101,7 +101,7 @@ def _cells(connection: Connection, clock: Clock, intervals: list[int]) -> Mappin
     query = """select (select string_agg(cells, '') from (
                            select cells from odpredict_store.od_cells where interval_start = start order by origin) c)
                from unnest(%s::timestamptz[]) with ordinality wanted (start, place) order by place"""
-    found = {}
+    found: dict[int, np.ndarray] = {}
     for offset in range(0, len(intervals), INTERVALS_A_FETCH):
         batch = intervals[offset : offset + INTERVALS_A_FETCH]
         rows = connection.execute(query, [[clock.start(interval) for interval in batch]], binary=True)

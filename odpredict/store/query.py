@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 
 import psycopg
 from psycopg import pq, sql
@@ -21,7 +21,7 @@ NOT_A_SUBQUERY = re.compile(r"\s*(explain|show)\b", re.IGNORECASE)
 CHUNK_BYTES = 1 << 16
 
 
-def csv_chunks(connection: Connection, query: str) -> Iterator[bytes]:
+def csv_chunks(connection: Connection, query: str) -> Generator[bytes, None, None]:
     """The whole result as UTF-8 CSV with a header, a piece at a time. The transaction must be read-only."""
     query = re.sub(r";\s*(--[^\n']*)?$", "", query.strip())
     try:
