@@ -2,7 +2,7 @@
 
     python -m benchmarks.training_step [--stations 20 80 372] [--threads 1]
 
-The plain step has the same weights, batch, loss and gradient clipping, but torch's own Conv2d, torch-geometric's own
+The plain step has the same weights, batch, loss and gradient clipping, but torch's own Conv2d and LSTM, torch-geometric's own
 GATConv on a batch of graphs, no autocast and torch's default AdamW. It runs on CUDA when there is one.
 """
 
@@ -21,7 +21,7 @@ from torch import Tensor, nn
 from torch_geometric.nn import GATConv
 
 from odpredict.models.hybrid_glm import HybridGlm
-from odpredict.models.hybrid_glm.layers import GraphAttention
+from odpredict.models.hybrid_glm.layers import GraphAttention, Recurrent
 from odpredict.models.paper_model import PaperModel
 from odpredict.models.pianet import Pianet
 from odpredict.models.pianet.layers import ChannelMaximum, Convolution
@@ -53,6 +53,8 @@ def plain_twin(model: PaperModel) -> PaperModel:
             layer.forward = partial(nn.Conv2d.forward, layer)
         elif isinstance(layer, ChannelMaximum):
             layer.forward = lambda x: x.max(1, keepdim=True).values
+        elif isinstance(layer, Recurrent):
+            layer.forward = lambda x, layer=layer: layer.dense(layer.lstm(x)[0][:, -1])
         elif isinstance(layer, GraphAttention):
             twin.set_submodule(name, PlainAttention(layer))
     return twin

@@ -32,14 +32,15 @@ class PaperSettings(Section):
 
 
 class PianetSettings(PaperSettings):
-    AS_PUBLISHED: ClassVar = {"kernel": 3, "window": 0, "learning_rate": 0.001, "batch_size": 16}
+    AS_PUBLISHED: ClassVar = {"kernel": 3, "window": 0, "learning_rate": 0.001}
 
     ablation: PianetAblation = "none"
     kernel: Literal[1, 3, 5, 7] = 1
     depth: int = Field(default=1, ge=1, le=8)  # layers of a dense block
     growth: int = Field(default=8, ge=1, le=64)  # channels that each of them adds
     window: int = Field(default=32, ge=0)  # origins and destinations in a training sample; 0: all
-    steps: int = Field(default=2000, ge=1)
+    batch_size: int = Field(default=16, ge=2, le=1024)
+    steps: int = Field(default=1500, ge=1)
 
 
 class HybridGlmSettings(PaperSettings):

@@ -6,7 +6,7 @@ import torch
 from torch_geometric.nn import GATConv
 
 from odpredict.models.hybrid_glm.graph import attention_edges, improved_adjacency, plain_adjacency
-from odpredict.models.hybrid_glm.layers import Fusion, GraphAttention
+from odpredict.models.hybrid_glm.layers import Fusion, GraphAttention, Recurrent
 from odpredict.models.hybrid_glm.network import HybridGLM
 from odpredict.settings.paper_models import HybridGlmSettings
 
@@ -60,6 +60,12 @@ def test_the_batched_attention_gives_the_values_and_gradients_of_gatconv(concat,
         torch.autograd.grad(y.square().mean(), [*net.parameters()]) for y, net in ((fast, layer), (plain, reference))
     ]
     torch.testing.assert_close(*gradients)
+
+
+def test_the_shortcut_for_a_single_step_gives_the_state_of_the_lstm():
+    torch.manual_seed(0)
+    layer, x = Recurrent(3, 2, units=4, layers=1), torch.randn(5, 1, 3)
+    torch.testing.assert_close(layer(x), layer.dense(layer.lstm(x)[0][:, -1]))
 
 
 def test_fusion_is_a_relu_of_the_elementwise_weighted_sum():

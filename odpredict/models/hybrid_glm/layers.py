@@ -1,9 +1,13 @@
 """The hybrid GLM's building blocks. Equation numbers are the paper's."""
 
+from functools import reduce
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from torch_geometric.nn import GATConv
+
+from odpredict.models.hybrid_glm.edge_sums import EdgeSums
 
 LARGEST_SCORE = 30.0
 
@@ -11,8 +15,7 @@ LARGEST_SCORE = 30.0
 class GraphAttention(GATConv):
     """`GATConv` with edge weights, for a batch of samples that share one graph: equations (4) and (5).
 
-    Its result is that of `GATConv` on as many copies of the graph. Keeping the batch as the last axis of each
-    message is several times faster, since every edge then moves one long run of memory.
+    Its parameters, result and gradients are those of `GATConv` on as many copies of the graph, in less time.
     """
 
     def __init__(self, features_in: int, features_out: int, heads: int, *, concat: bool, residual: bool) -> None:
@@ -21,26 +24,31 @@ class GraphAttention(GATConv):
         )
 
     def forward(self, x: Tensor, edges: Tensor, weights: Tensor) -> Tensor:
-        """(batch, station, feature) in and out. `edges` is (2, edge), sources first, with a loop at every station."""
+        """(batch, station, feature) in and out. `edges` is (2, edge): sources, and sorted targets."""
+        h = self.lin(x).unflatten(2, (self.heads, -1)).permute(2, 0, 1, 3)  # head, batch, station, unit
+        values = h.to(torch.float32, memory_format=torch.contiguous_format).flatten(0, 1)
+        sums = EdgeSums.apply(values, self._coefficients(x, edges, weights).float(), edges).view(h.shape)  # (5)
+        out = (sums.permute(1, 2, 0, 3).flatten(2) if self.concat else sums.mean(0)).to(h.dtype)
+        return out + (self.bias if self.res is None else functional.linear(x, self.res.weight, self.bias))
+
+    def _coefficients(self, x: Tensor, edges: Tensor, weights: Tensor) -> Tensor:
+        """Equation (4): (edge, head and batch)."""
         source, target = edges
-        h = self.lin(x).unflatten(2, (self.heads, -1)).permute(1, 3, 2, 0).contiguous()  # station, unit, head, batch
         # The attention vectors are folded into W, so that the scores come from x in one product.
         vectors = torch.cat([self.att_src, self.att_dst]).unsqueeze(-1)
         projections = (vectors * self.lin.weight.unflatten(0, (self.heads, -1))).sum(2).flatten(0, 1)
         scores = functional.linear(x, projections).permute(1, 2, 0).unflatten(1, (2, -1))
-        from_source, from_target = (part.contiguous() for part in scores.unbind(1))  # station, head, batch
-        slope = (self.lin_edge.weight.view_as(self.att_edge) * self.att_edge).sum(-1, keepdim=True)
-        score = from_source.index_select(0, source) + from_target.index_select(0, target)
-        score = score + (weights[:, None, None] * slope).to(score.dtype)
-        # Bounded scores cannot overflow, so the softmax needs no maximum, and can divide after the sum over edges.
-        alpha = functional.leaky_relu(score, self.negative_slope).clamp(-LARGEST_SCORE, LARGEST_SCORE).exp()
+        from_source, from_target = (part.contiguous().flatten(1) for part in scores.unbind(1))
+        slope = (self.lin_edge.weight.view_as(self.att_edge) * self.att_edge).sum(-1).repeat_interleave(len(x), 1)
+        score = torch.addmm(
+            from_source.index_select(0, source) + from_target.index_select(0, target), weights[:, None], slope
+        )
+        # Bounded scores cannot overflow, so the softmax needs no maximum.
+        alpha = functional.hardtanh(
+            functional.leaky_relu(score, self.negative_slope), -LARGEST_SCORE, LARGEST_SCORE
+        ).exp()
         total = alpha.new_zeros(from_target.shape).index_add_(0, target, alpha)
-        out = self.propagate(edges, x=h, alpha=alpha) / total.unsqueeze(1)
-        out = out.permute(3, 0, 2, 1).flatten(2) if self.concat else out.mean(2).permute(2, 0, 1)
-        return out + self.bias.to(out.dtype) + (0 if self.res is None else self.res(x))
-
-    def message(self, x_j: Tensor, alpha: Tensor) -> Tensor:
-        return alpha.unsqueeze(1) * x_j
+        return alpha * total.reciprocal().index_select(0, target)
 
 
 class SpatialBranch(nn.Module):
@@ -70,7 +78,16 @@ class Recurrent(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         """(batch, step, feature) to (batch, feature)."""
-        return self.dense(self.lstm(x)[0][:, -1])
+        return self.dense(
+            self._first_state(x[:, 0]) if x.shape[1] == self.lstm.num_layers == 1 else self.lstm(x)[0][:, -1]
+        )
+
+    def _first_state(self, x: Tensor) -> Tensor:
+        """One step from a state of zero needs neither the forget gate nor the recurrent weights."""
+        weights, _, input_bias, state_bias = self.lstm.parameters()
+        weights_by_gate, bias_by_gate = weights.chunk(4), (input_bias + state_bias).chunk(4)
+        enter, cell, leave = (functional.linear(x, weights_by_gate[gate], bias_by_gate[gate]) for gate in (0, 2, 3))
+        return leave.sigmoid() * (enter.sigmoid() * cell.tanh()).tanh()
 
 
 class Fusion(nn.Module):
@@ -82,4 +99,4 @@ class Fusion(nn.Module):
 
     def forward(self, outputs: list[Tensor]) -> Tensor:
         """Each output and the result are (batch, station, feature)."""
-        return (self.weights * torch.stack(outputs)).sum(0).relu()
+        return reduce(torch.add, map(torch.mul, self.weights.to(outputs[0].dtype), outputs)).relu()

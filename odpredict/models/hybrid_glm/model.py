@@ -1,6 +1,7 @@
 """The hybrid GLM as a model of the site: its inputs from a snapshot, and its output as entries and exits."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -23,6 +24,7 @@ from odpredict.models.paper_inputs import (
     usual_counts,
 )
 from odpredict.models.paper_model import PAPER_EPOCHS, Batch, Example, PaperModel, Standardiser, stacked
+from odpredict.models.training import Plan
 from odpredict.settings.paper_models import HybridGlmSettings
 from odpredict.snapshot import Snapshot
 
@@ -91,6 +93,10 @@ class HybridGlm(PaperModel[HybridGlmSettings]):
         hidden = (random.random(len(EXTERNAL_FACTORS)) < HIDDEN_FACTOR_RATE) | (random.random() < HIDDEN_FACTOR_RATE)
         hidden[EXTERNAL_FACTORS.index("holiday")] = False
         return example | {"factors": np.where(hidden, np.float32("nan"), example["factors"])}
+
+    def plan(self, examples: int) -> Plan:
+        # On a CPU, 16 bits slow down the wide LSTMs of the whole network, whose batches are short.
+        return replace(super().plan(examples), half_precision_on_cpu=self.options.shared)
 
     def paper_schedule(self, share: float) -> float:
         return 0.95 ** int(share * PAPER_EPOCHS / 20)
