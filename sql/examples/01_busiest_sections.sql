@@ -1,4 +1,4 @@
--- Which sections will be busiest in the hour after the newest issue?
+/* Which sections will be busiest in the hour after the newest issue? */
 with newest as (select max(issued_at) as issued_at from forecast_runs where status <> 'failed')
 select a.name as from_station, b.name as to_station,
        round(sum(passengers)) as passengers, round(max(load_factor)::numeric, 2) as peak_load_factor

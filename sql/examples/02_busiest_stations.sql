@@ -1,4 +1,4 @@
--- How many people will enter and leave each station in that hour?
+/* How many people will enter and leave each station in that hour? */
 with newest as (select max(issued_at) as issued_at from forecast_runs where status <> 'failed')
 select name, round(sum(entries)) as entries, round(sum(exits)) as exits
 from station_forecast

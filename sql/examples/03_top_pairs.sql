@@ -1,4 +1,4 @@
--- Which journeys will be most common in the next interval?
+/* Which journeys will be most common in the next interval? */
 with newest as (select max(issued_at) as issued_at from forecast_runs where status <> 'failed'),
      next as (select min(interval_start) as interval_start from station_forecast
               where interval_start >= (select issued_at from newest))

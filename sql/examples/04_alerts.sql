@@ -1,4 +1,4 @@
--- What needs the control room's attention now?
+/* What needs the control room's attention now? */
 select interval_start, kind, here.name as station, there.name as to_station, measure,
        round(value::numeric, 2) as value, round(usual::numeric, 2) as usual
 from alerts

@@ -1,4 +1,4 @@
--- How did one station's entries compare with the forecast over the last 24 hours? Put your station's id in `chosen`.
+/* How did one station's entries compare with the forecast over the last 24 hours? Put your station's id in `chosen`. */
 with chosen as (select min(station_id) as station from stations),
      since as (select max(issued_at) - interval '24 hours' as start from forecast_runs)
 select interval_start, actual.entries as counted, round(forecast.entries) as forecast,

@@ -1,4 +1,4 @@
--- Where will those who enter one station go, over all coming intervals? Put your station's id in `chosen`.
+/* Where will those who enter one station go, over all coming intervals? Put your station's id in `chosen`. */
 with chosen as (select min(station_id) as station from stations)
 select name as destination, round(sum(trips)) as trips, round(100 * sum(trips) / sum(sum(trips)) over ()) as percent
 from od_forecast

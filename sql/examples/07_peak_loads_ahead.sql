@@ -1,4 +1,4 @@
--- When and how high will each section peak, today and tomorrow?
+/* When and how high will each section peak, today and tomorrow? */
 select day, a.name as from_station, b.name as to_station, interval_start as peak,
        round(passengers) as passengers, round(load_factor::numeric, 2) as load_factor
 from (select distinct on (1, from_station, to_station) interval_start::date as day, *

@@ -1,4 +1,4 @@
--- Is each model better than the profile? Horizon 1, over the last 7 days that are scored.
+/* Is each model better than the profile? Horizon 1, over the last 7 days that are scored. */
 select target, ours.model, count(distinct service_date) as days,
        round(sqrt(avg(ours.rmse ^ 2))::numeric, 2) as rmse,
        round(sqrt(avg(profile.rmse ^ 2))::numeric, 2) as profile_rmse,

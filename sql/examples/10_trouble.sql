@@ -1,4 +1,4 @@
--- What went wrong lately? Forecasts that were not ok, and files with rejected rows.
+/* What went wrong lately? Forecasts that were not ok, and files with rejected rows. */
 select issued_at as time, 'forecast ' || status as what, reason
 from forecast_runs
 where status <> 'ok'
