@@ -90,8 +90,8 @@ class Month:
         for kind in ("stations", "links", "counts"):
             self.simulator.write(kind, self.inbox(kind), FIRST_DAY - HISTORY, FIRST_DAY)
         nightly_due = retraining_due = False
-        for self.now in self.span:
-            moment = self.clock.start(self.now)
+        for interval in self.span:
+            self.now, moment = interval, self.clock.start(interval)
             nightly_due |= moment.hour == 4
             retraining_due |= moment.hour == 4 and moment.weekday() == FIRST_DAY.weekday()
             self.deliver()
@@ -160,7 +160,8 @@ class Month:
         """Returns how many intervals lack a forecast."""
         stations = len(self.simulator.network)
         whole = self.sql(
-            f"""select interval_start from station_forecast where horizon = 1 group by 1 having count(entries) = {stations}
+            f"""select interval_start from station_forecast where horizon = 1
+                group by 1 having count(entries) = {stations}
                 intersect select interval_start from od_forecast where horizon = 1"""
         )
         service = [self.clock.service(day) for day in days(FIRST_DAY, self.clock.day(self.span.stop))]

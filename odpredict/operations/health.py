@@ -5,7 +5,7 @@ from datetime import timedelta
 from pathlib import Path
 
 from odpredict.site import Site
-from odpredict.store.maintenance import last_backup
+from odpredict.store.maintenance import without_backup_since
 
 BACKUP_OVERDUE = timedelta(hours=36)
 
@@ -24,8 +24,7 @@ def concerns(site: Site) -> list[str]:
                 found.append(f"Only {free_gb:.1f} GB of disk is free at {folder}. Make room, or shorten [retention].")
     if backups:
         with site.database.connection() as connection:
-            made_at = last_backup(connection)
-        if made_at is None or site.clock.now() - made_at > BACKUP_OVERDUE:
-            state = f"The last backup is of {made_at:%Y-%m-%d %H:%M}" if made_at else "There is no backup yet"
-            found.append(f"{state}. Run `odpredict backup FILE`, and check the maintenance flow.")
+            since = without_backup_since(connection)
+        if site.clock.now() - since > BACKUP_OVERDUE:
+            found.append(f"No backup was made since {since:%Y-%m-%d %H:%M}. Check the runs of the maintenance flow.")
     return found

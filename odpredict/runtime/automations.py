@@ -9,6 +9,7 @@ from uuid import UUID
 
 from prefect.blocks.abstract import NotificationBlock
 from prefect.blocks.core import Block
+from prefect.blocks.notifications import CustomWebhookNotificationBlock
 from prefect.blocks.webhook import Webhook
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.events.schemas.automations import AutomationCore
@@ -22,6 +23,8 @@ WEBHOOK_VARIABLE = "ODPREDICT_WEBHOOK_URL"
 HEARTBEAT = timedelta(seconds=60)
 FORECAST_SLACK = timedelta(minutes=2)
 QUIET = {"urgent": timedelta(hours=1), "routine": timedelta(hours=20)}  # between repeats
+RESOURCE = "prefect.resource.id"
+TAKEN_UP = [f"prefect.flow-run.{state}" for state in ("Pending", "Running", "Skipped", "Cancelled", "deleted")]
 FAILED = ["prefect.flow-run.Failed", "prefect.flow-run.Crashed", "prefect.flow-run.TimedOut"]
 RUN_FAILED = "flow_run.name ~ ' ended as ' ~ flow_run.state.name ~ ': ' ~ flow_run.state.message"
 
@@ -42,8 +45,11 @@ def notifier(site: Site) -> Block | None:
     if url:
         if urlsplit(url).scheme not in ("http", "https"):
             raise SettingsError(f"{WEBHOOK_VARIABLE} is not a URL. Write it like https://host/path.")
-        Webhook(url=url, headers={"Content-Type": "application/json"}).save(name, overwrite=True)  # type: ignore[arg-type]
-    return _load(f"webhook/{name}")
+        # Prefect's plain Webhook block loses calls that overlap, and alarms come in bunches.
+        message = {"text": "{{subject}}: {{body}}"}
+        fields = {"name": name, "url": "{{url}}", "secrets": {"url": url}, "json_data": message}
+        CustomWebhookNotificationBlock.model_validate(fields).save(name, overwrite=True)
+    return _load(f"custom-webhook/{name}")
 
 
 def install(client: SyncPrefectClient, site: Site, deployments: dict[str, UUID], block: Block | None) -> None:
@@ -52,7 +58,8 @@ def install(client: SyncPrefectClient, site: Site, deployments: dict[str, UUID],
     existing = {one.name: one.id for one in client.read_automations() if tag in one.tags}
     for title, (trigger, action) in _automations(site, deployments, block).items():
         name = f"{site.name}: {title}"
-        given = {"name": name, "tags": [tag], "trigger": {"type": "event", **trigger}, "actions": [action]}
+        trigger = {"type": "event", "posture": "Reactive", **trigger}
+        given = {"name": name, "tags": [tag], "trigger": trigger, "actions": [action]}
         if name in existing:
             client.update_automation(existing.pop(name), AutomationCore.model_validate(given))
         else:
@@ -67,23 +74,22 @@ def _automations(site: Site, deployments: dict[str, UUID], block: Block | None) 
 
     def runs_of(*flows: str) -> Json:
         ids = [f"prefect.deployment.{deployments[flow]}" for flow in flows]
-        related = {"prefect.resource.role": "deployment", "prefect.resource.id": ids}
-        return {"match": {"prefect.resource.id": "prefect.flow-run.*"}, "match_related": related}
+        related = {"prefect.resource.role": "deployment", RESOURCE: ids}
+        return {"match": {RESOURCE: "prefect.flow-run.*"}, "match_related": related}
 
     def silence(after: list[str], expect: list[str], within: timedelta) -> Json:
-        return {"posture": "Proactive", "after": after, "expect": expect, "within": within}
+        # Without for_each, Prefect would fire again and again, whether or not the first event came.
+        return {"posture": "Proactive", "after": after, "expect": expect, "within": within, "for_each": [RESOURCE]}
 
     def no_forecast(after: str, gap: timedelta) -> tuple[Json, Json]:
         trigger = silence([after], [alarms.ISSUED, alarms.LAST_ISSUED], gap + FORECAST_SLACK)
         text = "'No forecast has arrived since that of ' ~ event.payload.issued_at ~ '. Check the cpu workers.'"
-        return trigger | {"match": {"prefect.resource.id": alarms.resource_id(site)}}, _tell(
-            site, block, "urgent", text
-        )
+        return trigger | {"match": {RESOURCE: alarms.resource_id(site)}}, _tell(site, block, "urgent", text)
 
     def end_run(state: str, name: str, message: str) -> Json:
         return {"type": "change-flow-run-state", "state": state, "name": name, "message": message}
 
-    each_run, alive = {"for_each": ["prefect.resource.id"]}, ["prefect.flow-run.heartbeat", "prefect.flow-run.Running"]
+    alive = ["prefect.flow-run.heartbeat", "prefect.flow-run.Running"]
     return {
         "a forecast did not arrive": no_forecast(alarms.ISSUED, interval),
         "the day's first forecast did not arrive": no_forecast(alarms.LAST_ISSUED, night),
@@ -97,22 +103,19 @@ def _automations(site: Site, deployments: dict[str, UUID], block: Block | None) 
             _tell(site, block, "routine", RUN_FAILED),
         ),
         "a warning": (
-            {"match": {"prefect.resource.id": f"{alarms.resource_id(site)}.warning.*"}, "expect": [alarms.WARNING]}
-            | {"within": QUIET["routine"], "for_each": ["prefect.resource.id"]},
+            {"match": {RESOURCE: f"{alarms.resource_id(site)}.warning.*"}, "expect": [alarms.WARNING]}
+            | {"within": QUIET["routine"], "for_each": [RESOURCE]},
             _tell(site, block, "routine", "event.payload.text"),
         ),
         "end runs whose worker died": (
-            runs_of(*deployments) | each_run | silence(alive, ["prefect.flow-run.*"], 5 * HEARTBEAT),
+            runs_of(*deployments) | silence(alive, ["prefect.flow-run.*"], 5 * HEARTBEAT),
             end_run("CRASHED", "Crashed", "Its heartbeats stopped. Check its worker."),
         ),
         "skip stale forecast runs": (
-            runs_of("forecast") | each_run | silence(["prefect.flow-run.Late"], _TAKEN_UP, interval),
+            runs_of("forecast") | silence(["prefect.flow-run.Late"], TAKEN_UP, interval),
             end_run("CANCELLED", "Skipped", "No worker took it up within its interval. A later run fills it in."),
         ),
     }
-
-
-_TAKEN_UP = [f"prefect.flow-run.{state}" for state in ("Pending", "Running", "Skipped", "Cancelled", "deleted")]
 
 
 def _tell(site: Site, block: Block | None, urgency: str, text: str) -> Json:
@@ -123,7 +126,7 @@ def _tell(site: Site, block: Block | None, urgency: str, text: str) -> Json:
         return {"type": "do-nothing"}
     target = {"block_document_id": block._block_document_id}
     if isinstance(block, Webhook):
-        fields = f"'text': {heading} ~ ': ' ~ {text}, 'urgency': '{urgency}', 'site': {name}"
+        fields = f"'text': {heading} ~ ': ' ~ {text}"
         return target | {"type": "call-webhook", "payload": "{{ {" + fields + "} | tojson }}"}
     return target | {"type": "send-notification", "subject": "{{ " + heading + " }}", "body": "{{ " + text + " }}"}
 

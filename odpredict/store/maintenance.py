@@ -46,8 +46,13 @@ def note_backup(connection: Connection) -> None:
     )
 
 
-def last_backup(connection: Connection) -> datetime | None:
-    return scalar(connection, "select made_at from odpredict_store.last_backup")
+def without_backup_since(connection: Connection) -> datetime:
+    """The time of the last backup, or else of the site's making."""
+    return scalar(
+        connection,
+        """select coalesce((select made_at from odpredict_store.last_backup), min(applied_at))
+           from odpredict_store.migrations""",
+    )
 
 
 def open_backfill(connection: Connection, start: datetime, end: datetime) -> datetime:

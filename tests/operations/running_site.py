@@ -121,9 +121,9 @@ class RunningSite:
     def deployment(self, flow):
         return self.api(f"deployments/name/{flow}/{self.site.name}", method="GET")
 
-    def start(self, flow, due=None, **parameters):
+    def start(self, flow, due=None, queue=None, **parameters):
         state = {"type": "SCHEDULED", "state_details": {"scheduled_time": (due or self.clock.now()).isoformat()}}
-        body = {"parameters": parameters, "state": state}
+        body = {"parameters": parameters, "state": state, "work_queue_name": queue}
         return self.api(f"deployments/{self.deployment(flow)['id']}/create_flow_run", body)["id"]
 
     def flow_run(self, run_id):

@@ -74,9 +74,11 @@ def test_a_backup_overwrites_nothing_but_a_backup(make_site, command):
     assert "[network]" in settings.read_text()
 
 
-def test_nightly_backups_keep_the_newest_and_leave_other_files(make_site):
+def test_nightly_backups_keep_the_newest_and_leave_other_files(make_site, query):
     site = make_site('[operations]\nbackup_folder = "kept"\nmin_free_gb = 0\n[retention]\nbackups = 2')
-    assert "no backup yet" in concerns(site)[0]
+    assert concerns(site) == []
+    query(site, "update odpredict_store.migrations set applied_at = now() - interval '2 days'")
+    assert "No backup was made" in concerns(site)[0]
     today = nightly_backup(site)
     stem = today.name.removesuffix(".zip")[: -len("2024-03-04")]
     for name in (f"{stem}2024-03-04.zip", f"{stem}2024-03-05.zip", "by-hand.zip"):

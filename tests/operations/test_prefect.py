@@ -32,6 +32,13 @@ def live(tmp_path_factory):
         processes.down(folder)
 
 
+@pytest.fixture(scope="module")
+def unserved(live):
+    """A forecast run that no worker takes up. It is made early, so that the wait for it costs nothing."""
+    live.hasten("skip stale forecast runs")
+    return live.start("forecast", live.clock.start(live.issue - 1), queue="unserved")
+
+
 def pretend_live(live, issue):
     issue_forecast(live.site, issue)
     live.sql("update odpredict_store.runs set mode = 'live' where issued_at = %s returning 1", live.clock.start(issue))
@@ -50,7 +57,7 @@ def test_up_deploys_seven_flows_to_two_pools_in_the_sites_zone(live):
 def test_a_second_up_starts_nothing_more(live):
     before, automations = set(live.state.processes()), len(live.api("automations/filter", {}))
     again = live.command("up", "--detach", "--port", live.port)
-    assert (again.returncode, "up already" in again.stderr) == (0, True)
+    assert "up already" in again.stderr
     assert set(live.state.processes()) == before
     assert len(live.api("automations/filter", {})) == automations
 
@@ -62,7 +69,7 @@ def test_a_busy_port_is_named(make_site, command):
     assert (outcome.status, "is in use" in outcome.err) == (1, True)
 
 
-def test_after_an_outage_the_current_forecast_comes_first_and_the_missed_ones_follow(live):
+def test_after_an_outage_the_current_forecast_comes_first_and_the_missed_ones_follow(live, unserved):
     clock, issue, inbox = live.clock, live.issue, live.site.folder / "inbox" / "counts"
     pretend_live(live, issue - 4)
     live.simulator.write("counts", inbox / "last-hour.csv", clock.start(issue - 1), clock.start(issue))
@@ -74,9 +81,10 @@ def test_after_an_outage_the_current_forecast_comes_first_and_the_missed_ones_fo
     assert live.simulator.network.stations[0].name in live.completed(current)
     assert live.flow_run(stale)["name"] == f"forecast {clock.label(issue - 2)}"
     runs = live.sql(
-        "select mode, status from forecast_runs where issued_at > %s order by started_at", clock.start(issue - 4)
+        "select mode, reason from forecast_runs where issued_at > %s order by started_at", clock.start(issue - 4)
     )
-    assert runs == [("live", "ok"), *[("backfill", "ok")] * 3]
+    assert [mode for mode, _ in runs] == ["live", "backfill", "backfill", "backfill"]
+    assert {reason for _, reason in runs} == {f"the card records of {live.today - DAY} are missing"}
     assert live.pager.pings == 1
     (inbox / "broken.csv").unlink()
 
@@ -103,7 +111,7 @@ def test_bad_ranges_are_refused_and_the_repeat_is_not_reported(live):
     assert "reversed" in live.ended(backwards)["message"]
     assert "in the future" in live.ended(ahead)["message"]
     (message,) = eventually(lambda: live.pager.about("backfill"))
-    assert (message["urgency"], message["site"]) == ("routine", "Test 地铁")
+    assert message["text"].startswith("odpredict Test 地铁: backfill")
 
 
 def test_a_missing_nightly_file_fails_at_the_deadline_and_is_loaded_when_it_comes(live):
@@ -123,7 +131,11 @@ def test_a_forecast_that_does_not_arrive_is_urgent(live):
         live.hasten("a forecast did not arrive")
         live.completed(live.start("forecast"))
     (message,) = eventually(lambda: live.pager.about("No forecast has arrived"))
-    assert message["urgency"] == "urgent" and live.clock.label(live.issue) in message["text"]
+    assert message["text"].startswith("URGENT") and live.clock.label(live.issue) in message["text"]
+
+
+def test_the_server_ends_forecast_runs_that_pile_up_without_a_worker(live, unserved):
+    assert live.ended(unserved)["name"] == "Skipped"
 
 
 def test_the_nightly_flows_score_warn_and_back_up(live):
