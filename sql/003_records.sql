@@ -13,7 +13,6 @@ create table odpredict_store.files (
     rows_read bigint not null default 0,
     rows_skipped bigint not null default 0,
     rows_rejected bigint not null default 0,
-    duplicates bigint not null default 0,  -- the skipped rows that are among its records
     unknown_names text,
     notes text[] not null default '{}'
 );
@@ -66,7 +65,8 @@ create table odpredict_store.coverage (
     file_id bigint not null references odpredict_store.files,
     kind text not null,
     first integer not null,
-    stop integer not null
+    stop integer not null,
+    is_cut_short boolean not null   -- the file ends in the middle of a row
 );
 create index on odpredict_store.coverage (first);
 create index on odpredict_store.coverage (file_id);

@@ -46,12 +46,19 @@ class Account:
         self.read = self.skipped = 0
         self.reasons: Counter[str] = Counter()
         self.unknown_names: Counter[str] = Counter()
+        self.unfinished_row: int | None = None  # the last, if no line break ends it
         self.notes: list[str] = []
         self._numbers: dict[str, list[np.ndarray]] = defaultdict(list)
 
     @property
     def rejected(self) -> int:
         return self.reasons.total()
+
+    @property
+    def is_cut_short(self) -> bool:
+        """Whether the file stops within a row, which is then a bad one."""
+        last = self.unfinished_row
+        return bool(last) and any(last in part for parts in self._numbers.values() for part in parts[-1:])
 
     def reject(self, numbers: "np.ndarray", reason: str) -> None:
         if len(numbers):

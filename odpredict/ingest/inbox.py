@@ -158,7 +158,10 @@ def _record_refusal(site: Site, kind: str, arrival: Arrival, checksum: str, erro
 
     account = error.account if isinstance(error, Refused) else Account()
     with site.database.transaction() as connection:
-        file = ledger.add(connection, printable(PurePosixPath(arrival.path).name, 255), kind, checksum, "refused")
+        name = printable(PurePosixPath(arrival.path).name, 255)
+        checksum = checksum or f"unread: {name}"
+        file = ledger.by_content(connection, kind, checksum).get("refused")
+        file = file or ledger.add(connection, name, kind, checksum, "refused")
         file.rows_read, file.rows_skipped = account.read, account.skipped
         file.rows_rejected, file.notes = account.read - account.skipped, [printable(str(error), 20_000)]
         ledger.write_rejections(connection, file.id, account.rejections())

@@ -7,7 +7,7 @@ from datetime import date
 from odpredict.errors import InputError
 from odpredict.ingest.deriving import listed
 from odpredict.ingest.deriving.cards import Publisher
-from odpredict.ingest.deriving.gaps import GapFinder
+from odpredict.ingest.deriving.gaps import Circumstances, GapFinder
 from odpredict.ingest.deriving.periods import derive_gates
 from odpredict.ingest.deriving.tallies import Tallier
 from odpredict.site import Site
@@ -26,7 +26,8 @@ class Update:
     site: Site
     connection: Connection
     touched: dict[str, set[int]] = field(default_factory=lambda: defaultdict(set))  # intervals, by kind
-    listings: set[str] = field(default_factory=set)
+    listings: set[str] = field(default_factory=set)  # the kinds that have changed
+    _to_judge: list[tuple[date, date]] = field(default_factory=list)
 
     def remove(self, file_ids: list[int], status: str) -> list[File]:
         """Take files out. One that was refused from the inbox is only dismissed."""
@@ -44,7 +45,7 @@ class Update:
         return files
 
     def _removable(self, file_id: int) -> File:
-        file = ledger.by_id(self.connection, file_id) if 0 <= file_id < 2**63 else None
+        file = ledger.by_id(self.connection, file_id)
         if file is None:
             raise InputError(f'There is no file {file_id}. See `odpredict sql "select * from ingested_files"`.')
         if file.status not in ("loaded", "refused"):
@@ -67,26 +68,32 @@ class Update:
     def rebuild_listings(self) -> None:
         if self.listings:
             lock(self.connection, LISTINGS)
+            before = Circumstances.read(self.connection)
             listed.rebuild(self.connection, self.listings)
+            self.listings = set()
+            self._to_judge += Circumstances.read(self.connection).differences(before)
 
-    def derive(self, new_file: int | None = None) -> int:
-        """Returns how many of the new file's records were duplicates."""
+    def derive(self) -> int:
+        """Returns how many of the new records were duplicates."""
         connection, clock, duplicates = self.connection, self.site.clock, 0
-        judge_all = bool(self.listings & {"stations", "calendar", "events"})
+        days: set[date] = set()
         for feed, name in (("gates", GATES), ("cards", CARDS)):
             touched = {kind: intervals for kind, intervals in self.touched.items() if intervals and FEEDS[kind] == feed}
-            if not touched and not judge_all:
+            # Gate counts may show that cards are lacking, but live counts must never wait for the cards' lock.
+            days = {day for day in days if day < clock.day(clock.interval(clock.now()))}
+            if touched or self._to_judge:
+                lock(connection, name)
+            elif not days or not ledger.try_lock(connection, name):
                 continue
-            lock(connection, name)
-            stations, days = len(read_network(connection)), set[date]()
+            stations = len(read_network(connection))
             if touched and feed == "gates":
                 days = {clock.day(each) for each in derive_gates(connection, clock, touched["counts"], stations)}
             elif touched:
-                tallier = Tallier(connection, clock, self.site.settings.ingest.max_trip_minutes, new_file)
+                tallier = Tallier(connection, clock, self.site.settings.ingest.max_trip_minutes)
                 for kind, intervals in touched.items():
                     tallier.update(kind, intervals)
                 publisher = Publisher(connection, clock, stations, tallier.longest_lag)
-                days = publisher.publish(tallier.changes, set().union(*touched.values()))
+                days |= publisher.publish(tallier.changes, set().union(*touched.values()))
                 duplicates = tallier.changes.duplicates
-            GapFinder(connection, self.site, feed).update(None if judge_all else days)
+            GapFinder(connection, self.site, feed).update([*((day, day) for day in days), *self._to_judge])
         return duplicates

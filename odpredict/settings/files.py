@@ -45,7 +45,7 @@ Values = Annotated[tuple[str, ...], BeforeValidator(_as_texts)]
 class Layout(Section):
     match: str = "*"
     encoding: str = "utf-8"
-    separator: str | None = Field(None, pattern=r"^[\t -!#-~]$")
+    separator: str | None = Field(default=None, pattern=r"^[\t -!#-~]$")
     sheet: str | int | None = None
     header: tuple[str, ...] | None = None
     columns: dict[str, str] = Field(default_factory=dict)
@@ -56,7 +56,7 @@ class Layout(Section):
     entry: Values = ("entry",)
     exit: Values = ("exit",)
     shared_cards: Values = ()
-    interval_minutes: int | None = Field(None, ge=1, le=1440)
+    interval_minutes: int | None = Field(default=None, ge=1, le=1440)
     route_types: Annotated[tuple[int, ...], BeforeValidator(_as_list)] | None = None
 
     @field_validator("encoding")

@@ -55,7 +55,7 @@ class Publisher:
 
     def _plan(self, day: range) -> dict[int, Shape]:
         """The source with pairs and the most passengers has the day. Before and after its records, the next may."""
-        covered = defaultdict(set)
+        covered: dict[str, set[int]] = defaultdict(set)
         for kind, first, stop in packed.read_coverage(self.connection, day):
             covered[kind] |= set(range(first, stop))
         ranked = []
@@ -69,10 +69,10 @@ class Publisher:
                 exits, trips = exits + (ended := sum(each.trips for each in after)), ended
             has_exits = 2 * exits >= max(entries, 1) if kind == "trips" else exits > 0
             shape = Shape(kind, self.stations, has_exits, kind != "taps" or trips > 0)
-            active = range(tallies[0].interval, tallies[-1].interval + 1) if tallies else range(0)
+            active = range(tallies[0].interval, max(each.reach for each in tallies) + 1) if tallies else range(0)
             ranked.append(((not shape.has_od, -entries, SOURCES.index(kind)), shape, active))
         ranked.sort(key=lambda source: source[0])
-        plan = {}
+        plan: dict[int, Shape] = {}
         for only_active in (False, True):
             for _, shape, active in reversed(ranked):
                 plan |= {each: shape for each in covered[shape.source] if each in active or not only_active}
@@ -104,7 +104,8 @@ class Publisher:
                 inside = (cells["lag"] != NO_EXIT) & (places >= 0) & (places < len(span))
                 np.add.at(counts[..., 1], (places[inside], cells["destination"][inside]), cells["trips"][inside])
         ahead = self.longest_lag if source == "taps" else 0
-        due, pieces = sorted(wanted, reverse=True), defaultdict(list)
+        due = sorted(wanted, reverse=True)
+        pieces: dict[int, list[np.ndarray]] = defaultdict(list)
 
         def finished(before: float) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
             while due and due[-1] + ahead < before:

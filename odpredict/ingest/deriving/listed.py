@@ -12,9 +12,7 @@ from odpredict.network import Station
 from odpredict.store.database import Connection
 from odpredict.store.network import read_network
 from odpredict.store.records import listings
-from odpredict.store.records.listings import Row
-
-CREATED = "created stations"  # the kind of listing that --create-stations makes
+from odpredict.store.records.listings import CREATED, Row
 
 
 def rebuild(connection: Connection, kinds: Iterable[str]) -> None:

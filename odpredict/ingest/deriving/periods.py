@@ -33,9 +33,8 @@ def newest_rows(rows: np.ndarray) -> np.ndarray:
     group, rank = np.cumsum(marks) - 1, records.ranks(marks)
     taken, counted = np.zeros(len(rows), np.int64), np.zeros(len(rows), bool)
     for _, places in records.groups(rank, np.arange(len(rows))):
-        places = places[minutes[places] & taken[group[places]] == 0]
+        counted[order[places]] = minutes[places] & taken[group[places]] == 0
         taken[group[places]] |= minutes[places]
-        counted[order[places]] = True
     by_device = records.series_has_device(rows["series"])
     if by_device.any() and not by_device.all():
         _, place = np.unique(records.series_of(*records.series_stations(rows["series"]), 0), return_inverse=True)
@@ -47,7 +46,7 @@ def newest_rows(rows: np.ndarray) -> np.ndarray:
 
 def derive_gates(connection: Connection, clock: Clock, touched: set[int], stations: int) -> set[int]:
     """Write the gate counts of these intervals again. Returns the intervals written or removed."""
-    memory, written = DEVICE_MEMORY_MINUTES // clock.minutes, set()
+    memory, written = DEVICE_MEMORY_MINUTES // clock.minutes, set[int]()
     for run in records.runs(touched, 2 * memory):
         span = range(run.start, run.stop + memory)
         actuals.replace_counts(connection, clock, "gates", span, ())

@@ -42,17 +42,17 @@ def _network_gaps(
     silent = known & (seen <= TRICKLE * usual)
     earlier = [np.cumsum(each * ~silent) - each * ~silent + NETWORK_CROWD for each in (seen, usual)]
     due = usual * np.minimum(earlier[0] / earlier[1], 1)
-    stopped = (due * (1 - filled) >= NETWORK_CROWD / 2) & (seen < due * (1 + filled) / 2) & ~silent
+    unrecorded = np.minimum(due, seen / filled) * (1 - filled)
+    stopped = (unrecorded >= NETWORK_CROWD / 2) & (seen < due * (1 + filled) / 2) & ~silent
     for at in np.flatnonzero(stopped).tolist():
         yield None, at, at + 1, at, False
-    active = usual >= ACTIVE * usual.mean()
+    active, halved = usual >= ACTIVE * usual.mean(), seen < due / 2 - 2 * np.sqrt(due)
     for start, end in _runs(silent):
         found = _judge(None, start, end, due[start:end], active[start:end], needed, NETWORK_CROWD)
-        if found and end == len(seen) and not any(lasting for *_, lasting in found):  # it never came back that day
-            found.append((None, start, end, max(found[0][3], min(start + needed, end) - 1), True))
-        is_cut = start > 0 and (
-            stopped[start - 1] or seen[start - 1] < due[start - 1] / 2 - 2 * np.sqrt(due[start - 1])
-        )
+        # A dump that stops shortly before closing time has few active hours left, but stays silent too.
+        if found and not found[-1][4] and (late := min(found[-1][3] + needed, len(seen)) - 1) < end:
+            found = [(None, start, end, min([late, *(gap[3] for gap in found[:-1])]), True), found[-1]]
+        is_cut = start > 0 and (stopped[start - 1] or halved[start - 1])
         yield from ((None, start - int(is_cut), *gap[2:]) for gap in found)
 
 

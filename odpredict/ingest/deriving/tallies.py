@@ -45,7 +45,6 @@ class Tallier:
     connection: Connection
     clock: Clock
     max_trip_minutes: int
-    new_file: int | None = None
     changes: Changes = field(default_factory=Changes)
 
     @property
@@ -112,10 +111,8 @@ class Tallier:
         margin = 2 * self.longest_lag
         span, before = range(touched.start, touched.stop + margin), range(touched.start - margin, touched.start + 1)
         packed.forget_travellers(self.connection, range(span.start, span.stop))
-        start, travellers = packed.read_travellers(self.connection, before, self.max_trip_minutes) or (
-            before.start,
-            b"",
-        )
+        saved = packed.read_travellers(self.connection, before, self.max_trip_minutes)
+        start, travellers = saved or (before.start, b"")
         sealed = packed.sealed_intervals(self.connection, range(before.start, span.stop))
         pages = self._pair(range(start, span.stop), touched, np.frombuffer(travellers, TAP))
         self._store("taps", span, pages, sealed)
@@ -145,7 +142,7 @@ class Tallier:
                     make_tally(interval, counts, cells, self._filled(interval, records.event_seconds(own[-1:])))
                 )
             yield tallies
-        if pairing and newest in touched and self.new_file is not None:
+        if pairing and newest in touched:
             waiting = pairing.travellers(self._epoch(newest))
             packed.save_travellers(self.connection, newest, self.max_trip_minutes, waiting.tobytes())
 
@@ -154,7 +151,7 @@ class Tallier:
     ) -> tuple[np.ndarray, np.ndarray, dict[int, slice]]:
         cards, events, parts, done = [travellers["card"]], [travellers["event"]], {}, len(travellers)
         for interval, group in groupby(page, lambda blob: blob.interval):
-            files = [(np.frombuffer(blob.data, TAP), np.uint64(blob.file_id == self.new_file)) for blob in group]
+            files = [(np.frombuffer(blob.data, TAP), np.uint64(blob.is_new)) for blob in group]
             marked = np.concatenate([taps["event"] | is_new for taps, is_new in files])
             order = np.argsort(marked)
             cards.append(np.concatenate([taps["card"] for taps, _ in files]).take(order))
@@ -164,7 +161,7 @@ class Tallier:
 
     def _trips(self, day: range) -> Iterator[list[Tally]]:
         blobs = [blob for page in packed.record_pages(self.connection, "trips", day) for blob in page]
-        trips, duplicates = _distinct_trips(blobs, self.new_file)
+        trips, duplicates = _distinct_trips(blobs)
         del blobs
         self.changes.duplicates += duplicates
         clock, tallies = self.clock, []
@@ -198,14 +195,15 @@ class Tallier:
         return (into + (1 if into % 60 else 60)) / self.clock.seconds
 
 
-def _distinct_trips(blobs: list[Blob], new_file: int | None) -> tuple[np.ndarray, int]:
+def _distinct_trips(blobs: list[Blob]) -> tuple[np.ndarray, int]:
     """A day's trips, each once, and how many of the new file's were there already."""
-    by_file = sorted(blobs, key=lambda blob: (blob.file_id == new_file, blob.file_id))
+    by_file = sorted(blobs, key=lambda blob: (blob.file_id, blob.is_new))
     trips = unpack((blob.data for blob in by_file), TRIP)
-    files = np.repeat([blob.file_id for blob in by_file], [len(blob.data) // TRIP.itemsize for blob in by_file])
     named = trips["id"] != 0
     if not named.any() and len({blob.file_id for blob in blobs}) <= 1:
         return trips, 0
+    sizes = [len(blob.data) // TRIP.itemsize for blob in by_file]
+    files, is_new = (np.repeat(each, sizes) for each in zip(*((b.file_id, b.is_new) for b in by_file), strict=True))
     content = records.mix(*(trips[name] for name in TRIP.names or () if name != "id"))
     likeness = np.concatenate(
         [records.numbered(part) for part in np.split(content, np.flatnonzero(np.diff(files)) + 1)]
@@ -221,7 +219,7 @@ def _distinct_trips(blobs: list[Blob], new_file: int | None) -> tuple[np.ndarray
             without = without[~np.isin(likeness[without], records.numbered(content[with_id]))]
         return np.concatenate([with_id, without])
 
-    kept, earlier = distinct(np.arange(len(trips))), np.flatnonzero(files != new_file)
+    kept, earlier = distinct(np.arange(len(trips))), np.flatnonzero(~is_new)
     return trips.take(kept), len(trips) - len(earlier) - (len(kept) - len(distinct(earlier)))
 
 

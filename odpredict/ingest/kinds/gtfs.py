@@ -3,6 +3,7 @@
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
+from typing import IO
 
 import numpy as np
 import pandas as pd
@@ -38,16 +39,13 @@ class Feed:
             raise InputError(f"{name}: {error}") from None
 
     def _tables(self, name: str, layout: Layout) -> Iterator[Table]:
+        stream: IO[bytes] | None = None
         if self._path.is_dir():
-            found = (each.open("rb") for each in self._path.iterdir() if each.name.lower() == name)
+            stream = next((each.open("rb") for each in self._path.iterdir() if each.name.lower() == name), None)
         elif zipfile.is_zipfile(self._path):
-            archive = zipfile.ZipFile(self._path)
-            found = (
-                archive.open(each) for each in members(archive) if PurePosixPath(each.filename.lower()).name == name
-            )  # type: ignore[misc]
-        else:
-            found = (each for each in ())  # type: ignore[var-annotated]
-        stream = next(found, None)
+            with zipfile.ZipFile(self._path) as archive:  # an open member outlives its archive
+                found = [each for each in members(archive) if PurePosixPath(each.filename.lower()).name == name]
+                stream = archive.open(found[0]) if found else None
         if stream is None:
             raise InputError("the feed has no such file. Load a complete GTFS zip or folder.")
         with stream:
@@ -75,7 +73,7 @@ def read_feed(path: Path, layout: Layout, account: Account) -> tuple[list[Row], 
     calls["station"] = calls["stop"].map(homes)
     chosen = calls.dropna(subset=["line", "station"])
     served, served_at_all = set(chosen["station"]), set(calls["station"])
-    stations = {
+    stations: dict[str, Row] = {
         stop_id: {name: stop[name] for name in ("station_id", "name", "lat", "lon")} | {"aliases": []}
         for stop_id, stop in stops.items()
         if stop_id in served or (stop["kind"] == STATION and stop_id not in served_at_all)
@@ -157,5 +155,5 @@ def _links(calls: pd.DataFrame) -> list[Row]:
     minutes = hops.groupby(["from_key", "to_key", "line"])["minutes"].median()
     return [
         {"from_key": start, "to_key": end, "line": line, "minutes": time if time > 0 else None, "one_way": True}
-        for (start, end, line), time in minutes.items()  # type: ignore[misc]
+        for (start, end, line), time in minutes.items()
     ]

@@ -43,7 +43,7 @@ def coordinates(rows: Rows, lat: str, lon: str) -> dict[str, np.ndarray]:
 def stations(rows: Rows, names: StationNames, times: TimeReader) -> list[Row]:
     ids = rows.parse("station_id", as_id, None)
     rows.reject(~ids.astype(bool), f"{rows.titles['station_id']} is blank")
-    columns = {
+    columns: dict[str, Iterable[Any]] = {
         "station_id": ids,
         "name": rows.labels("name"),
         **coordinates(rows, "lat", "lon"),

@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -51,6 +50,7 @@ _TIDES_OTHER = (
     "Other",
 )
 _START = ("interval_start", "time", "hour")
+_NOT_BY_THE_HOUR = {"interval_start", "time", "interval_end"}
 SCHEMAS = {
     kind: Schema(kind, COLUMNS[kind], required, {name: (other,) for name, other in also_named.items()})
     for kind, required, also_named in (
@@ -139,7 +139,7 @@ class Converter:
         return seconds, periods
 
     def _lengths(self, rows: Rows, start: Instants) -> np.ndarray:
-        minutes = rows.layout.interval_minutes or (60 if "hour" in rows and "interval_end" not in rows else None)
+        minutes = rows.layout.interval_minutes or (None if rows.columns.keys() & _NOT_BY_THE_HOUR else 60)
         if minutes:
             return np.full(len(rows.ok), 60 * minutes)
         if "interval_end" not in rows:
@@ -170,10 +170,11 @@ class Converter:
 def _directions(rows: Rows) -> np.ndarray:
     layout = rows.layout
     is_tides = re.sub("[^a-z]", "", rows.titles["direction"].lower()) == "fareaction"
+    listed: dict[int, tuple[str, ...]]
     if is_tides and not {"entry", "exit"} & layout.model_fields_set:
         listed = {ENTRY: _TIDES_ENTRY, EXIT: _TIDES_EXIT, NEITHER: _TIDES_OTHER}
     else:
-        listed = {ENTRY: layout.entry, EXIT: layout.exit}  # type: ignore[dict-item]
+        listed = {ENTRY: layout.entry, EXIT: layout.exit}
     known = {comparable(value): direction for direction, values in listed.items() for value in values}
 
     def direction(text: str) -> int:
@@ -203,7 +204,7 @@ def _digests(rows: Rows, name: str, key: bytes, shared: tuple[str, ...] = ()) ->
     if b"+" in data:
         rounded = mask(pc.match_substring_regex(written, r"^\d([.,]\d*)?[eE]\+\d+$"))
         rows.reject(rounded, f"{rows.titles[name]} was rounded by a spreadsheet. Export that column as text")
-    texts = pc.replace_substring_regex(written, r"^(\d+)[.,]0+$", r"\1") if b".0" in data or b",0" in data else written
+    texts = pc.replace_substring_regex(written, r"^(\d+)[.,]0+$", r"\1") if b"." in data or b"," in data else written
     digests = keyed_hash(pc.ascii_ltrim(texts, "0"), key)
     nobody = keyed_hash(pa.array([*_PLACEHOLDERS, *(plain_id(card).lstrip("0") for card in shared)]), key)
     anonymous = np.isin(digests, nobody) | mask(pc.equal(pc.binary_length(texts), 0))
@@ -212,19 +213,16 @@ def _digests(rows: Rows, name: str, key: bytes, shared: tuple[str, ...] = ()) ->
     return np.where(anonymous, np.uint64(NO_CARD), digests)
 
 
-def settle(
-    kind: str, spooled: Iterator[tuple[int, np.ndarray]], account: Account
-) -> Iterator[tuple[int, int, int, bytes]]:
-    """Each interval's records as they are stored, with their number and the entries among them."""
-    for interval, held in spooled:
-        if kind == "taps" and (anonymous := held["card"] == NO_CARD).any():
-            # A card of its own for each: it pairs with nothing, but is the same in a file that overlaps.
-            held = held.copy()
-            held["card"][anonymous] = records.numbered(held["event"][anonymous])
-        elif kind in ("od", "counts"):
-            held = _without_repeats(held, account)
-        entries = int(records.event_is_entry(held["event"]).sum()) if kind == "taps" else len(held)
-        yield interval, len(held), entries, held.tobytes()
+def settle(kind: str, interval: int, held: np.ndarray, account: Account) -> tuple[int, int, int, bytes]:
+    """An interval's records as they are stored, after their number and the entries among them."""
+    if kind == "taps" and (anonymous := held["card"] == NO_CARD).any():
+        # A card of its own for each: it pairs with nothing, but is the same in a file that overlaps.
+        held = held.copy()
+        held["card"][anonymous] = records.numbered(held["event"][anonymous])
+    elif kind in ("od", "counts"):
+        held = _without_repeats(held, account)
+    entries = int(records.event_is_entry(held["event"]).sum()) if kind == "taps" else len(held)
+    return interval, len(held), entries, held.tobytes()
 
 
 def _without_repeats(periods: np.ndarray, account: Account) -> np.ndarray:

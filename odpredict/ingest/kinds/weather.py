@@ -23,7 +23,9 @@ POSSIBLE = {
     "pm10": (0, 30_000, "µg/m³"),
     "co": (0, 200_000, "µg/m³"),
 }
-RAIN, AQI, CO = (MEASURES.index(name) for name in ("precipitation_mm", "aqi", "co"))
+DAILY = "it has daily rows, but weather must be hourly, with the rain of that hour. Get hourly data."
+HOTTEST = 53  # °C; no city has had more
+TEMPERATURE, RAIN, AQI, CO = (MEASURES.index(name) for name in ("temperature_c", "precipitation_mm", "aqi", "co"))
 CLEANEST_CO = 30  # µg/m³; even the air over the oceans has more
 
 
@@ -38,7 +40,9 @@ def read_hours(reading: Reading, clock: Clock) -> list[tuple]:
             for name in MEASURES
             for low, high, unit in [POSSIBLE[name]]
         ]
-        rows.skip(np.isnan(measures).all(axis=0))
+        rows.skip(np.isnan(np.column_stack(measures)).all(axis=1))
+        if rows.ok.any() and not start.has_time[rows.ok].any() and reading.only is None:
+            raise InputError(DAILY)
         parts.append(np.column_stack([start.seconds, start.repeat, *measures])[rows.ok])
     table = np.concatenate(parts)
     if not len(table):
@@ -62,7 +66,11 @@ def read_hours(reading: Reading, clock: Clock) -> list[tuple]:
 
 def _check_units(seconds: np.ndarray, values: np.ndarray) -> None:
     if len(seconds) > 1 and np.diff(seconds).min() >= DAY - HOUR:
-        raise InputError("it has daily rows, but weather must be hourly, with the rain of that hour. Get hourly data.")
+        raise InputError(DAILY)
+    if (values[:, TEMPERATURE] > HOTTEST).sum() > max(1, len(values) / 100):
+        raise InputError(
+            f"temperature_c is often above {HOTTEST}, so it is in other units, such as °F. Convert it to °C."
+        )
     co = values[~np.isnan(values[:, CO]), CO]
     if len(co) and 0 < co.max() < CLEANEST_CO:
         raise InputError(

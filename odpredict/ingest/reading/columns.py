@@ -28,7 +28,7 @@ def fold(text: str) -> str:
 
 
 def _bare(name: str) -> str:
-    return re.sub(r"[\W_]+", "", fold(name)) or name.strip()
+    return re.sub(r"[^\w\0]|_", "", fold(name)) or name.strip()
 
 
 def find_columns(heads: list[Head], schema: Schema, layout: Layout) -> tuple[Head, dict[str, int]]:

@@ -40,7 +40,7 @@ def check_unpacked(unpacked: int, packed: int, limit: int = limits.UNPACKED_BYTE
         raise InputError(f"it unpacks to more than the limit of {limit >> 30} GB. Split it into several files.")
     if unpacked > max(limits.SMALL_BYTES, limits.PACKING_RATIO * packed):
         raise InputError(
-            f"it unpacks to more than the limit of {limits.PACKING_RATIO} times its size. If it is real, unpack it first."
+            f"it unpacks to more than the limit of {limits.PACKING_RATIO} times its size. Unpack it first."
         )
 
 

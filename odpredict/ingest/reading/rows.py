@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
+from string import digits
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,7 +17,7 @@ import pyarrow.compute as pc
 from odpredict.errors import InputError
 from odpredict.ingest.account import Account
 from odpredict.ingest.reading.columns import KEEP, UNDECODABLE, Schema, find_columns, printable
-from odpredict.ingest.reading.tables import CUT_SHORT, Batch, Table
+from odpredict.ingest.reading.tables import Batch, Table
 from odpredict.ingest.reading.values import (
     BadValue,
     StationNames,
@@ -61,6 +62,7 @@ class Reading:
             titles = {name: head.cells[place].strip() for name, place in places.items()}
             for batch in table.read(head, distinct):
                 batch.numbers += earlier
+                batch.unfinished = batch.unfinished and batch.unfinished + earlier
                 batch.broken = [(number + earlier, reason) for number, reason in batch.broken]
                 last = max([last, *batch.numbers[-1:].tolist(), *(number for number, _ in batch.broken)])
                 yield batch, {name: distinct.index(place) for name, place in places.items()}, titles, head.separator
@@ -81,12 +83,12 @@ class Rows:
         if reading.only is not None:
             self.ok &= np.isin(self.numbers, reading.only)
         self.account.read += int(self.ok.sum())
+        if batch.unfinished:
+            self.account.unfinished_row = batch.unfinished
         for number, reason in batch.broken:
             if reading.only is None or number in reading.only:
                 self.account.read += 1
                 self.account.reject(np.array([number]), reason)
-            if reason == CUT_SHORT:
-                self.account.notes.append("It ends in the middle of a row, and so may have been cut short.")
         self.skip(self._all_equal(titles))  # the header again, where files were joined
         for title, values in self.layout.keep.items():
             kept = set(map(comparable, values))
@@ -182,17 +184,20 @@ class Rows:
 
     def looks_like_a_card(self, text: str) -> bool:
         """A shifted or wrongly named column can put card numbers anywhere."""
-        shapes = self._card_shapes
-        return shapes is not None and any(
-            _shape(word) in shapes or sum(map(str.isdigit, word)) >= 8 for word in re.findall(r"[\w=+]+", text)
+        if self.reading.schema.kind != "taps":
+            return False
+        lengths, alphabet = self._card_form
+        return any(
+            (len(word) in lengths and set(word) <= alphabet) or sum(map(str.isdigit, word)) >= 8
+            for word in (text.strip(), *re.findall(r"\w+", text))
+            if not re.match(r"\d+[/.-]\d+[/.-]\d+[ T]\d+:", word)
         )
 
     @cached_property
-    def _card_shapes(self) -> set[str] | None:
-        if self.reading.schema.kind != "taps":
-            return None
-        cards = (card.strip() for card in self.text("card")[:500].to_pylist())
-        return {_shape(card) for card in cards if len(card) >= 5}
+    def _card_form(self) -> tuple[set[int], set[str]]:
+        cards = [card.strip() for card in self.text("card")[:500].to_pylist() if len(card.strip()) >= 5]
+        alphabet = set("".join(cards))
+        return set(map(len, cards)), alphabet | (set(digits) if alphabet & set(digits) else set())
 
     def _reject_values(self, name: str, codes: np.ndarray, texts: list[str], faults: dict[int, BadValue]) -> None:
         bad = np.flatnonzero(np.isin(codes, list(faults)) & self.ok)
@@ -248,11 +253,3 @@ def _as_text(column: pa.Array) -> pa.Array:
     except pa.ArrowException:
         raise InputError(f"it has a column of the type {column.type}. Save that column as text.") from None
     return text.fill_null("") if text.null_count else text
-
-
-def _shape(word: str) -> str:
-    return (
-        "9" * len(word)
-        if re.search(r"\d", word) and word.isascii()
-        else re.sub("[a-z]", "a", re.sub("[A-Z]", "A", word))
-    )

@@ -20,7 +20,6 @@ SEPARATORS = ",;\t|"
 TITLE_LINES = 40
 BLOCK_CHARACTERS = 8 << 20
 BATCH_ROWS = 250_000
-CUT_SHORT = "the file ends in the middle of this row"
 
 
 class Head(NamedTuple):
@@ -36,6 +35,7 @@ class Head(NamedTuple):
 class Batch:
     numbers: np.ndarray
     columns: list[pa.Array]
+    unfinished: int | None = None  # the number of a last row that no line break ends
     broken: list[tuple[int, str]] = field(default_factory=list)  # rows that have no columns, and why
 
 
@@ -76,7 +76,7 @@ def workbook_table(stream: IO[bytes], layout: Layout) -> Table:
                 hint = nearest(str(layout.sheet), names)
                 raise InputError(f'it has no sheet "{layout.sheet}". The nearest one is "{hint}".')
             names = [by_name[str(layout.sheet).lower()]]
-        sheets = {name: book.get_sheet_by_name(name) for name in names}
+        sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in names}
     except CalamineError:
         raise InputError("it is not a readable workbook. Save it again as xlsx, without a password.") from None
     heads = [
@@ -179,9 +179,10 @@ class _Parser:
             table, length, odd = table[:0], len(lines), list(self._line_by_line(lines, first))
         numbers = np.arange(first, first + length)
         numbers = np.delete(numbers, [number - first for number, _ in odd])[: len(table)] if odd else numbers
-        batch = Batch(numbers, [_whole(column) for column in table.columns])
+        unfinished = None if block.endswith("\n") else first + length - 1
+        batch = Batch(numbers, [_whole(column) for column in table.columns], unfinished)
         if odd:
-            self._mend(batch, odd, unfinished=None if block.endswith("\n") else first + length - 1)
+            self._mend(batch, odd)
         return batch, length
 
     def _line_by_line(self, lines: list[str], first: int) -> Iterator[tuple[int, list[str] | None]]:
@@ -205,7 +206,7 @@ class _Parser:
             yield first + at, cells
             at += used
 
-    def _mend(self, batch: Batch, odd: Sequence[tuple[int, list[str] | None]], unfinished: int | None) -> None:
+    def _mend(self, batch: Batch, odd: Sequence[tuple[int, list[str] | None]]) -> None:
         """Empty cells at the end of a row may be absent or surplus."""
         mended = []
         for number, cells in odd:
@@ -213,8 +214,8 @@ class _Parser:
                 batch.broken.append((number, "a quote is not closed"))
             elif any(cell.strip() for cell in cells[self._width :]):
                 batch.broken.append((number, f"it has more cells than the header's {self._width}"))
-            elif number == unfinished and 0 < len(cells) < self._width and len(batch.numbers) > len(odd) == 1:
-                batch.broken.append((number, CUT_SHORT))
+            elif number == batch.unfinished and 0 < len(cells) < self._width and len(batch.numbers) > 100 * len(odd):
+                batch.broken.append((number, "the file ends in the middle of this row"))
             else:
                 mended.append((number, cells + [""] * self._width))
         numbers = np.append(batch.numbers, np.array([number for number, _ in mended], np.int64))

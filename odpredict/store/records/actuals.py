@@ -127,13 +127,12 @@ def read_totals(
     return totals, sources
 
 
-def stored_days(connection: Connection, feed: str, since: datetime, until: datetime | None = None) -> list[date]:
+def stored_days(connection: Connection, feed: str, since: datetime) -> list[date]:
     rows = connection.execute(
         """select distinct (interval_start at time zone timezone - day_turns::interval)::date
            from odpredict_store.station_counts, odpredict_store.site
-           where feed = %s and interval_start >= %s and interval_start < coalesce(%s::timestamptz, 'infinity')
-           order by 1""",
-        [feed, since, until],
+           where feed = %s and interval_start >= %s order by 1""",
+        [feed, since],
     )
     return [day for (day,) in rows]
 

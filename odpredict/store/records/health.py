@@ -20,7 +20,7 @@ def concerns(connection: Connection, settings: Settings) -> list[str]:
     for feed, delay in (("gates", settings.feeds.counts_delay_minutes), ("cards", settings.feeds.cards_delay_minutes)):
         newest = scalar(
             connection,
-            "select max(interval_start) from odpredict_store.station_counts where feed = %s and interval_start <= now()",
+            "select max(interval_start) from odpredict_store.station_counts where feed = %s and interval_start < now()",
             [feed],
         )
         if newest:
@@ -67,8 +67,8 @@ def missing_times(connection: Connection, clock: Clock, feed: str, span: range) 
                 ", ".join(names[:SHOWN]) + (f" and {len(names) - SHOWN} more" if names[SHOWN:] else "") + " for hours"
             )
         lines.append(
-            f"The {FEED_NAMES[feed]} of {day} are truncated or incomplete, and count as missing for {' and '.join(parts)}. "
-            "Load the complete file, or list the closure as an event."
+            f"The {FEED_NAMES[feed]} of {day} are truncated or incomplete, and count as missing for "
+            f"{' and '.join(parts)}. Load the complete file, or list the closure as an event."
         )
     return lines
 

@@ -27,7 +27,6 @@ class File:
     rows_read: int = 0
     rows_skipped: int = 0
     rows_rejected: int = 0
-    duplicates: int = 0
     unknown_names: str | None = None
     notes: list[str] = field(default_factory=list)
 
@@ -94,6 +93,10 @@ def patience(connection: Connection, seconds: float | None) -> Iterator[None]:
 def share_lock(connection: Connection, name: str) -> None:
     """Keep out whoever wants the lock for itself, until the transaction ends."""
     connection.execute("select pg_advisory_xact_lock_shared(hashtextextended(%s, 0))", [name])
+
+
+def try_lock(connection: Connection, name: str) -> bool:
+    return bool(scalar(connection, "select pg_try_advisory_xact_lock(hashtextextended(%s, 0))", [name]))
 
 
 def key_fingerprint(connection: Connection) -> str | None:

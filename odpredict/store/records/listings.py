@@ -12,6 +12,7 @@ from odpredict.settings.files import MEASURES
 from odpredict.store.database import Connection
 
 Row = dict[str, Any]
+CREATED = "created stations"  # the kind of listing that --create-stations makes
 TABLE_COLUMNS = {
     "links": ("from_key", "to_key", "line", "minutes", "capacity"),
     "calendar": ("date", "kind", "name"),
@@ -29,8 +30,20 @@ def add_listing(connection: Connection, file_id: int, kind: str, rows: list[Row]
 
 def remove_listings(connection: Connection, file_id: int) -> set[str]:
     """Returns the kinds that it had."""
-    query = "delete from odpredict_store.listings where file_id = %s returning kind"
-    return {kind for (kind,) in connection.execute(query, [file_id])}
+    query = "delete from odpredict_store.listings where file_id = %s and kind <> %s returning kind"
+    return {kind for (kind,) in connection.execute(query, [file_id, CREATED])}
+
+
+def remove_unused_stations(connection: Connection) -> set[str]:
+    """Stations that were made from a file's names stay for as long as it, or any ridership after it, is loaded."""
+    rows = connection.execute(
+        """delete from odpredict_store.listings where kind = %s and not exists (
+               select from odpredict_store.files
+               where id >= file_id and status = 'loaded' and kind in ('taps', 'trips', 'od', 'counts'))
+           returning kind""",
+        [CREATED],
+    )
+    return {kind for (kind,) in rows}
 
 
 def read_listings(connection: Connection, kind: str) -> list[Row]:

@@ -12,6 +12,7 @@ PAGE_BYTES = 16 << 20
 class Blob(NamedTuple):
     interval: int
     file_id: int
+    is_new: bool  # written in this transaction
     data: bytes
 
 
@@ -34,10 +35,17 @@ def copy_rows(connection: Connection, target: str, types: Sequence[str], rows: I
             copy.write_row(row)
 
 
-def add_records(connection: Connection, file_id: int, kind: str, blobs: Iterable[tuple[int, int, int, bytes]]) -> None:
-    """Each blob is its interval, its number of records, the entries among them, and their bytes."""
-    rows = ((file_id, kind, interval, size, entries, kind == "taps", data) for interval, size, entries, data in blobs)
-    copy_rows(connection, "records", ["int8", "text", "int4", "int4", "int4", "bool", "bytea"], rows)
+def add_records(connection: Connection, file_id: int, kind: str, blobs: Iterable[tuple[int, int, int, bytes]]) -> bool:
+    """Each blob is its interval, its number of records, the entries among them, and their bytes. False if none came."""
+    types, page, held = ["int8", "text", "int4", "int4", "int4", "bool", "bytea"], [], 0
+    for interval, size, entries, data in blobs:
+        if held > PAGE_BYTES // 4:  # the driver holds all of a COPY that the server has not yet taken
+            copy_rows(connection, "records", types, page)
+            page, held = [], 0
+        page.append((file_id, kind, interval, size, entries, kind == "taps", data))
+        held += len(data)
+    copy_rows(connection, "records", types, page)
+    return bool(page)
 
 
 def remove_records(connection: Connection, file_id: int) -> list[int]:
@@ -75,7 +83,7 @@ def record_pages(connection: Connection, kind: str, span: range) -> Iterator[lis
     """The records that are not sealed, some whole intervals at a time, in the order of time and then of loading."""
     for page in _pages(connection, "records", "data", kind, span):
         rows = connection.execute(
-            """select interval_number, file_id, data from odpredict_store.records
+            """select interval_number, file_id, xmin = pg_current_xact_id()::xid, data from odpredict_store.records
                where kind = %s and interval_number >= %s and interval_number < %s and data is not null order by 1, 2""",
             [kind, page.start, page.stop],
             binary=True,
@@ -87,7 +95,8 @@ def read_tallies(connection: Connection, kind: str, span: range, *, blobs: str =
     """`blobs` names what to fetch besides the sums: "counts", or "counts, cells"."""
     rows = connection.execute(
         f"""select interval_number, reach, entries, exits, trips, filled {blobs and ", " + blobs}
-            from odpredict_store.tallies where kind = %s and interval_number >= %s and interval_number < %s order by 1""",
+            from odpredict_store.tallies
+            where kind = %s and interval_number >= %s and interval_number < %s order by 1""",
         [kind, span.start, span.stop],
         binary=True,
     )
@@ -115,15 +124,23 @@ def replace_tallies(connection: Connection, kind: str, gone: Iterable[int], tall
     copy_rows(connection, "tallies", types, ((kind, *tally) for tally in tallies))
 
 
-def set_coverage(connection: Connection, file_id: int, kind: str, spans: Iterable[range]) -> None:
+def set_coverage(
+    connection: Connection, file_id: int, kind: str, spans: Iterable[range], is_cut_short: bool = False
+) -> None:
     connection.execute("delete from odpredict_store.coverage where file_id = %s", [file_id])
-    rows = ((file_id, kind, span.start, span.stop) for span in spans)
-    copy_rows(connection, "coverage", ["int8", "text", "int4", "int4"], rows)
+    rows = ((file_id, kind, span.start, span.stop, is_cut_short) for span in spans)
+    copy_rows(connection, "coverage", ["int8", "text", "int4", "int4", "bool"], rows)
 
 
 def read_coverage(connection: Connection, day: range) -> list[tuple[str, int, int]]:
     query = "select distinct kind, first, stop from odpredict_store.coverage where first >= %s and first < %s"
     return connection.execute(query, [day.start, day.stop]).fetchall()
+
+
+def is_cut_short(connection: Connection, day: range) -> bool:
+    """Whether every file that covers this whole day is."""
+    query = "select bool_and(is_cut_short) from odpredict_store.coverage where first = %s and stop = %s"
+    return bool(scalar(connection, query, [day.start, day.stop]))
 
 
 def read_travellers(connection: Connection, within: range, max_trip_minutes: int) -> tuple[int, bytes] | None:
@@ -146,7 +163,8 @@ def save_travellers(connection: Connection, interval: int, max_trip_minutes: int
     """The two before it stay, for a live file that brings some late taps."""
     connection.execute(
         """delete from odpredict_store.travellers where interval_number <> all (array(
-               select interval_number from odpredict_store.travellers where interval_number < %s order by 1 desc limit 2))""",
+               select interval_number from odpredict_store.travellers
+               where interval_number < %s order by 1 desc limit 2))""",
         [interval],
     )
     copy_rows(connection, "travellers", ["int4", "int4", "bytea"], [(interval, max_trip_minutes, data)])
@@ -211,6 +229,7 @@ def strip_cards(connection: Connection, file_id: int, interval: int, size: int, 
     connection.execute(
         """with gone as (delete from odpredict_store.records
                          where kind = 'taps' and file_id = %(file)s and interval_number = %(interval)s and has_cards)
-           insert into odpredict_store.records values (%(file)s, 'taps', %(interval)s, %(size)s, %(entries)s, false, %(data)s)""",
+           insert into odpredict_store.records
+           values (%(file)s, 'taps', %(interval)s, %(size)s, %(entries)s, false, %(data)s)""",
         {"file": file_id, "interval": interval, "size": size, "entries": entries, "data": data},
     )

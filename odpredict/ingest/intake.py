@@ -1,0 +1,176 @@
+"""Reading one file of any kind, and storing what it holds. Nothing is derived here."""
+
+import tempfile
+from dataclasses import dataclass, field
+from datetime import date
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from odpredict.errors import InputError
+from odpredict.ingest import limits
+from odpredict.ingest.account import Account, Refused
+from odpredict.ingest.cards import card_key
+from odpredict.ingest.deriving.coverage import coverage_of
+from odpredict.ingest.deriving.listed import check_station_count, respell_ids
+from odpredict.ingest.kinds import listed, ridership, weather
+from odpredict.ingest.reading.columns import Schema
+from odpredict.ingest.reading.containers import damage_explained, open_tables
+from odpredict.ingest.reading.moments import TimeReader
+from odpredict.ingest.reading.rows import Reading, Rows
+from odpredict.ingest.reading.values import StationNames
+from odpredict.ingest.spool import Spool
+from odpredict.ingest.update import FEEDS, LISTINGS, Update
+from odpredict.network import Station
+from odpredict.store.database import lock
+from odpredict.store.network import read_network
+from odpredict.store.records import listings, packed
+from odpredict.store.records.ledger import File
+
+
+@dataclass
+class Intake:
+    update: Update
+    file: File
+    path: Path
+    create_stations: bool = False
+    retried: np.ndarray | None = None  # the numbers of the only rows to read
+    account: Account = field(default_factory=Account)
+    _created: list[listings.Row] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.site, self.connection, self.clock = self.update.site, self.update.connection, self.update.site.clock
+        self.kind = self.file.kind
+        self.layout = self.site.settings.files.layout(self.kind, self.path.name)
+
+    def run(self) -> None:
+        others = {"weather": self._weather, "gtfs": self._gtfs}
+        with damage_explained():
+            (self._ridership if self.kind in FEEDS else others.get(self.kind, self._listed))()
+        self._refuse_if_too_bad()
+        if self.account.is_cut_short:
+            self.account.notes.append("It ends in the middle of a row, and so may have been cut short.")
+        if self.layout.keep and self.retried is None and 0 < self.account.read == self.account.skipped:
+            self.account.notes.append("Every row was skipped. Check `keep` in odpredict.toml.")
+
+    @cached_property
+    def names(self) -> StationNames:
+        if self.create_stations or self.kind in ("stations", "gtfs"):
+            lock(self.connection, LISTINGS)
+        stations = read_network(self.connection).stations
+        needs_stations = self.kind in (*FEEDS, "links", "events") and not self.create_stations
+        if needs_stations and not any(station.listed for station in stations):
+            first_look = ", or pass --create-stations" if self.kind in FEEDS else ""
+            raise InputError(f"the site has no stations yet. Load a stations file or a GTFS feed first{first_look}.")
+        return StationNames(stations)
+
+    @cached_property
+    def unknown_names(self) -> str | None:
+        return self.names.describe_unknown(self.account.unknown_names) if self.account.unknown_names else None
+
+    def why_rejected(self) -> list[str]:
+        lines = []
+        if reason := self.account.main_reason():
+            lines.append(f"Rejected {reason}{'' if reason.endswith('?') else '.'}")
+        if self.unknown_names:
+            lines.append(f"Unknown stations: {self.unknown_names}. Add them or their aliases, and load the file again.")
+        return lines
+
+    def _refuse_if_too_bad(self) -> None:
+        account, share = self.account, self.site.settings.ingest.max_rejected_share
+        unskipped = account.read - account.skipped
+        if self.retried is None and account.rejected > share * unskipped:
+            bad = f"{account.rejected:,} of its {unskipped:,} rows are bad, which is more than {100 * share:g}%"
+            raise Refused(" ".join([f"refused, as {bad}.", *self.why_rejected()]), account)
+
+    def _reading(self, schema: Schema) -> Reading:
+        return Reading(lambda: open_tables(self.path, self.layout), schema, self.layout, self.account, self.retried)
+
+    def _ridership(self) -> None:
+        reading, names = self._reading(ridership.SCHEMAS[self.kind]), self.names
+        key = card_key(self.site, self.connection) if self.kind == "taps" else b""
+        converter = ridership.Converter(self.kind, self.clock, TimeReader(reading, self.clock), names, key)
+        replaced_days = {self.clock.day(interval) for interval in self.update.touched["taps"]}
+        with tempfile.TemporaryFile() as scratch:
+            spool = Spool(scratch)
+            for rows in reading:
+                rows.on_unknown_station = self._create_station if self.create_stations else None
+                intervals, records = converter.convert(rows)
+                if self.kind == "taps" and rows.ok.any():
+                    self._reject_sealed(rows, intervals, replaced_days)
+                spool.add(*((intervals, records) if rows.ok.all() else (intervals[rows.ok], records.compress(rows.ok))))
+            self._refuse_if_too_bad()
+            blobs = (ridership.settle(self.kind, interval, held, self.account) for interval, held in spool)
+            has_new_records = packed.add_records(self.connection, self.file.id, self.kind, blobs)
+        if self._created:
+            self._list(listings.CREATED, self._created)
+            self.account.notes.append(f"{len(self._created):,} stations were made from the names in it.")
+        sizes = packed.file_sizes(self.connection, self.file.id)
+        if has_new_records:
+            self.update.touched[self.kind].update(interval for interval, *_ in sizes)
+        days = [self.clock.day(interval) for interval, *_ in sizes[:1] + sizes[-1:]]
+        if self.kind != "counts":
+            spans, days, strays = coverage_of(sizes, self.clock)
+            packed.set_coverage(self.connection, self.file.id, self.kind, spans, self.account.is_cut_short)
+            if strays:
+                self.account.notes.append(f"Stray records on other days: {strays:,}. They count once those are loaded.")
+        self._set_dates(days)
+
+    def _create_station(self, name: str) -> int:
+        stations = self.names.stations
+        key = next((key for key, station in stations.items() if station.id == name), len(stations))
+        check_station_count(key + 1)
+        self.names.add(key, Station(name, name))
+        self._created.append({"key": key, "name": name})
+        return key
+
+    def _reject_sealed(self, rows: Rows, intervals: np.ndarray, replaced_days: set[date]) -> None:
+        """A sealed day takes no more taps, except in place of those of a replaced file."""
+        first, last = (self.clock.whole_day(self.clock.day(end(intervals[rows.ok]))) for end in (np.min, np.max))
+        sealed = packed.sealed_intervals(self.connection, range(first.start, last.stop))
+        for day in sorted({self.clock.day(interval) for interval in sealed}):
+            closed = [each for each in self.clock.whole_day(day) if each in sealed or day not in replaced_days]
+            reason = f"{day} is sealed, as its card hashes have expired. Replace the day whole, with --replaces"
+            rows.reject(np.isin(intervals, closed), reason)
+
+    def _weather(self) -> None:
+        hours = weather.read_hours(self._reading(weather.SCHEMA), self.clock)
+        listings.add_weather(self.connection, self.file.id, hours)
+        self._set_dates([self.clock.day(self.clock.interval(hour[0])) for hour in hours[:1] + hours[-1:]])
+
+    def _listed(self) -> None:
+        reading, names, found = self._reading(listed.SCHEMAS[self.kind]), self.names, []
+        times = TimeReader(reading, self.clock)
+        for rows in reading:
+            if self.account.read > limits.LISTED_ROWS:
+                raise InputError(f"it has more than the limit of {limits.LISTED_ROWS:,} rows. Check its kind.")
+            if self.kind == "stations":
+                check_station_count(len(rows.text("station_id").filter(rows.ok).unique()))
+            found += listed.READERS[self.kind](rows, names, times)
+        if self.kind == "stations":
+            respell_ids(found, names.stations.values())
+        self._list(self.kind, found)
+        self._set_dates([date.fromisoformat(row["date"]) for row in found if "date" in row])
+
+    def _gtfs(self) -> None:
+        from odpredict.ingest.kinds.gtfs import read_feed
+
+        stations, links = read_feed(self.path, self.layout, self.account)
+        respell_ids(stations, self.names.stations.values())
+        listings.remove_listings(self.connection, self.file.id)
+        self._list("stations", stations)
+        self.update.rebuild_listings()
+        names = StationNames(read_network(self.connection).stations)
+        self._list("links", [link | {end: names.key(link[end]) for end in ("from_key", "to_key")} for link in links])
+        self.account.notes.append(
+            f"It gave {len(stations):,} stations, and {len(links):,} links by line and direction."
+        )
+
+    def _list(self, kind: str, rows: list[listings.Row]) -> None:
+        listings.add_listing(self.connection, self.file.id, kind, rows)
+        self.update.listings.add(kind)
+
+    def _set_dates(self, days: list[date]) -> None:
+        days = [*days, *filter(None, (self.file.first_date, self.file.last_date))]
+        self.file.first_date, self.file.last_date = min(days, default=None), max(days, default=None)

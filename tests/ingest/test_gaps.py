@@ -1,0 +1,124 @@
+import numpy as np
+import pytest
+
+from odpredict.ingest.deriving.silences import find_gaps
+from odpredict.store.records.health import concerns
+
+HOURS = range(6, 22)
+GAPS = """select station, extract(hour from starts)::int, extract(hour from ends)::int, extract(hour from noticed)::int
+          from odpredict_store.gaps where lasting = %s order by starts"""
+
+
+@pytest.fixture
+def hourly(make_agency):
+    return make_agency("interval_minutes = 60")
+
+
+def taps(day, each_hour=60, stations="ABC", until="24"):
+    """A round trip from each station, evenly through the hours."""
+    times = [
+        f"{hour:02}:{number * 60 // each_hour:02}:{number % 60:02}" for hour in HOURS for number in range(each_hour)
+    ]
+    return [
+        f"{station}{time},@{day} {time},{station},{way}"
+        for time in times
+        for station in stations
+        for way in ("entry", "exit")
+        if time < until
+    ]
+
+
+def gates(day, silent=()):
+    counts = ((station, hour, 0 if station == "A" and hour in silent else 100) for hour in HOURS for station in "ABC")
+    return [f"@{day} {hour:02}:00,@{day} {hour + 1:02}:00,{station},{n},{n}" for station, hour, n in counts]
+
+
+def test_what_a_truncated_dump_lacks_is_missing_until_the_rest_arrives(hourly):
+    hourly.rows("taps", *taps(4))
+    report = hourly.rows("taps", *taps(5, until="14:20"))
+    assert hourly.sql(GAPS, True) == [(None, 14, 3, 16)]
+    assert (None, 14, 15, 14) in hourly.sql(GAPS, False)  # a live run sees at once that 14:00 was cut short
+    assert hourly.one("select max(interval_start)::timestamp::text from station_actual") == "2024-03-05 13:00:00"
+    with hourly.site.database.transaction() as connection:
+        [concern] = concerns(connection, hourly.site.settings)
+    assert "2024-03-05 are truncated" in concern and concern in report.notes
+    hourly.rows("taps", *taps(5))
+    assert hourly.one("select count(*) from odpredict_store.gaps") == 0
+
+
+def test_a_lacking_line_is_missing_also_when_the_earlier_day_arrives_later(hourly):
+    hourly.rows("taps", *taps(5, stations="AB"))
+    earlier = hourly.rows("taps", *taps(4))
+    rows = "select count(*) from station_actual where station = 'C' and interval_start >= '2024-03-05 03:00'"
+    assert (hourly.sql(GAPS, True), hourly.one(rows)) == ([(2, 3, 3, 7)], 0)
+    hourly.withdraw(earlier)
+    assert hourly.one(rows) == 24
+
+
+def test_a_quiet_day_is_kept(hourly):
+    hourly.rows("taps", *taps(4), *taps(5, each_hour=3))
+    assert hourly.one("select count(*) from odpredict_store.gaps") == 0
+
+
+def test_a_dump_that_lacks_half_its_cards_is_given_away_by_its_last_row_or_by_the_gates(hourly):
+    hourly.rows("taps", *taps(4))
+    half = "\n".join(["card,time,station,direction", *taps(5, each_hour=30)]).replace("@", "2024-03-0")
+    cut = hourly.load("taps", half[:-2])
+    assert hourly.sql(GAPS, True) == [(None, 3, 3, 2)]
+    hourly.load("taps", half, replaces=cut.file_id)
+    assert hourly.sql(GAPS, True) == []
+    hourly.rows("counts", *gates(4), *gates(5))
+    assert hourly.sql(GAPS, True) == [(None, 3, 3, 2)]
+
+
+def test_zero_gate_counts_for_hours_are_a_gap_unless_the_station_was_closed(hourly):
+    hourly.rows("counts", *gates(4), *gates(5, silent=(7, 12, 13, 14)))
+    assert hourly.sql(GAPS, True) == [(0, 12, 15, 13)]
+    assert hourly.sql(GAPS, False) == [(0, 7, 8, 7), (0, 12, 15, 12)]
+    assert hourly.one("select count(*) from station_actual where entries = 0") == 1
+    hourly.load("events", "start,end,station,kind\n2024-03-05 12:00,2024-03-05 15:00,A,closed\n")
+    assert hourly.one("select count(*) from station_actual where entries = 0") == 4
+
+
+def test_a_long_outage_does_not_become_normal(hourly):
+    days = [row.replace("@1", f"2024-03-{day:02}") for day in range(5, 23) for row in gates(1, silent=HOURS)]
+    hourly.rows("counts", *gates(4), *days)
+    assert hourly.one("select count(*) from station_actual where station = 'A'") == len(HOURS)
+
+
+def test_an_od_file_that_was_binned_by_exit_is_named_as_such(make_agency):
+    agency = make_agency()
+    entries = [round(20 + 500 * np.exp(-(((slot - 20) / 5) ** 2))) for slot in range(48)]
+    spans = [f"@4 {4 + n // 4}:{n % 4 * 15:02},@4 {4 + (n + 1) // 4}:{(n + 1) % 4 * 15:02}" for n in range(48)]
+    agency.rows("counts", *(f"{span},A,{count}," for span, count in zip(spans, entries, strict=True)))
+    notes = [
+        agency.rows(
+            "od", *(f"{span},A,B,{count}" for span, count in zip(spans, np.roll(entries, late), strict=True))
+        ).notes
+        for late in (0, 2)
+    ]
+    assert notes[0] == () and "binned by exit time" in notes[1][0] and "30 minutes" in notes[1][0]
+
+
+def known_at(gaps, now):
+    return {
+        (station, at, lasting)
+        for station, start, end, noticed, lasting in gaps
+        for at in range(start, min(end, now + 1))
+        if noticed <= now
+    }
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_what_is_known_of_gaps_at_a_time_does_not_depend_on_later_records(seed):
+    chance = np.random.default_rng(seed)
+    usual = chance.uniform(0, 1, (48, 1)) * np.array([2, 30, 100, 300])
+    counts, filled = chance.poisson(usual).astype(float), chance.choice([1, 1, 1, 0.3], 48)
+    for station in (1, 2, 3, slice(None), slice(None)):
+        counts[(start := chance.integers(48)) : start + chance.integers(1, 12), station] = 0
+    gaps = find_gaps(counts, usual, filled, 30)
+    assert gaps
+    for now in range(48):
+        for later in (0, np.nan):  # as live taps and live gate counts have it
+            so_far = np.where(np.arange(48)[:, None] <= now, counts, later)
+            assert known_at(find_gaps(so_far, usual, filled, 30), now) == known_at(gaps, now)
