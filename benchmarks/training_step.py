@@ -2,8 +2,9 @@
 
     python -m benchmarks.training_step [--stations 20 80 372] [--threads 1]
 
-The plain step has the same weights, batch, loss and gradient clipping, but torch's own Conv2d and LSTM, torch-geometric's own
-GATConv on a batch of graphs, no autocast and torch's default AdamW. It runs on CUDA when there is one.
+The plain step has the same weights, batch, loss and gradient clipping, but torch's own Conv2d and LSTM,
+torch-geometric's own GATConv on a batch of graphs, no autocast and torch's default AdamW.
+It runs on CUDA when there is one.
 """
 
 import argparse

@@ -40,7 +40,6 @@ class PianetSettings(PaperSettings):
     growth: int = Field(default=8, ge=1, le=64)  # channels that each of them adds
     window: int = Field(default=32, ge=0)  # origins and destinations in a training sample; 0: all
     batch_size: int = Field(default=16, ge=2, le=1024)
-    steps: int = Field(default=1500, ge=1)
 
 
 class HybridGlmSettings(PaperSettings):
