@@ -32,10 +32,9 @@ class Blend:
 
     @classmethod
     def load(cls, version: Version) -> Self:
-        config = dict(version.config)
-        if config.pop("format", None) != FORMAT:
+        if version.config.get("format") != FORMAT:
             raise InputError("This blend was stored by another release. Run `odpredict train` again.")
-        return cls(**config)
+        return cls(version.config["weights"], version.config["dispersions"])
 
     def needs(self, model: str) -> bool:
         return model not in self.weights or any(map(any, self.weights[model].values()))
@@ -43,16 +42,22 @@ class Blend:
     def mix(self, predictions: Mapping[str, Prediction]) -> Prediction:
         """The weighted mean of those that have a value. The profile must be among them."""
         values = {model: by_target(prediction) for model, prediction in predictions.items()}
-        mixed = {}
-        for target, usual in values[PROFILE].items():
-            total, weights = np.zeros_like(usual), np.zeros_like(usual)
-            models = [model for model in values if target in values[model]]
-            for model in models:
-                weight = self._weight(model, target, len(usual), models).reshape(-1, *[1] * (usual.ndim - 1))
-                total += weight * filled(values[model][target])
-                weights += weight * ~np.isnan(values[model][target])
-            mixed[target] = np.where(np.isnan(usual), usual, ratio(total, weights))
-        return from_targets(mixed)
+        return from_targets(
+            {
+                target: self.mean(target, {model: own[target] for model, own in values.items() if target in own})
+                for target in values[PROFILE]
+            }
+        )
+
+    def mean(self, target: str, values: Mapping[str, np.ndarray]) -> np.ndarray:
+        """Of one target's forecasts by model, each with the horizon as its first axis."""
+        usual = values[PROFILE]
+        total, weights = np.zeros_like(usual), np.zeros_like(usual)
+        for model, own in values.items():
+            weight = self._weight(model, target, len(usual), values).reshape(-1, *[1] * (usual.ndim - 1))
+            total += weight * filled(own)
+            weights += weight * ~np.isnan(own)
+        return np.where(np.isnan(usual), usual, ratio(total, weights))
 
     def bounds(
         self, prediction: Prediction, days_off: np.ndarray, *, like_profile: bool

@@ -55,7 +55,7 @@ class Ensemble:
             if version.model == blend.NAME:
                 try:
                     self._blend = Blend.load(version)
-                except (InputError, TypeError) as error:
+                except (InputError, KeyError) as error:
                     self._problems.append(f"the blend would not load: {describe(error)}")
 
     def forecast(self, snapshot: Snapshot) -> Forecast:
@@ -119,7 +119,7 @@ def _is_stale(snapshot: Snapshot) -> bool:
     timeline, live = snapshot.timeline, [feed for feed in FEEDS if snapshot.is_live(feed)]
     for feed in live:
         due = np.flatnonzero(snapshot.is_due(feed) & timeline.in_service)[-STALE_INTERVALS:]
-        if not len(due) or snapshot.has(feed)[due].any():
+        if not len(due) or not np.isnan(snapshot.counts(due, feed)).all():
             return False
         # A day that is missing altogether says nothing about this morning's feed.
         if not timeline.clock.round_the_clock and timeline.day[due[-1]] < timeline.day[snapshot.now]:

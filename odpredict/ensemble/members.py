@@ -4,10 +4,13 @@ import numpy as np
 
 from odpredict.ensemble.targets import by_target
 from odpredict.errors import OdpredictError
+from odpredict.models import profile
 from odpredict.models.base import Model, Prediction
 from odpredict.snapshot import Snapshot
 
-ABSURD_FACTOR, ABSURD_MARGIN = 10, 100  # times the usual total, plus passengers a station
+ABSURD_FACTOR = 10  # above or below the usual total
+MARGIN_ABOVE, MARGIN_BELOW = 100, 0.5  # passengers for each station and interval, so that quiet hours pass
+QUIET_SHARE = 0.4  # of the usual counts: below it, as in a strike, a very low forecast may well be right
 
 
 class Nonsense(OdpredictError):
@@ -17,15 +20,21 @@ class Nonsense(OdpredictError):
 def ask(model: Model, snapshot: Snapshot, usual: Prediction) -> Prediction:
     prediction = model.predict(snapshot)
     given, expected = by_target(prediction), by_target(usual)
-    targets = given.keys() & expected.keys()
-    for target in sorted(targets):
-        values, most = given[target], ABSURD_FACTOR * np.nansum(expected[target])
-        if values.shape != expected[target].shape:
-            raise Nonsense(f"its {target} forecast has the shape {values.shape}")
-        if (values < 0).any() or np.nansum(values) > most + ABSURD_MARGIN * values.shape[0] * values.shape[1]:
+    in_service = snapshot.timeline.in_service.take(snapshot.targets, mode="clip")
+    wanted = answered = 0
+    for target in sorted(given.keys() & expected.keys()):
+        if given[target].shape != expected[target].shape:
+            raise Nonsense(f"its {target} forecast has the shape {given[target].shape}")
+        values, normal = given[target][in_service], expected[target][in_service]
+        both, rows = ~np.isnan(values + normal), len(values) * len(snapshot.network)
+        total, usual_total = values.sum(where=both), normal.sum(where=both)
+        if (values < 0).any() or np.isinf(values).any() or total > ABSURD_FACTOR * usual_total + MARGIN_ABOVE * rows:
             raise Nonsense(f"its {target} forecast is negative or absurdly large")
-    if all(np.isnan(given[target]).all() for target in targets) and _is_forecast(snapshot, expected, targets):
-        raise Nonsense("it gave no numbers")
+        if total < usual_total / ABSURD_FACTOR - MARGIN_BELOW * rows and not _is_quiet(snapshot):
+            raise Nonsense(f"its {target} forecast is absurdly small")
+        wanted, answered = wanted + np.count_nonzero(~np.isnan(normal)), answered + np.count_nonzero(both)
+    if 2 * answered < wanted:
+        raise Nonsense("most of its forecast is not a number")
     return prediction
 
 
@@ -33,6 +42,8 @@ def describe(error: Exception) -> str:
     return (str(error).strip().splitlines() or [type(error).__name__])[0].rstrip(".")
 
 
-def _is_forecast(snapshot: Snapshot, expected: dict[str, np.ndarray], targets: set[str]) -> bool:
-    in_service = snapshot.timeline.in_service.take(snapshot.targets, mode="clip")
-    return any(not np.isnan(expected[target][in_service]).all() for target in targets)
+def _is_quiet(snapshot: Snapshot) -> bool:
+    newest = np.flatnonzero(snapshot.has_counts[: snapshot.now] & snapshot.timeline.in_service[: snapshot.now])[-1:]
+    both = np.array([(snapshot.counts(t), profile.station_profile(snapshot, t)) for t in newest]).reshape(2, -1)
+    counted, usual = both.sum(axis=1, where=~np.isnan(both).any(axis=0))
+    return bool(counted < QUIET_SHARE * usual)

@@ -71,6 +71,9 @@ class Trial:
         self.values = {name: self._stacked(name) for name in list(self._rows)}
         self._rows.clear()
 
+    def has(self, name: str) -> bool:
+        return name in self.values and name not in self.failures
+
     def seconds(self, name: str) -> float:
         """The processor time of a typical forecast."""
         return float(np.median(self._seconds[name] or [0]))
@@ -109,6 +112,15 @@ class Trial:
             cases = [*((mean[:, h], actual[:, h]) for h in horizons), (forecasts[0, :, 0], actual[:, 0])]
             blend.dispersions[target] = [self._dispersions(*case) for case in cases]
         return blend
+
+    def mix(self, name: str, blend: Blend, members: Mapping[str, str]) -> None:
+        """Let an existing blend of the contenders in `members` join them as `name`."""
+        keys = {PROFILE: PROFILE} | {model: key for model, key in members.items() if self.has(key)}
+        self.values[name] = {}
+        for target in self.values[PROFILE]:
+            able = {model: self.values[key][target] for model, key in keys.items() if target in self.values[key]}
+            mixed = blend.mean(target, {model: values.swapaxes(0, 1) for model, values in able.items()})
+            self.values[name][target] = mixed.swapaxes(0, 1)
 
     def _dispersions(self, mean: np.ndarray, actual: np.ndarray) -> list[list[float]]:
         """For workdays and for days off, which have fewer days to go by. A kind that was not tried borrows."""

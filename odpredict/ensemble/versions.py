@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -20,6 +21,7 @@ from odpredict.snapshot import Snapshot
 log = logging.getLogger(__name__)
 
 SLOWEST_SECONDS = 4.0  # of processor time; a slower model is stored and scored, but the blend does not wait for it
+CLEAR_GAIN = 0.01
 DailyErrors = Mapping[str, Mapping[str, float]]
 
 
@@ -34,25 +36,49 @@ def train_versions(
 
     Each comes back with `accepted`, `note` and `validation_rmse` set. A model is not accepted unless it beats the
     profile on the validation days, and is not worse than its current version on days that neither was trained on.
-    Raises TooLittleHistory, or InputError for a named model that the data cannot feed.
+    Nor is any, if the blend as a whole is then worse than the published one.
+    Raises TooLittleHistory, or InputError if the data can feed none of the named models.
     """
     split = split_days(snapshot)
     models = _fit(snapshot, split, settings, names, progress)
-    incumbents = {version.model: version for version in current if version.model != blend.NAME}
+    incumbents = {version.model: version for version in current}
+    current_blend = incumbents.pop(blend.NAME, None)
     # A model that goes on to learn from the validation days is judged as it was before them.
-    contenders = {name: getattr(model, "held_out", model) for name, model in models.items()}
-    contenders |= {_current(name): model for name, version in incumbents.items() if (model := _load(version))}
+    contenders = {name: _held_out(model) for name, model in models.items()}
+    for name, version in incumbents.items():
+        if model := _load(version):
+            has_seen = (version.trained_until or 0) > snapshot.timeline.interval[split.validation.min()] + 1
+            contenders[_current(name)] = _held_out(model) if has_seen else model
     trial = Trial(snapshot, split.validation, contenders, progress)
     snapshot.forget()
     versions = [_judge(trial, model.save(), incumbents.get(name)) for name, model in models.items()]
     members = {name: _current(name) for name in incumbents}
+    if current_blend:
+        with suppress(InputError):
+            trial.mix(_current(blend.NAME), blend.Blend.load(current_blend), members)
     members |= {version.model: version.model for version in versions if version.accepted}
-    working = {name: key for name, key in members.items() if key in trial.values and key not in trial.failures}
+    published = _blend(trial, members)
+    if current_blend:
+        seen_until = max(version.trained_until or 0 for version in current)
+        rival = _unseen_errors(trial, replace(current_blend, trained_until=seen_until))
+        # Its weights are fitted on these very days, so with no new model a blend has to be clearly better.
+        limit = 1 if any(version.accepted for version in versions) or not versions else 1 - CLEAR_GAIN
+        if (_relative(trial.daily_errors(blend.NAME), rival) or 0) > limit:
+            note = "the blend is no better than the published one"
+            return [
+                replace(version, accepted=False, note=f"{version.note}; but {note}") if version.accepted else version
+                for version in [*versions, published]
+            ]
+    return [*versions, published]
+
+
+def _blend(trial: Trial, members: Mapping[str, str]) -> Version:
+    working = {name: key for name, key in members.items() if trial.has(key)}
     quick = {name: key for name, key in working.items() if trial.seconds(key) <= SLOWEST_SECONDS}
     mix = trial.blend(blend.NAME, quick, unused=[name for name in members if name not in quick])
     note = "weights at horizon 1: " + "; ".join(_weights(mix, target) for target in mix.dispersions)
     note += "".join(f"; {name} is too slow to wait for" for name in working if name not in quick)
-    return [*versions, replace(mix.save(), validation_rmse=trial.rmse(blend.NAME), accepted=True, note=note)]
+    return replace(_with_record(trial, mix.save()), accepted=True, note=note)
 
 
 def _fit(
@@ -61,14 +87,16 @@ def _fit(
     classes = {name: registry.model_class(name) for name in names or registry.MODELS if name != PROFILE}
     unfed = [name for name, model in classes.items() if not model.can_learn(snapshot)]
     if names and unfed:
-        raise InputError(f"The loaded data cannot feed {unfed[0]}. Load taps, trips or od, or train other models.")
+        if len(unfed) == len(classes):
+            raise InputError(f"The loaded data cannot feed {unfed[0]}. Load taps, trips or od, or train other models.")
+        log.warning("The loaded data cannot feed %s, which was left out.", " or ".join(unfed))
     models = {}
     for name, model in classes.items():
         try:
             if name not in unfed:
                 models[name] = model.fit(snapshot, split, settings, progress)
         except TooLittleHistory as error:
-            if names:
+            if len(classes) == 1:
                 raise
             log.warning("%s was left out: %s", name, describe(error))
         snapshot.forget()
@@ -87,28 +115,35 @@ def _current(name: str) -> str:
     return f"current {name}"
 
 
+def _held_out(model: Model) -> Model:
+    return getattr(model, "held_out", model)
+
+
+def _with_record(trial: Trial, version: Version) -> Version:
+    record = {"errors": trial.daily_errors(version.model), "profile_errors": trial.daily_errors(PROFILE)}
+    return replace(version, config=version.config | {"validation": record}, validation_rmse=trial.rmse(version.model))
+
+
 def _judge(trial: Trial, version: Version, incumbent: Version | None) -> Version:
     name = version.model
-    if name in trial.failures or name not in trial.values:
+    if not trial.has(name):
         return replace(version, note=f"failed on the validation days: {trial.failures.get(name, 'no forecast')}")
-    errors, usual = trial.daily_errors(name), trial.daily_errors(PROFILE)
-    record = {"errors": errors, "profile_errors": usual}
-    version = replace(version, config=version.config | {"validation": record}, validation_rmse=trial.rmse(name))
-    if (to_profile := _relative(errors, usual)) is None or to_profile >= 1:
+    version, errors = _with_record(trial, version), trial.daily_errors(name)
+    if (to_profile := _relative(errors, trial.daily_errors(PROFILE))) is None or to_profile >= 1:
         return replace(version, note="no better than the profile on the validation days")
     note = f"{1 - to_profile:.1%} better than the profile"
-    if incumbent is None or (rival := _unseen_errors(trial, incumbent, usual)) is None:
+    if incumbent is None or (to_current := _relative(errors, _unseen_errors(trial, incumbent))) is None:
         return replace(version, accepted=True, note=note)
-    if (to_current := _relative(errors, rival) or 1) > 1:
+    if to_current > 1:
         return replace(version, note=f"{note}, but {to_current - 1:.1%} worse than the current version")
     return replace(version, accepted=True, note=f"{note}, and no worse than the current version")
 
 
-def _unseen_errors(trial: Trial, incumbent: Version, usual: DailyErrors) -> DailyErrors | None:
+def _unseen_errors(trial: Trial, incumbent: Version) -> DailyErrors:
     """The current version's errors on the validation days that it had not been trained on."""
-    key = _current(incumbent.model)
-    if key not in trial.values or key in trial.failures:
-        return None
+    key, usual = _current(incumbent.model), trial.daily_errors(PROFILE)
+    if not trial.has(key):
+        return {}
     unseen = {
         day: errors
         for day, errors in trial.daily_errors(key).items()
@@ -123,7 +158,7 @@ def _unseen_errors(trial: Trial, incumbent: Version, usual: DailyErrors) -> Dail
             for target, error in then["errors"][day].items()
             if target in usual[day] and before[target]
         }
-    return unseen or None
+    return unseen
 
 
 def _relative(errors: DailyErrors, others: DailyErrors) -> float | None:

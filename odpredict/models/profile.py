@@ -2,11 +2,12 @@
 
 import numpy as np
 
+from odpredict.calendar import DayType
 from odpredict.models.arrays import ratio, weighted_mean
 from odpredict.models.base import Prediction
 from odpredict.models.memo import remembered
 from odpredict.models.newcomers import complete_counts, complete_trips
-from odpredict.snapshot import Snapshot
+from odpredict.snapshot import Snapshot, Timeline
 
 DAILY_DECAY = 0.93
 OTHER_TYPE = 1e-4  # for each step of unlikeness: such days count only where no closer one has a value
@@ -26,7 +27,16 @@ def day_weights(snapshot: Snapshot, day: int, other_type: float = OTHER_TYPE) ->
     likeness = other_type ** np.abs(timeline.day_type - timeline.day_type[day])
     eve, long_break = np.array([(other.before_day_off, other.before_break) for other in timeline.days]).T
     likeness *= np.where(eve == eve[day], 1, OTHER_EVE) * np.where(long_break == long_break[day], 1, OTHER_BREAK)
-    return has_data * recency * likeness * np.where(timeline.weekday == timeline.weekday[day], SAME_WEEKDAY, 1)
+    return has_data * recency * likeness * np.where(same_weekday(timeline, day), SAME_WEEKDAY, 1)
+
+
+def same_weekday(timeline: Timeline, day: int) -> np.ndarray:
+    """[D] by the place in the working week: the Thursday before a holiday is a Friday."""
+    works = timeline.day_type == DayType.WORKDAY
+    first = works & np.append(False, ~works[:-1] & (np.diff(timeline.ordinal) == 1))
+    last = works & [other.before_day_off for other in timeline.days]
+    place = np.select([last, first], [-1, -2], timeline.weekday)
+    return place == place[day]
 
 
 def weightiest(weights: np.ndarray, most: int) -> np.ndarray:

@@ -15,6 +15,7 @@ from odpredict.models.residual.networks import PairNetwork, StationNetwork, hidd
 from odpredict.models.training import Outcome, Plan, Trainer
 
 BATCH = 8
+LARGEST_GRADIENT = 0.02
 CHECKED_ISSUES = 96
 LATER_HORIZONS = 0.5  # their weight beside the first
 PAIRS_A_STEP = 1000  # for each issue
@@ -50,7 +51,13 @@ class Learner(ABC):
         network, count = self.network(), self._held_from if hold_out else len(self.examples)
         steps = min(steps, self.MOST_EPOCHS * math.ceil(count / BATCH))
         plan = Plan(
-            steps, BATCH, self.LEARNING_RATE, weight_decay=self.WEIGHT_DECAY, checks=3, muon=hidden_weights(network)
+            steps,
+            BATCH,
+            self.LEARNING_RATE,
+            weight_decay=self.WEIGHT_DECAY,
+            checks=3,
+            largest_gradient=LARGEST_GRADIENT,
+            muon=hidden_weights(network),
         )
         checked = trainer.random.permutation(np.arange(count, len(self.examples)))[:CHECKED_ISSUES]
 
@@ -91,8 +98,8 @@ class StationLearner(Learner):
 
 
 class PairLearner(Learner):
-    POWER, CUSHION, HUBER_DELTA = 0.1, 2, 2.0
-    LEARNING_RATE, WEIGHT_DECAY, MOST_EPOCHS = 1e-2, 0.05, 18
+    POWER, CUSHION, HUBER_DELTA = 0.1, 2, 4.0
+    LEARNING_RATE, WEIGHT_DECAY, MOST_EPOCHS = 1e-2, 0.2, 18
 
     def network(self) -> PairNetwork:
         example = self.examples[0]

@@ -16,7 +16,7 @@ from odpredict.models.arrays import filled, weighted_mean
 from odpredict.models.base import Prediction, Split, Version
 from odpredict.models.residual.examples import Example, Rehearsal, pair_examples, rehearsals, station_examples
 from odpredict.models.residual.layout import Layout
-from odpredict.models.residual.learners import Learner, PairLearner, StationLearner
+from odpredict.models.residual.learners import BATCH, Learner, PairLearner, StationLearner
 from odpredict.models.residual.networks import PairNetwork, RingAttention, StationNetwork
 from odpredict.models.residual.pair_inputs import PairWindow
 from odpredict.models.residual.station_inputs import Outage, Today, station_inputs
@@ -30,7 +30,7 @@ FORMAT = 1
 MOST_STATION_VALUES = 4e6  # issues times stations times horizons
 MOST_PAIR_VALUES = 1e7  # the same for the pairs that are kept
 MOST_PAIRS_READ, FEWEST_PAIR_ISSUES, PAIR_DAYS = 4e7, 240, 14
-MOST_ISSUES = 3000
+MOST_ISSUES, MOST_PAIRS = 3000, 8000
 PAIRS_AT_ONCE = 4096  # in a forecast, so that the work stays in the processor's cache
 MOST_PAIR_PASSES = 1e6  # pairs times horizons times networks, in a forecast
 
@@ -65,7 +65,9 @@ class Residual:
         hops = torch.from_numpy(newcomers.hops(snapshot))
         model = cls(snapshot.network.ids, len(snapshot.targets), hops, torch.from_numpy(sizes))
         model.device = trainer.device.type
-        learners = model._learners(snapshot, split, trainer, progress)
+        learners = model._learners(
+            snapshot, split, min(MOST_ISSUES, settings.residual.steps * BATCH), trainer, progress
+        )
         rounds, seconds = [(member, kind) for member in range(settings.residual.members) for kind in learners], {}
         for done, (member, kind) in enumerate(rounds):
             started = time.monotonic()
@@ -87,14 +89,16 @@ class Residual:
         progress(f"training {cls.name}", 1)
         return model
 
-    def _learners(self, snapshot: Snapshot, split: Split, trainer: Trainer, progress: Progress) -> dict[str, Learner]:
+    def _learners(
+        self, snapshot: Snapshot, split: Split, most_issues: int, trainer: Trainer, progress: Progress
+    ) -> dict[str, Learner]:
         layout, prior = self._place(snapshot)
         stations, random, timeline = len(self.stations), trainer.random, snapshot.timeline
 
         def prepare(
             parts: Split, most: float, make: Callable[[Iterable[Rehearsal]], Iterator[Example]], in_order: bool
         ) -> list[list[Example]]:
-            kept, prepared = min(min(most, MOST_ISSUES) / sum(map(len, parts)), 1), []
+            kept, prepared = min(min(most, most_issues) / sum(map(len, parts)), 1), []
             for t, share in zip(parts, (0.15, 0.04), strict=True):
                 t = random.permutation(t)[: int(np.ceil(kept * len(t)))]
                 examples = make(rehearsals(snapshot, t, random, in_order=in_order))
@@ -112,10 +116,12 @@ class Residual:
         with_od = Split(*(t[np.isin(timeline.day[t], timeline.day[snapshot.past.has_od])] for t in split))
         if len(with_od.train):
             most, issues = max(MOST_PAIRS_READ / stations**2, FEWEST_PAIR_ISSUES), sum(map(len, with_od))
-            if is_large := most < min(issues, MOST_ISSUES):  # each day's reference is then the main cost
+            if is_large := most < min(issues, most_issues):  # each day's reference is then the main cost
                 days = timeline.day[with_od.train]
                 with_od = with_od._replace(train=with_od.train[days >= np.unique(days)[-PAIR_DAYS:][0]])
-            size = int(min(MOST_PAIR_VALUES / (self.horizons * min(most, issues, MOST_ISSUES)), 2 * stations**2))
+            size = int(
+                min(MOST_PAIR_VALUES / (self.horizons * min(most, issues, most_issues)), 2 * stations**2, MOST_PAIRS)
+            )
             train, held = prepare(
                 with_od, most, lambda some: pair_examples(snapshot, some, layout, size, random), is_large
             )

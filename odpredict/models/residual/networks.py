@@ -13,6 +13,8 @@ EMBEDDING = 16
 UNKNOWN_SHARE = 0.2  # of stations in a training step, which are treated as new
 RINGS = (0.0, 4.0, 9.0, 16.0)  # hops at which each head starts to look
 RANK = 8
+GATE = 0.03
+SGATE = 1.0
 PAIR_CUSHION = 0.3
 
 
@@ -78,12 +80,19 @@ class StationNetwork(nn.Module):
         super().__init__()
         self.encoder, self.attention = StationEncoder(features, stations, width), RingAttention(stations, width)
         self.block, self.out = _block(width), _zeroed(width, 4 * horizons)
+        self.cues, self.gates, self.gated = (
+            nn.Linear(features, 32, bias=False),
+            nn.Linear(width, 32),
+            _zeroed(32, 4 * horizons),
+        )
 
     def forward(self, features: Tensor, usual: Tensor, spread: Tensor, keys: Tensor, prior: Tensor) -> Tensor:
         """[B, N, H, 2]: the usual counts times a ratio, plus a number of their standard deviations."""
         hidden = self.encoder(features, keys)
         hidden = hidden + self.attention(hidden, keys, prior)
-        ratio, shift = (part.view(usual.shape) for part in self.out(hidden + self.block(hidden)).float().chunk(2, -1))
+        hidden = hidden + self.block(hidden)
+        out = self.out(hidden) + SGATE * self.gated(self.cues(features) * self.gates(hidden).sigmoid())
+        ratio, shift = (part.view(usual.shape) for part in out.float().chunk(2, -1))
         usual = usual + CUSHION
         return usual * (0.2 * ratio).clamp(-3, 3).exp() - CUSHION + 0.3 * shift * usual.sqrt() * spread
 
@@ -93,12 +102,11 @@ class PairNetwork(nn.Module):
 
     def __init__(self, features: int, stations: int, horizons: int, pair_features: int, width: int = 48) -> None:
         super().__init__()
-        self.width, self.horizons = width, horizons
+        self.horizons = horizons
         self.encoder = StationEncoder(features, stations, 64)
-        self.ends, self.level = nn.Linear(64, horizons * 2 * (width + RANK)), _zeroed(64, horizons)
-        self.read, self.skip = nn.Linear(pair_features, width), _zeroed(pair_features, 1)
+        self.ends, self.level = nn.Linear(64, horizons * 2 * width), _zeroed(64, horizons)
+        self.read, self.skip = nn.Linear(pair_features, width), _zeroed(width, pair_features)
         self.layers, self.out = nn.ModuleList(nn.Linear(width, width) for _ in range(2)), _zeroed(width, 3)
-        self.affinity = nn.Parameter(torch.zeros(()))
 
     def stations(self, features: Tensor, keys: Tensor) -> tuple[Tensor, Tensor]:
         """Each station as an origin and as a destination, [B, H, N, ...]. An origin's last value is its log-ratio."""
@@ -110,15 +118,13 @@ class PairNetwork(nn.Module):
 
     def forward(self, features: Tensor, usual: Tensor, origins: Tensor, destinations: Tensor) -> Tensor:
         """[M] for rows of pairs, each with its origin's and its destination's row from `stations`."""
-        start, start_factors, level = origins.split([self.width, RANK, 1], -1)
-        end, end_factors = destinations.split([self.width, RANK], -1)
+        start, level = origins[:, :-1], origins[:, -1]
         hidden = self.read(features)
-        hidden = functional.silu(hidden + (start + end).to(hidden.dtype))
+        hidden = functional.silu(hidden + (start + destinations).to(hidden.dtype))
         for layer in self.layers:
             hidden = hidden + functional.silu(layer(hidden))
         own, shift, follows = self.out(hidden).float().unbind(-1)
-        ratio = 0.2 * own + 0.1 * self.skip(features)[:, 0] + level[:, 0] * (1 + follows)
-        ratio = ratio + 0.3 * self.affinity * (start_factors * end_factors).sum(-1)
+        ratio = 0.2 * own + GATE * (self.skip(hidden) * features).sum(-1) + level * (1 + follows)
         return (usual + PAIR_CUSHION) * ratio.clamp(-3, 3).exp() - PAIR_CUSHION + 0.2 * shift * (usual + 0.1).sqrt()
 
 

@@ -12,6 +12,8 @@ from odpredict.snapshot import Snapshot
 
 CUSHION = 5  # passengers added to both sides of a station's ratios
 OTHER_DAY_OFF = 0.35  # with weeks of history, Saturdays, Sundays and holidays have to help each other
+OTHER_BREAK = 0.25
+OTHER_SIDE = 1.0
 SHORT_DECAY, LONG_DECAY = 0.6, 0.97
 ANALOG_DAYS = 14
 MOST_OD_DAYS = 16
@@ -41,7 +43,10 @@ def day_weights(snapshot: Snapshot, day: int) -> np.ndarray:
         side = age > 0 if (like & (age > 0)).sum() >= min(2, like.sum()) else age < 0
         steps = (abs(age) - abs(age)[like].min(initial=abs(age).max())).clip(0, 30)
         lately = like * SHORT_DECAY**steps * (side + 1e-4)
-        weekly = like * LONG_DECAY**steps * ((timeline.weekday == timeline.weekday[day]) + 0.02)
+        long_break = np.array([other.before_break for other in timeline.days])
+        peers = profile.same_weekday(timeline, day) * np.where(long_break == long_break[day], 1, OTHER_BREAK)
+        weekly = like * LONG_DECAY**steps * (peers + 0.01)
+        usual *= np.where(side, 1, OTHER_SIDE)
         return np.stack([usual / (usual.max() or 1), lately, weekly])
 
     return remembered(snapshot.past, ("residual weights", day), compute)

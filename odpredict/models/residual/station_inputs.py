@@ -21,7 +21,7 @@ LAGS = 6
 HALF_LIVES = np.array([2, 6, 60])  # intervals
 AROUND = 3  # intervals on each side of the targets
 ANALOG_LAGS = 30
-FINE_STEPS = 3
+FINE_STEPS = 6
 LARGEST = 6
 RAIN = FACTORS.index("precipitation_mm")
 
@@ -72,7 +72,7 @@ def station_inputs(snapshot: Snapshot, today: Today, layout: Layout, horizons: i
         *_so_far(today, layout),
         *_usual_shape(ahead, targets),
         *_analogs(today, ahead.days[:, targets], ahead.usual[targets], layout),
-        _fine_steps(snapshot, today),
+        *(_fine_steps(snapshot, today, layout) if snapshot.timeline.clock.minutes > 10 else ()),
     ]
     stations, shared = len(layout.hops), _day_and_weather(snapshot, horizons)
     features = np.concatenate(
@@ -151,18 +151,28 @@ def _analogs(today: Today, ahead: np.ndarray, usual_ahead: np.ndarray, layout: L
     return found
 
 
-def _fine_steps(snapshot: Snapshot, today: Today) -> np.ndarray:
-    """[FINE_STEPS, N, 2] how the newest interval divided, where gate counts are finer than it."""
-    timeline, newest = snapshot.timeline, today.t[-1]
-    found = np.zeros((FINE_STEPS, *today.counts.shape[1:]), np.float32)
-    parts = max(parts for parts in range(1, 2 * FINE_STEPS + 1) if snapshot.parts % parts == 0)
-    if parts > 1 and newest >= 0:
-        weights = reference.day_weights(snapshot, timeline.day[newest])[0]
-        days = np.flatnonzero(weights)
-        usual = weighted_mean(weights[days], snapshot.past.steps(timeline.grid[days, timeline.slot[newest]], parts))
-        ratios = log_ratio(snapshot.steps(newest, parts), usual) + 0 * today.counts[-1]
-        found[-parts:] = 3 * ratios[-FINE_STEPS:]
-    return found
+def _fine_steps(snapshot: Snapshot, today: Today, layout: Layout) -> list[np.ndarray]:
+    """The newest gate counts at their own resolution, where that is finer than the interval."""
+    timeline, shape = snapshot.timeline, today.counts.shape[1:]
+    parts = max(parts for parts in range(1, FINE_STEPS + 1) if snapshot.parts % parts == 0)
+    steps = np.zeros((3, FINE_STEPS + parts, *shape), np.float32)  # today's, the usual and lately's
+    for age in range(-(-FINE_STEPS // parts)) if parts > 1 else ():
+        if (t := today.t[-1 - age]) >= 0:
+            weights = reference.day_weights(snapshot, timeline.day[t])[:2]
+            days, end = np.flatnonzero(weights[0]), len(steps[0]) - age * parts
+            steps[0, end - parts : end] = snapshot.steps(t, parts) + 0 * today.counts[-1 - age]
+            past = snapshot.past.steps(timeline.grid[days, timeline.slot[t]], parts)
+            steps[1:, end - parts : end] = weighted_mean(weights[:, days], past)
+    steps = np.where(np.isnan(steps).any(axis=0), 0, steps)[:, -FINE_STEPS:]
+    newest, faded = steps[:2, -1:], np.einsum("s,asnm->anm", fading(FINE_STEPS, np.array([1.5]))[0], steps)[:, None]
+    return [
+        3 * log_ratio(*steps[:2]),
+        (steps[0, -2:] - steps[1, -2:]) / np.sqrt(steps[1, -2:] + CUSHION) / 3,
+        4 * log_ratio(faded[0], faded[1]),
+        4 * log_ratio(faded[2], faded[1]),
+        8 * log_ratio(*layout.near @ newest),
+        10 * log_ratio(*steps[:2, -2:].sum(axis=2, keepdims=True)),
+    ]
 
 
 def _day_and_weather(snapshot: Snapshot, horizons: int) -> np.ndarray:

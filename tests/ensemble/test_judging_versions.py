@@ -1,0 +1,76 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from odpredict.ensemble import Ensemble, train_versions, versions
+from odpredict.ensemble.trial import split_days
+from odpredict.errors import InputError, TooLittleHistory
+from odpredict.progress import silent
+from odpredict.settings.training import TrainingSettings
+
+
+@pytest.fixture(scope="module")
+def weeks(known_at):
+    late = known_at(26, 6)
+    return late.at(late.issue - 7 * 24), late
+
+
+def train(snapshot, names, current=None):
+    trained = train_versions(snapshot, TrainingSettings(), names, list((current or {}).values()), silent)
+    return {version.model: replace(version, trained_until=snapshot.issue) for version in trained}
+
+
+def test_the_newest_days_are_held_out_and_no_training_issue_reaches_into_them(weeks):
+    timeline, split = weeks[0].timeline, split_days(weeks[0])
+    assert {timeline.days[day].date.day for day in timeline.day[split.validation]} == {16, 17, 18}
+    assert split.train.max() + 1 < split.validation.min()
+
+
+def test_two_days_are_too_few_to_train_on(known_at):
+    with pytest.raises(TooLittleHistory, match="2 were known"):
+        train(known_at(6), ["profile"])
+
+
+def test_a_model_that_does_not_beat_the_profile_is_not_accepted_or_blended(weeks, fake_models):
+    fake_models |= {"residual": 0.5, "pianet": -0.5}
+    trained = train(weeks[0], ["residual", "pianet"])
+    assert [version.accepted for version in trained.values()] == [True, False, True]
+    assert trained["residual"].validation_rmse == pytest.approx(trained["pianet"].validation_rmse / 3, rel=0.1)
+    assert trained["blend"].config["weights"] == {
+        "profile": {"od": [0, 0], "entries": [0, 0], "exits": [0, 0]},
+        "residual": {"od": [1, 1], "entries": [1, 1], "exits": [1, 1]},
+    }
+
+
+@pytest.mark.parametrize("week", [0, 1], ids=["the same day", "a week later"])
+@pytest.mark.parametrize(("skill", "accepted"), [(0.3, False), (0.5, True), (0.7, True)])
+def test_a_new_version_is_published_only_if_it_is_no_worse_than_the_current_one(
+    weeks, fake_models, week, skill, accepted
+):
+    fake_models["residual"] = 0.5
+    current = train(weeks[0], ["residual"])
+    fake_models["residual"] = skill
+    assert [version.accepted for version in train(weeks[week], ["residual"], current).values()] == [accepted] * 2
+
+
+def test_a_model_that_was_not_retrained_stays_in_the_blend(weeks, fake_models):
+    fake_models |= {"residual": 0.8, "pianet": 0.2}
+    trained = train(weeks[1], ["pianet"], train(weeks[0], ["residual"]))
+    assert trained["blend"].config["weights"]["residual"]["od"] == [1, 1]
+
+
+def test_a_slow_model_is_accepted_but_the_blend_does_not_wait_for_it(weeks, fake_models, monkeypatch):
+    monkeypatch.setattr(versions, "SLOWEST_SECONDS", -1)
+    fake_models["pianet"] = 0.5
+    trained = train(weeks[0], ["pianet"])
+    forecast = Ensemble(list(trained.values())).forecast(weeks[0].at(weeks[0].issue + 5))
+    assert trained["pianet"].accepted and "too slow" in trained["blend"].note
+    np.testing.assert_allclose(forecast.stations.mean, forecast.usual.stations, rtol=1e-5)
+
+
+def test_a_named_model_that_the_data_cannot_feed_is_an_error_only_if_it_is_alone(weeks, fake_models):
+    fake_models |= {"residual": 0.5, "pianet": None}
+    assert list(train(weeks[0], ["pianet", "residual"])) == ["residual", "blend"]
+    with pytest.raises(InputError, match="cannot feed pianet"):
+        train(weeks[0], ["pianet"])

@@ -1,0 +1,145 @@
+import json
+from dataclasses import replace
+from datetime import date, datetime
+
+import numpy as np
+import pytest
+
+from odpredict.ensemble.trial import split_days
+from odpredict.errors import InputError
+from odpredict.models import profile
+from odpredict.models.residual import Residual
+from odpredict.network import Network
+from odpredict.progress import silent
+from odpredict.settings import parse_settings
+from odpredict.settings.training import TrainingSettings
+from odpredict.simulation import Simulator, simulated_history
+from odpredict.snapshot import Snapshot
+
+FIRST, END = date(2024, 3, 4), date(2024, 3, 15)
+NOON = datetime(2024, 3, 14, 12)  # a Thursday
+LIVE = {"counts_delay_minutes": 0, "cards_delay_minutes": 60}
+DAYTIME = {"service_start": "07:00", "service_end": "17:00"}
+
+
+def history(*, first=FIRST, hours=DAYTIME, delays=LIVE, horizons=2, stations=6, network=None, **options):
+    site = {"timezone": "UTC", "interval_minutes": 60} | hours
+    settings = parse_settings({"network": site, "forecast": {"horizons": horizons}, "feeds": delays})
+    simulator = Simulator(settings, stations, 60_000)
+    simulator.network = network(simulator.network) if network else simulator.network
+    return simulated_history(simulator, first, END, **options)
+
+
+def at(known, moment=NOON):
+    return Snapshot.of(known, known.timeline.clock.interval(moment))
+
+
+def fit(snapshot, minutes=20, **options):
+    settings = TrainingSettings(max_minutes=minutes, residual={"members": 1, "steps": 4} | options)
+    return Residual.fit(snapshot, split_days(snapshot), settings, silent)
+
+
+def with_busy_days(known, factors):
+    """Each day's gate counts times its factor, which only today's counts can tell."""
+    known.gates.totals *= np.resize(factors, len(known.timeline.days))[known.timeline.day, None, None]
+    return known
+
+
+@pytest.fixture(scope="module")
+def model():
+    return fit(at(with_busy_days(history(), [0.7, 1.0, 1.4, 0.8, 1.2])), members=2, steps=60)
+
+
+def test_it_follows_a_busy_day_that_the_profile_cannot_know_of(model):
+    snapshot = at(with_busy_days(history(), [1.0] * 11 + [1.3] * 9))
+    actual = snapshot.outcomes.counts(snapshot.targets)
+    usual = profile.predict(snapshot, snapshot.targets).stations
+    assert abs(model.predict(snapshot).stations - actual).mean() < 0.6 * abs(usual - actual).mean()
+
+
+def test_it_never_sees_the_future(model):
+    known, changed = history(), history()
+    now = at(known).now
+    for feed in (changed.gates, changed.cards):
+        feed.totals[now:] *= 5
+    changed.cards.totals[now - 1] *= 5  # still on its way
+    before, after = model.predict(at(known)), model.predict(at(changed))
+    np.testing.assert_array_equal(before.stations, after.stations)
+    np.testing.assert_array_equal(before.od, after.od)
+
+
+def test_with_the_feeds_down_it_stays_near_the_profile(model):
+    snapshot = at(history()).without(["gates", "cards"])
+    usual, prediction = profile.predict(snapshot, snapshot.targets), model.predict(snapshot)
+    assert prediction.stations.sum() == pytest.approx(usual.stations.sum(), rel=0.2)
+    assert prediction.od.sum() == pytest.approx(usual.od.sum(), rel=0.2)
+
+
+def test_a_stored_version_forecasts_the_same(model):
+    version, snapshot = model.save(), at(history())
+    loaded = Residual.load(replace(version, config=json.loads(json.dumps(version.config))))
+    assert version.config["members"] == {"stations": 2, "pairs": 2}
+    assert model.held_out.save().config["members"] == {"stations": 1, "pairs": 1}
+    np.testing.assert_array_equal(loaded.predict(snapshot).od, model.predict(snapshot).od)
+    np.testing.assert_array_equal(loaded.predict(snapshot).stations, model.predict(snapshot).stations)
+
+
+def test_a_version_of_another_release_asks_for_training(model):
+    with pytest.raises(InputError, match="train"):
+        Residual.load(replace(model.save(), config={"format": 0}))
+
+
+def test_reordered_stations_keep_their_forecasts(model):
+    known = history(feeds=["gates"])
+    before = model.predict(at(known)).stations
+    known.network = Network(known.network.stations[::-1])
+    known.gates.totals = known.gates.totals[:, ::-1]
+    np.testing.assert_allclose(model.predict(at(known)).stations[:, ::-1], before, rtol=2e-3)
+
+
+def test_a_station_that_opens_after_training_gets_forecasts_on_its_first_day(model):
+    def opening(network):
+        *old, new = network.stations
+        return replace(network, stations=(*old, replace(new, opened_on=NOON.date(), like_station="S001")))
+
+    prediction = model.predict(at(history(stations=7, network=opening)))
+    assert (prediction.stations[:, 6] > 0).all() and (prediction.od[:, 6].sum(axis=1) > 0).all()
+
+
+def test_it_has_no_opinion_on_horizons_that_were_added_after_training(model):
+    stations = model.predict(at(history(horizons=3))).stations
+    assert np.isnan(stations).all(axis=(1, 2)).tolist() == [False, False, True]
+
+
+@pytest.mark.parametrize(
+    "site",
+    [
+        {"delays": {}, "feeds": ["cards"]},
+        {"hours": {}, "horizons": 5},
+        {"gate_minutes": 5, "network": lambda network: replace(network, links=())},
+    ],
+    ids=["nightly records", "round the clock", "finer counts and no links"],
+)
+def test_it_trains_and_forecasts_at_any_hour_for_a_site_with(site):
+    known = history(first=date(2024, 3, 9), **site)
+    model, clock = fit(at(known)), known.timeline.clock
+    for issue in clock.issues(at(known).issue - 12, at(known).issue + 1):
+        snapshot = Snapshot.of(known, issue)
+        prediction, forecast = model.predict(snapshot), snapshot.timeline.in_service[snapshot.targets]
+        assert (prediction.od[forecast] >= 0).all() and (prediction.stations[forecast] >= 0).all()
+
+
+def test_a_site_that_counts_only_entries_gets_no_exits_and_no_trips():
+    known = history(first=date(2024, 3, 9), feeds=["gates"])
+    known.gates.totals[..., 1] = np.nan
+    prediction = fit(at(known)).predict(at(known))
+    assert prediction.od is None and np.isnan(prediction.stations[..., 1]).all() and prediction.stations[0, 0, 0] > 0
+
+
+def test_with_no_time_to_train_it_keeps_one_network_of_each_kind():
+    assert fit(at(history()), minutes=1e-6, members=4).save().config["members"] == {"stations": 1, "pairs": 1}
+
+
+def test_the_same_seed_gives_the_same_weights():
+    snapshot = at(history(first=date(2024, 3, 9)))
+    assert fit(snapshot).save().weights == fit(snapshot).save().weights
