@@ -72,7 +72,8 @@ def alerts(name: str, minutes: float = 1, site: Path | None = None) -> None:
                 """select interval_start::date as day, to_char(min(interval_start), 'Dy') as weekday,
                           count(distinct (interval_start, station)) as station_intervals,
                           count(*) filter (where kind = 'busy_station') as busy_station,
-                          count(*) filter (where kind = 'outside_band') as outside_band
+                          count(*) filter (where kind = 'outside_band') as outside_band,
+                          count(distinct station) filter (where kind is not null) as stations_alerted
                    from station_forecast left join alerts using (interval_start, station) group by 1 order by 1"""
             )
         finally:

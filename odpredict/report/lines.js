@@ -1,10 +1,11 @@
 // Line charts: a station through the day, and accuracy by day.
 
 const PLOT = { left: 46, right: 16, top: 16, bottom: 22 };
-const [INK, BLUE, BAND, GREY] = ["#1b2430", "#1f63c6", "#1f63c633", "#8d98a7"];
+const [INK, BLUE, BAND, GREY, SAND] = ["#1b2430", "#1f63c6", "#1f63c638", "#8d98a7", "#c08a4a"];
 const MODEL_COLOURS = { profile: GREY, blend: BLUE, residual: "#2a9d78", pianet: "#ee8133", hybrid_glm: "#9b59b6" };
 const TARGET_NAMES = { od: "trips between stations", entries: "entries", exits: "exits" };
-const dashes = (colour) => `repeating-linear-gradient(90deg, ${colour} 0 4px, transparent 4px 6px)`;
+const dotted = (colour) => `radial-gradient(circle, ${colour} 3px, transparent 3.5px)`;
+const dashes = (colour) => `repeating-linear-gradient(90deg, ${colour} 0 4px, transparent 4px 7px) center / 100% 2px no-repeat`;
 
 // The stretches of places at which `values` has numbers, so that a gap is drawn as a gap.
 function stretches(values) {
@@ -13,7 +14,8 @@ function stretches(values) {
   return found.filter((stretch) => stretch.length);
 }
 
-// Draws the axes, and returns the scales. A series has a label, values, a colour, and may be dashed or dotted.
+// Draws the axes, and returns the scales. A series has a label, values, a colour, and may be `dashed`,
+// or have `dots`, or "only" those.
 function drawLines(id, { labels, titles, series, band, digits = 0 }) {
   const chart = byId(id);
   const { width, height } = chart.getBoundingClientRect();
@@ -40,12 +42,12 @@ function drawLines(id, { labels, titles, series, band, digits = 0 }) {
     const d = `M${path(places, band.high)}L${path(places.toReversed(), band.low)}Z`;
     chart.append(svg("path", { d, fill: BAND, stroke: BAND, "stroke-width": places.length > 1 ? 0 : 8 }));
   }
-  for (const { label, values, colour, dashed, dots } of series) {
+  for (const { values, colour, dashed, dots } of series) {
     const line = { fill: "none", stroke: colour, "stroke-width": dashed ? 1.3 : 2, "stroke-dasharray": dashed ? "4 3" : "" };
     for (const places of stretches(values)) {
-      chart.append(svg("path", { d: `M${path(places, values)}`, "data-series": label, "stroke-linejoin": "round", ...line }));
+      if (dots !== "only") chart.append(svg("path", { d: `M${path(places, values)}`, "stroke-linejoin": "round", ...line }));
       for (const place of dots || places.length === 1 ? places : []) {
-        chart.append(svg("circle", { cx: x(place), cy: y(values[place]), r: 3, fill: colour }));
+        chart.append(svg("circle", { cx: x(place), cy: y(values[place]), r: Math.min(2.6, 0.9 + step / 6), fill: colour }));
       }
     }
   }
@@ -62,13 +64,14 @@ function drawLines(id, { labels, titles, series, band, digits = 0 }) {
 
 function drawStation() {
   const times = data.times.slice(0, -1);
+  const dots = "only";
   ["entries", "exits"].forEach((id, measure) => {
     const of = (table) => times.map((_, time) => stationValue(table, time, state.station, measure));
     const series = [
       { label: "usual", values: of("usual"), colour: GREY, dashed: true },
-      { label: "counted later", values: of("actual").map((v, time) => (time >= data.issue - 1 ? v : NaN)), colour: "#b4a48f" },
-      { label: "counted", values: of("actual").map((v, time) => (time < data.issue ? v : NaN)), colour: INK },
       { label: "forecast", values: of("mean"), colour: BLUE },
+      { label: "counted", values: of("actual").map((n, time) => (time < data.issue ? n : NaN)), colour: INK, dots },
+      { label: "counted later", values: of("actual").map((n, time) => (time < data.issue ? NaN : n)), colour: SAND, dots },
     ];
     const { x, step, height } = drawLines(id, {
       labels: times.map((time) => (time.endsWith(":00") ? time : "")),
@@ -78,15 +81,15 @@ function drawStation() {
     });
     const [issue, bottom] = [x(Math.max(data.issue, 0)) - step / 2, height - PLOT.bottom];
     byId(id).prepend(
-      svg("path", { d: `M${x(data.targets[state.horizon])},${PLOT.top}V${bottom}`, stroke: "#ffe9b0", "stroke-width": step }),
+      svg("path", { d: `M${x(data.targets[state.horizon])},${PLOT.top}V${bottom}`, stroke: "#fff2cf", "stroke-width": step }),
       svg("path", { d: `M${issue},${PLOT.top - 3}V${bottom}`, stroke: GREY }),
       svg("text", { x: issue, y: PLOT.top - 6, "text-anchor": "middle" }, "issued"),
     );
   });
   const hindsight = tables.actual.subarray(Math.max(data.issue, 0) * N * 2).some(Number.isFinite);
   showLegend("station-legend", [
-    ["counted", INK],
-    ...(hindsight ? [["counted after the issue", "#b4a48f"]] : []),
+    ["counted", dotted(INK)],
+    ...(hindsight ? [["counted after the issue", dotted(SAND)]] : []),
     ["forecast (the last one made for each interval)", BLUE],
     ["80% band", BAND],
     ["usual", dashes(GREY)],

@@ -1,8 +1,8 @@
 // The network map. Each direction of a section is drawn on its right-hand side.
 
-const LOAD_COLOURS = ["#a5c8e1", "#5b9fc4", "#f2c14e", "#ee8133", "#c4292f"];
 const NO_LOAD = "#c3cad4";
 const MAP_MARGIN = 36;
+const MOST_LABELS = 45;
 const camera = { zoom: 1, x: 0, y: 0 };
 
 const sections = data.targets.map((_, horizon) => {
@@ -13,6 +13,10 @@ const sections = data.targets.map((_, horizon) => {
   });
 });
 const hasCapacity = sections[0].some((section) => !isNaN(section.factor));
+// Without capacities nothing is known to be crowded, so nothing is red.
+const LOAD_COLOURS = hasCapacity
+  ? ["#a5c8e1", "#5b9fc4", "#f2c14e", "#ee8133", "#c4292f"]
+  : ["#a9d6d0", "#5fb0c6", "#3479bd", "#4a3fa8", "#5c136b"];
 // Scales span all horizons, so that moving the slider shows real change.
 const mostPassengers = largest(sections.flat().map((section) => section.passengers)) || 1;
 const stationSize = (time, key) => sum([0, 1].map((measure) => stationValue("mean", time, key, measure)));
@@ -60,16 +64,21 @@ function stationLabels(points, unit) {
   const { width, height } = byId("map").getBoundingClientRect();
   const ruler = Object.assign(document.createElement("canvas").getContext("2d"), { font: "11px system-ui" });
   const visible = data.shown.filter((key) => points[key].every((at, axis) => at > 0 && at < [width, height][axis]));
-  const taken = visible.map((key) => [points[key][0] - 2, points[key][1] - 2, 4, 4]);
+  const alongTrack = ([a, b]) => [1 / 3, 2 / 3].map((share) => points[a].map((at, axis) => at + share * (points[b][axis] - at)));
+  const taken = [...visible.map((key) => points[key]), ...data.links.flatMap(alongTrack)].map(([x, y]) => [x - 2, y - 2, 4, 4]);
   const isFree = ([x, y, w, h]) =>
     x > 0 && x + w < width && !taken.some(([x2, y2, w2, h2]) => x < x2 + w2 && x2 < x + w && y < y2 + h2 && y2 < y + h);
   const size = (key) => (key === state.station ? Infinity : stationSize(data.targets[0], key));
-  return topOf(visible, 60, size).flatMap((key) => {
+  let room = MOST_LABELS;
+  return topOf(visible, Infinity, size).flatMap((key) => {
+    if (!room) return [];
     const [[x, y], w, gap] = [points[key], ruler.measureText(data.names[key]).width + 4, unit + 3];
     const corners = [[x + gap, y - 7], [x - gap - w, y - 7], [x - w / 2, y - gap - 14], [x - w / 2, y + gap]];
-    const box = corners.map((corner) => [...corner, w, 14]).find(isFree);
+    const boxes = corners.map((corner) => [...corner, w, 14]);
+    const box = boxes.find(isFree) ?? (key === state.station && boxes[0]);
     if (!box) return [];
     taken.push(box);
+    room--;
     return [svg("text", { x: box[0] + 2, y: box[1] + 11 }, data.names[key])];
   });
 }
@@ -107,6 +116,6 @@ function setUpMap() {
   const show = hasCapacity ? percent : (value) => number(value, mostPassengers < 50 ? 1 : 0);
   const labels = [...loadSteps.map((step) => `to ${show(step)}`), "more"];
   const scale = [[hasCapacity ? "Of capacity:" : "Passengers:"], ...labels.map((label, step) => [label, LOAD_COLOURS[step]])];
-  const loads = tables.sections ? [...scale, ["Each direction keeps right."]] : [];
-  showLegend("map-legend", [...loads, ["Circles grow with entries and exits."]]);
+  const loads = tables.sections ? [...scale, ["Each direction is drawn on its right."]] : [["Circles grow with entries and exits."]];
+  showLegend("map-legend", loads);
 }

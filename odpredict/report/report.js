@@ -1,6 +1,6 @@
 // The summary, and the controls.
 
-const BUSIEST_LISTED = 12;
+const BUSIEST_LISTED = 14;
 const scoredTargets = Object.keys(TARGET_NAMES).filter((target) => data.accuracy.some((row) => row.target === target));
 const usualFor = (key, measure) => stationValue("usual", data.targets[state.horizon], key, measure);
 const busiestSections = () => topOf(sections[state.horizon], BUSIEST_LISTED, (section) => section.passengers);
@@ -9,11 +9,17 @@ const mainMeasure = data.shown.some((key) => Number.isFinite(forecastFor(key, 0)
 const mainWord = ["entries", "exits"][mainMeasure];
 const busiestStations = () => topOf(data.shown, BUSIEST_LISTED, (key) => forecastFor(key, mainMeasure));
 
+function compared(value, base, baseName) {
+  const points = Math.round(100 * (value / base - 1));
+  if (!Number.isFinite(points)) return "";
+  return points ? `${Math.abs(points)}% ${points > 0 ? "above" : "below"} ${baseName}` : `the same as ${baseName}`;
+}
+
 function drawTiles() {
   const [total, usual] = [forecastFor, usualFor].map((of) => sum(data.shown.map((key) => of(key, mainMeasure))));
   const [station] = busiestStations();
   const tiles = [
-    [`Expected ${mainWord}`, number(total), `${change(total, usual)} against the usual level`],
+    [`Expected ${mainWord}`, number(total), compared(total, usual, "usual")],
     ["Busiest station", `${number(forecastFor(station, mainMeasure))} ${mainWord}`, data.names[station]],
   ];
   if (tables.sections) {
@@ -24,8 +30,8 @@ function drawTiles() {
   const published = data.accuracy.filter((row) => row.target === scoredTargets[0] && row.published && row.model !== "profile");
   if (published.length) {
     const { rmse, profile, days } = pooled(published);
-    const scope = `${TARGET_NAMES[scoredTargets[0]]}, ${days} scored ${days > 1 ? "days" : "day"}`;
-    tiles.push(["Error against the profile", change(rmse, profile), scope]);
+    const note = `${scoredTargets[0].replace("od", "OD")}: ${compared(rmse, profile, "the profile")}`;
+    tiles.push([`Error on ${days} scored ${days > 1 ? "days" : "day"}`, `RMSE ${number(rmse, 2)}`, note]);
   }
   byId("tiles").replaceChildren(...tiles.map(([title, value, note]) => html("div", {}, title, html("b", {}, value), note)));
 }
@@ -56,6 +62,7 @@ function chooseStation(key, scroll) {
 function drawAll() {
   state.horizon = byId("horizon").value - 1;
   byId("interval").textContent = intervalName(data.targets[state.horizon]);
+  byId("ahead").textContent = `${state.horizon + 1} of ${data.targets.length}`;
   drawTiles();
   drawBusiest();
   chooseStation(state.station);

@@ -20,13 +20,13 @@ Address = Annotated[str, AfterValidator(_plain_address)]
 
 class WeatherSettings(Section):
     provider: Literal["open-meteo", "none"] = "open-meteo"
-    lat: float | None = Field(None, ge=-90, le=90)  # default: the middle of the stations
-    lon: float | None = Field(None, ge=-180, le=180)
+    lat: float | None = Field(default=None, ge=-90, le=90)  # default: the middle of the stations
+    lon: float | None = Field(default=None, ge=-180, le=180)
     forecast_url: Address = "https://api.open-meteo.com/v1/forecast"
     archive_url: Address = "https://archive-api.open-meteo.com/v1/archive"
     air_quality_url: Address = "https://air-quality-api.open-meteo.com/v1/air-quality"
-    timeout_seconds: float = Field(30, gt=0, le=300)
-    retries: int = Field(3, ge=0, le=6)
+    timeout_seconds: float = Field(default=30, gt=0, le=300)
+    retries: int = Field(default=3, ge=0, le=6)
 
     @model_validator(mode="after")
     def _whole_point(self) -> Self:

@@ -21,7 +21,11 @@ VOLUME = {
     DayType.HOLIDAY: (0.03, 0.22, 0.13),
 }
 # For each purpose, its peaks as (hour, width, height), and a floor that lasts all night.
-PEAKS = ([(8.0, 0.7, 1), (9.5, 1.6, 0.12)], [(10.8, 1.8, 1), (14.5, 2, 0.8), (18.8, 1.2, 0.7)], [(14.5, 4.5, 1)])
+PEAKS: tuple[list[tuple[float, float, float]], ...] = (
+    [(8.0, 0.7, 1), (9.5, 1.6, 0.12)],
+    [(10.8, 1.8, 1), (14.5, 2, 0.8), (18.8, 1.2, 0.7)],
+    [(14.5, 4.5, 1)],
+)
 FLOOR = (0.002, 0.03, 0.2)
 DOWNPOUR_LOSS = np.array([0.2, 0.5, 0.4], np.float32)  # the share of each purpose that stays away in heavy rain
 
@@ -105,7 +109,7 @@ def _timing(hours: np.ndarray) -> np.ndarray:
         floor + sum(height * np.exp(-0.5 * (((hours - at + 12) % 24 - 12) / width) ** 2) for at, width, height in peaks)
         for peaks, floor in zip(PEAKS, FLOOR, strict=True)
     ]
-    return np.array([curve / curve.sum() for curve in curves])
+    return np.array(curves) / np.sum(curves, axis=1, keepdims=True)
 
 
 def _mood(city: City, day: Day, seed: int) -> np.ndarray:

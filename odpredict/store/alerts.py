@@ -21,10 +21,10 @@ def raise_forecast_alerts(connection: Connection, issued_at: datetime, limits: A
             union all
             select id, issued_at, 'busy_station', measure, key, null, value, usual
             from odpredict_store.station_values,
-                 lateral (values ('entries', entries, usual_entries), ('exits', exits, usual_exits))
-                     m (measure, value, usual)
+                 lateral (values ('entries', entries, entries_p10, usual_entries),
+                                 ('exits', exits, exits_p10, usual_exits)) m (measure, value, low, usual)
             where issued_at = %(issued_at)s and not outlook and published
-              and value > usual * %(above_usual)s and value > usual + %(min_passengers)s""",
+              and least(low, value) > usual * %(above_usual)s and value > usual + %(min_passengers)s""",
         {"issued_at": issued_at, **limits.model_dump()},
     )
 
@@ -35,6 +35,7 @@ def raise_band_alerts(
     """For the counts [N, 2] that are far outside the band of their interval's last published forecast.
 
     A band is taken to be at least as wide as chance alone makes it: 2.56 standard deviations of a Poisson count.
+    Below a wide band there is no room for that distance, so a collapse to a third of its low end counts too.
     """
     entries, exits = counts.T.tolist()
     connection.execute(
@@ -47,8 +48,8 @@ def raise_band_alerts(
                                  ('exits', went, exits, exits_p10, exits_p90)) m (measure, counted, expected, low, high)
             where interval_start = %(interval_start)s and not outlook and is_newest and counted <> 'NaN'
               and abs(counted - expected) > %(min_passengers)s
-              and greatest(counted - high, low - counted)
-                  > %(band_widths)s * greatest(high - low, 2.56 * sqrt(expected))
+              and (counted < low / 3 or greatest(counted - high, low - counted)
+                  > %(band_widths)s * greatest(high - low, 2.56 * sqrt(expected)))
             on conflict do nothing""",
         {"issued_at": issued_at, "interval_start": interval_start, "entries": entries, "exits": exits}
         | limits.model_dump(),

@@ -1,5 +1,6 @@
 import pytest
 
+from odpredict.ensemble import Ensemble
 from odpredict.forecasting.issuing import issue_forecast
 from odpredict.forecasting.outlook import write_outlook
 from odpredict.site import Site
@@ -122,12 +123,11 @@ def test_a_live_count_far_from_its_band_alerts_once(triangle, load, query, count
 
 
 def test_a_station_forecast_far_above_its_usual_level_alerts(triangle, query, monkeypatch):
-    from odpredict.ensemble import Ensemble
-
     def expecting_a_crowd(self, snapshot, forecast=Ensemble.forecast):
         made = forecast(self, snapshot)
-        made.stations.mean[0, :2, 0] = 700, 40  # B is far above its usual zero too, but by few people
-        made.usual.stations[0, :2, 0] = 300, 0
+        made.stations.mean[0, :, 0] = 700, 40, 700  # B is far above its usual level by few people, and C only perhaps
+        made.stations.p10[0, :, 0] = 600, 30, 400
+        made.usual.stations[0, :, 0] = 300, 0, 300
         return made
 
     site = triangle()
