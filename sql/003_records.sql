@@ -87,6 +87,9 @@ create table odpredict_store.tallies (
 alter table odpredict_store.tallies alter cells set storage external;
 create index on odpredict_store.tallies (kind, reach);
 
+-- Live taps add to these rows many times, and compressing them each time would cost more than the pairing.
+alter table odpredict_store.od_cells set (toast_tuple_target = 8160), alter cells set storage external;
+
 -- Who was travelling at the start of an interval. It spares a live file from pairing the last hours again.
 create unlogged table odpredict_store.travellers (
     interval_number integer primary key,

@@ -12,7 +12,7 @@ from datetime import datetime
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
-from odpredict.errors import InputError, SettingsError
+from odpredict.errors import DatabaseUnreachable, InputError, OdpredictError, SettingsError
 from odpredict.ingest import limits
 from odpredict.ingest.account import Account, LoadReport, Refused
 from odpredict.site import KINDS, Site
@@ -30,6 +30,10 @@ class Arrival(NamedTuple):
     path: str
     size: int
     modified: float
+
+    @property
+    def key(self) -> str:
+        return self.path.encode(errors="backslashreplace").decode()
 
     @property
     def stamp(self) -> str:
@@ -95,11 +99,11 @@ def load_inbox(site: Site, kinds: Iterable[str] = KINDS, *, live: bool = False) 
             described = site.settings.model_dump_json(include={"files": {kind}, "ingest": True})
             context = hashlib.sha256((described + ledger.stations_digest(connection)).encode()).hexdigest()
             if not live:
-                ledger.forget_seen(connection, kind, list(seen.keys() - {each.path for each in arrivals}))
+                ledger.forget_seen(connection, kind, list(seen.keys() - {each.key for each in arrivals}))
         new = [
             each
             for each in arrivals
-            for stamp, read_with in [seen.get(each.path, ("", None))]
+            for stamp, read_with in [seen.get(each.key, ("", None))]
             if (stamp != each.stamp or (not live and read_with not in (None, context)))
             and not (live and each.size > LIVE_BYTES)
         ]
@@ -141,21 +145,23 @@ def _load(site: Site, inbox: _Inbox, kind: str, arrival: Arrival, context: str, 
                 file_id, reports = report.file_id, [report]
     except (ledger.Busy, FileNotFoundError):
         return []
-    except (InputError, SettingsError, OSError) as error:
+    except DatabaseUnreachable:
+        raise
+    except Exception as error:  # whatever one file does, the others load
         reports = [_record_refusal(site, kind, arrival, checksum, error)]
         if not isinstance(error, InputError):  # no fault of the file, so try it again next time
             return reports
         file_id = reports[0].file_id
     with site.database.transaction() as connection:
-        ledger.mark_seen(
-            connection, kind, os.fsencode(arrival.path).decode(errors="replace"), arrival.stamp, context, file_id
-        )
+        ledger.mark_seen(connection, kind, arrival.key, arrival.stamp, context, file_id)
     return reports
 
 
 def _record_refusal(site: Site, kind: str, arrival: Arrival, checksum: str, error: Exception) -> LoadReport:
     from odpredict.ingest.reading.columns import printable
 
+    # Another error's text might quote a row.
+    cause = str(error) if isinstance(error, OdpredictError | OSError) else f"{type(error).__name__}. Load it by hand."
     account = error.account if isinstance(error, Refused) else Account()
     with site.database.transaction() as connection:
         name = printable(PurePosixPath(arrival.path).name, 255)
@@ -163,7 +169,7 @@ def _record_refusal(site: Site, kind: str, arrival: Arrival, checksum: str, erro
         file = ledger.by_content(connection, kind, checksum).get("refused")
         file = file or ledger.add(connection, name, kind, checksum, "refused")
         file.rows_read, file.rows_skipped = account.read, account.skipped
-        file.rows_rejected, file.notes = account.read - account.skipped, [printable(str(error), 20_000)]
+        file.rows_rejected, file.notes = account.read - account.skipped, [printable(cause, 20_000)]
         ledger.write_rejections(connection, file.id, account.rejections())
         ledger.save(connection, file)
     return LoadReport.of(file, "refused")

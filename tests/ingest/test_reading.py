@@ -69,11 +69,14 @@ def test_a_file_as_people_save_it_gives_the_same_as_a_clean_one(make_agency):
         *(CLEAN.replace(",", separator) for separator in (";", "\t", "|", " , ")),
         *(CLEAN.replace("\n", ending) for ending in ("\r\n", "\r", "\n\n,,,\n", ",\n")),
         "\ufeff" + CLEAN.upper(),
+        CLEAN.replace("\n12,", "\n1.2E+01,", 1),
         "sep=,\nTaps of March\n\n" + CLEAN.rstrip(),
         HEADER + first.replace("\n", ",,\n") + second,
         CLEAN.replace(",A,", ', " north ",').replace("\n12,", "\n0012.0,", 1),
         "note," + HEADER + '"two\nlines",' + first + '5" disk,' + second,
         "card,date,time,station,direction\n12,14/3/2024,80000,A,entry\n12,20240314,8:20 PM,B,exit\n",
+        "card,date,time,station,direction\n12,2024-03-14,800,A,entry\n12,2024-03-14,2020,B,exit\n",
+        "card,date,time,station,direction\n12,2024-03-14,08:00,A,entry\n12,2024-03-13,44:20:00,B,exit\n",
         *(spelled(*times) for times in SPELLINGS),
         gzip.compress(CLEAN.encode()),
         zipped(a=HEADER + first, b=HEADER + second),
@@ -120,6 +123,11 @@ def test_an_ambiguous_date_is_settled_by_a_later_row_or_by_the_setting(agency, m
 )
 def test_numbers_are_read_as_they_were_meant(text, separator, whole, number):
     assert parse_number(text, None, separator, whole=whole) == number
+
+
+def test_a_row_of_totals_is_skipped(agency):
+    report = agency.rows("counts", "@4 08:00,@4 08:15,A,1,2", "Total,,,1,2")
+    assert (report.rows_loaded, report.rows_skipped) == (1, 1)
 
 
 def test_an_ambiguous_number_names_its_setting():

@@ -56,6 +56,11 @@ def test_a_tiny_file_covers_its_day_but_a_stray_record_or_a_night_tail_does_not(
     assert agency.totals == (23, 23, 23)
 
 
+def test_a_file_of_a_calendar_day_leaves_its_last_night_to_the_next_file(agency):
+    agency.rows("trips", *["A,B,@5 00:30,", "A,B,@5 12:00,"] * 50)
+    assert agency.one("select count(*), max(interval_start)::time::text from station_actual") == (3 * 96, "23:45:00")
+
+
 def test_finer_counts_are_summed_and_an_interval_that_they_cover_in_part_is_missing(agency):
     agency.rows("counts", *(f"@4 08:{m:02},@4 08:{m + 5:02},A,{m},1" for m in (0, 5, 10, 15, 20)))
     assert agency.sql("select station, entries, exits, source from station_actual") == [("A", 15, 3, "counts")]

@@ -20,7 +20,13 @@ def review(connection: Connection, clock: Clock, kind: str, first: date, last: d
         taps, trips = sum(each.entries + each.exits for each in tallies), sum(each.trips for each in tallies)
         if taps:
             notes.append(f"The taps of its days make {trips:,} trips; {max(0, 1 - 2 * trips / taps):.1%} are unpaired.")
-        notes += health.imbalances(connection, clock, span)
+        if taps >= health.FEWEST_TAPS and not any(each.exits for each in tallies):
+            notes.append(
+                "They are all entries, so exits and OD are missing. If your system has exit taps, the day is out of "
+                "balance: check `entry` and `exit` under [files.taps]."
+            )
+        else:
+            notes += health.imbalances(connection, clock, span)
     if kind in ("od", "counts"):
         recent = range(clock.whole_day(max(first, last - REVIEWED)).start, span.stop)
         if (minutes := _od_delay(connection, clock, recent, stations)) >= LATE_MINUTES:

@@ -118,12 +118,18 @@ class Tallier:
         self._store("taps", span, pages, sealed)
 
     def _pair(self, span: range, touched: range, travellers: np.ndarray) -> Iterator[list[Tally]]:
-        clock, pairing, newest = self.clock, None, span.start
-        for page in packed.record_pages(self.connection, "taps", span):
+        clock, newest = self.clock, span.start
+        pairing: Pairing | None = None
+        pages = packed.record_pages(self.connection, "taps", span)
+        for page in pages:
             if pairing:
-                travellers = pairing.travellers(self._epoch(newest + 1))
+                travellers, pairing = pairing.travellers(self._epoch(newest + 1)), None
+            # Travellers are sorted again with each page, so a page must outweigh them.
+            while sum(len(blob.data) for blob in page) < 2 * travellers.nbytes and (more := next(pages, None)):
+                page += more
             cards, events, parts = self._in_order_of_time(travellers, page)
-            pairing, newest = Pairing(cards, events, 60 * self.max_trip_minutes), page[-1].interval
+            page.clear()
+            pairing, newest = Pairing(cards, events, 60 * self.max_trip_minutes), max(parts)
             self.changes.duplicates += int((events[pairing.is_duplicate] & IS_NEW).sum())
             tallies = []
             for interval, part in parts.items():

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass, field
+from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
@@ -202,8 +203,7 @@ def _digests(rows: Rows, name: str, key: bytes, shared: tuple[str, ...] = ()) ->
     written = pc.ascii_trim_whitespace(rows.text(name))
     data = (written.buffers()[2] or pa.py_buffer(b"")).to_pybytes()
     if b"+" in data:
-        rounded = mask(pc.match_substring_regex(written, r"^\d([.,]\d*)?[eE]\+\d+$"))
-        rows.reject(rounded, f"{rows.titles[name]} was rounded by a spreadsheet. Export that column as text")
+        written = _without_exponents(rows, name, written)
     texts = pc.replace_substring_regex(written, r"^(\d+)[.,]0+$", r"\1") if b"." in data or b"," in data else written
     digests = keyed_hash(pc.ascii_ltrim(texts, "0"), key)
     nobody = keyed_hash(pa.array([*_PLACEHOLDERS, *(plain_id(card).lstrip("0") for card in shared)]), key)
@@ -211,6 +211,16 @@ def _digests(rows: Rows, name: str, key: bytes, shared: tuple[str, ...] = ()) ->
     for pattern in (card for card in shared if "*" in card):
         anonymous |= mask(pc.match_substring_regex(texts, "^" + ".*".join(map(re.escape, pattern.split("*"))) + "$"))
     return np.where(anonymous, np.uint64(NO_CARD), digests)
+
+
+def _without_exponents(rows: Rows, name: str, texts: pa.Array) -> pa.Array:
+    """A spreadsheet writes a long number like 6.02141E+08, which is of use only if all its digits are there."""
+    has_exponent = pc.match_substring_regex(texts, r"^\d([.,]\d*)?[eE]\+\d\d?$")
+    numbers = [Decimal(text.replace(",", ".")) for text in texts.filter(has_exponent).to_pylist()]
+    rounded = mask(has_exponent).copy()
+    rounded[rounded] = [int(number.as_tuple().exponent) > 0 for number in numbers]
+    rows.reject(rounded, f"{rows.titles[name]} was rounded by a spreadsheet. Export that column as text")
+    return pc.replace_with_mask(texts, has_exponent, pa.array([f"{number:f}" for number in numbers], pa.string()))
 
 
 def settle(kind: str, interval: int, held: np.ndarray, account: Account) -> tuple[int, int, int, bytes]:

@@ -11,6 +11,7 @@ from odpredict.settings.base import nearest
 from odpredict.settings.files import Layout
 
 UNDECODABLE = "\ufffd"
+_PLAIN = str.maketrans("‘’“”‐‑–—", "''\"\"----", "\u200b\ufeff")
 KEEP = "keep "  # the prefix under which the columns of a layout's filter are read
 
 
@@ -23,8 +24,9 @@ class Schema:
 
 
 def fold(text: str) -> str:
-    """Without differences of letter case, width and spacing."""
-    return " ".join(unicodedata.normalize("NFKC", text).replace("\u200b", "").replace("\ufeff", "").casefold().split())
+    """Without differences of letter case, width, spacing and typography."""
+    plain = text if text.isascii() else unicodedata.normalize("NFKC", text).translate(_PLAIN)
+    return " ".join(plain.casefold().split())
 
 
 def _bare(name: str) -> str:

@@ -23,6 +23,7 @@ from odpredict.ingest.reading.values import BadValue, is_blank, plain_id
 TIME_FIELDS = ("date", "time", "entry_time", "exit_time", "exit_date", "interval_start", "interval_end", "start", "end")
 DATE_FIELDS = ("opened_on", "closed_on")
 PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+CLOCK = re.compile(r"\d\d:\d\d(:\d\d)?")
 ISO = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d(:\d\d(\.\d+)?)?(?P<offset>Z|[+-]\d\d(:?\d\d)?)?")
 
 
@@ -38,14 +39,16 @@ class TimeReader:
 
     def __init__(self, reading: Reading, clock: Clock) -> None:
         self._reading, self._clock = reading, clock
+        self._widths: dict[str, int] = {}
         self._zone = ZoneInfo(reading.layout.timezone) if reading.layout.timezone else clock.zone
 
     def start(self, rows: Rows, name: str) -> Instants:
         """A row's main time: the named column, or `date` with `time` or with `hour`."""
         name = next((each for each in (name, "time", "hour") if each in rows), "date")
         midnight, seconds, offset = self._parts(rows, name)
-        if "date" in rows and name != "date" and (midnight == NONE).any():
-            midnight = np.where(midnight == NONE, self._parts(rows, "date")[0], midnight)
+        # A spreadsheet may put a time of day on a date in 1899.
+        if "date" in rows and name != "date" and (undated := midnight < times.EARLIEST).any():
+            midnight = np.where(undated, self._parts(rows, "date")[0], midnight)
             rows.reject(seconds == NONE, f"{rows.titles[name]} is blank")
         rows.reject((midnight == NONE) & (seconds == NONE), f"{rows.titles[name]} is blank")
         rows.reject(midnight == NONE, f"{rows.titles[name]} has no date. Name the column that holds it as `date`")
@@ -97,17 +100,20 @@ class TimeReader:
 
     def _parts(self, rows: Rows, name: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Midnight of the date, the seconds after it, and the offset from UTC."""
-        column = rows.columns[name]
+        column, is_undated = rows.columns[name], False
         if name == "hour":
             return tuple(rows.parse(name, self._hour, Moment()).T)
         if pa.types.is_timestamp(column.type) and column.type.tz and name in ("date", *DATE_FIELDS):
             column = pc.local_timestamp(column)
         if not pa.types.is_timestamp(column.type):
-            column = _as_timestamps(rows.text(name))
+            texts = rows.text(name)
+            is_undated = bool(len(texts) and CLOCK.fullmatch(texts[0].as_py()))
+            column = _as_timestamps(pc.binary_replace_slice(texts, 0, 0, "1970-01-01 ") if is_undated else texts)
+            column = column if pa.types.is_timestamp(column.type) else texts
         if pa.types.is_timestamp(column.type):
             whole = view(column, np.int64) // PER_SECOND[column.type.unit]
             seconds, offset = whole % DAY, np.broadcast_to(0 if column.type.tz else NONE, whole.shape)
-            parts = whole - seconds, seconds, offset
+            parts = np.broadcast_to(NONE, whole.shape) if is_undated else whole - seconds, seconds, offset
             if not column.null_count:
                 return parts
             rest = np.flatnonzero(mask(column.is_null()))
@@ -117,10 +123,12 @@ class TimeReader:
         return tuple(self._spelled(rows, name, column).T)
 
     def _spelled(self, rows: Rows, name: str, texts: pa.Array) -> np.ndarray:
+        self._widths.setdefault(name, pc.max(pc.binary_length(texts)).as_py() or 0)
+
         def undivided(text: str) -> Moment:
             if "date" in rows and name != "date" and 0 < len(text.strip().partition(".")[0]) <= 6 and "/" not in text:
                 with suppress(BadValue):
-                    return times.parse_bare_time(text)
+                    return times.parse_bare_time(text, self._widths[name])
             return times.parse_date(text, self._date_order)
 
         def alone(text: str) -> Moment:

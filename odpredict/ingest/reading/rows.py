@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 
 from odpredict.errors import InputError
 from odpredict.ingest.account import Account
-from odpredict.ingest.reading.columns import KEEP, UNDECODABLE, Schema, find_columns, printable
+from odpredict.ingest.reading.columns import KEEP, UNDECODABLE, Schema, find_columns, fold, printable
 from odpredict.ingest.reading.tables import Batch, Table
 from odpredict.ingest.reading.values import (
     BadValue,
@@ -26,11 +26,13 @@ from odpredict.ingest.reading.values import (
     comparable,
     is_blank,
     parse_number,
+    tidy,
 )
 from odpredict.settings.files import Layout
 
 T = TypeVar("T")
 REMEMBERED = 300_000  # distinct values of one column
+TOTALS = {"total", "totals", "total:", "grand total", "合计", "总计"}
 HIDDEN = "a value like a card number"
 
 
@@ -90,6 +92,7 @@ class Rows:
                 self.account.read += 1
                 self.account.reject(np.array([number]), reason)
         self.skip(self._all_equal(titles))  # the header again, where files were joined
+        self._skip_footer()
         for title, values in self.layout.keep.items():
             kept = set(map(comparable, values))
             self.skip(self.parse(KEEP + title, lambda text: comparable(text) not in kept, False))  # noqa: B023
@@ -144,7 +147,7 @@ class Rows:
 
     def labels(self, name: str) -> np.ndarray:
         """Trimmed text, or None where blank."""
-        return self.parse(name, lambda text: text.replace("\0", "").strip() or None, None)
+        return self.parse(name, lambda text: tidy(text) or None, None)
 
     def choice(self, name: str, choices: dict[str, Any], default: Any = None) -> np.ndarray:
         def chosen(text: str) -> Any:
@@ -162,7 +165,9 @@ class Rows:
 
         def number(text: str) -> float:
             is_typed = not pa.types.is_string(self.columns[name].type) or not self.separator
-            value = parse_number(text, None if is_typed else self.layout.decimal, self.separator, whole=whole)
+            value = parse_number(
+                text, None if is_typed else self.layout.decimal, self.separator, whole=whole, high=high
+            )
             if value < low or value > high or (whole and value % 1 > 0):
                 raise BadValue(f"is not a {'whole ' * whole}number from {low:,} to {high:,}{hint}")
             return value
@@ -198,6 +203,14 @@ class Rows:
         cards = [card.strip() for card in self.text("card")[:500].to_pylist() if len(card.strip()) >= 5]
         alphabet = set("".join(cards))
         return set(map(len, cards)), alphabet | (set(digits) if alphabet & set(digits) else set())
+
+    def _skip_footer(self) -> None:
+        """A last row of totals, or a mere rule."""
+        for last in np.flatnonzero(self.ok)[-1:].tolist():
+            cells = {fold(_as_text(column[last : last + 1])[0].as_py()) for column in self.columns.values()}
+            is_sparse = "" in cells or self.reading.schema.kind in ("stations", "weather")
+            if (is_sparse and cells & TOTALS) or not any(map(str.isalnum, "".join(cells))):
+                self.skip(self.numbers == self.numbers[last])
 
     def _reject_values(self, name: str, codes: np.ndarray, texts: list[str], faults: dict[int, BadValue]) -> None:
         bad = np.flatnonzero(np.isin(codes, list(faults)) & self.ok)
@@ -238,6 +251,8 @@ def _plain(column: pa.Array) -> pa.Array:
     """Numbers and times stay as they are, and the rest becomes text without nulls."""
     if pa.types.is_dictionary(column.type):
         column = column.dictionary_decode()
+    if pa.types.is_floating(column.type):
+        column = pc.if_else(pc.is_nan(column), None, column)
     is_typed = (
         pa.types.is_integer(column.type) or pa.types.is_floating(column.type) or pa.types.is_timestamp(column.type)
     )

@@ -57,13 +57,13 @@ def parse_time_of_day(text: str) -> Moment:
     return Moment(NONE, hour * HOUR + minute * 60 + second, offset if match["sign"] or match["zone"] else NONE)
 
 
-def parse_bare_time(text: str) -> Moment:
-    """Beside a date column, digits alone are a time of day: 73000 is 7:30, and so is 0.3125 of a day."""
+def parse_bare_time(text: str, width: int) -> Moment:
+    """Beside a date column, digits alone are a time of day: 730 or 73000, by the column's width, or 0.3125 of a day."""
     digits = text.strip()
     if re.fullmatch(r"0[.,]\d+", digits):
         return Moment(seconds=round(float(digits.replace(",", ".")) * DAY))
     if re.fullmatch(r"\d{1,6}", digits):
-        padded = digits if len(digits) == 4 and digits[0] == "0" else digits.zfill(6)
+        padded = digits.zfill(6 if max(width, len(digits)) > 4 else 4 if width > 2 else 2)
         return parse_time_of_day(":".join(re.findall("..", padded)))
     raise BadValue(NOT_A_TIME)
 

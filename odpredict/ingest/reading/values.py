@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable
 from difflib import get_close_matches
@@ -28,12 +29,15 @@ def is_blank(text: str) -> bool:
     return text.strip().lower() in NO_VALUE
 
 
-def parse_number(text: str, decimal: str | None, separator: str, *, whole: bool = False) -> float:
-    """NaN if blank. `decimal` is the layout's setting; without it, the separator hints at the decimal mark."""
+def parse_number(
+    text: str, decimal: str | None, separator: str, *, whole: bool = False, high: float = math.inf
+) -> float:
+    """NaN if blank. `decimal` is the layout's setting; without it, the separator and the highest possible
+    value hint at the decimal mark."""
     if is_blank(text):
         return math.nan
     digits = re.sub(r"(?<=\d)[ '’](?=\d{3})", "", fold(text).replace("−", "-"))
-    mark = decimal or _decimal_mark(digits, separator, whole)
+    mark = decimal or _decimal_mark(digits, separator, whole, high)
     integral, _, fraction = digits.partition(mark)
     if GROUPED[thousands := "," if mark == "." else "."].fullmatch(integral):
         integral = integral.replace(thousands, "")
@@ -43,7 +47,7 @@ def parse_number(text: str, decimal: str | None, separator: str, *, whole: bool 
     return float(plain)
 
 
-def _decimal_mark(digits: str, separator: str, whole: bool) -> str:
+def _decimal_mark(digits: str, separator: str, whole: bool, high: float) -> str:
     marks = re.findall("[.,]", digits)
     if not marks:
         return "."
@@ -52,11 +56,13 @@ def _decimal_mark(digits: str, separator: str, whole: bool) -> str:
         return last
     if len(marks) > 1:
         return other
+    if abs(int(digits.replace(last, ""))) > high:
+        return last
     if separator in ",":  # also where there is no separator, as in a workbook
         return "."
     if whole and not digits.endswith("000"):
         return other
-    if not whole and (last == "." or separator == ";"):
+    if not whole and (last, separator) in ((",", ";"), (".", "\t"), (".", "|")):
         return last
     raise InputError(
         f'"{digits}" may have a decimal mark or a thousands separator. '
@@ -65,14 +71,20 @@ def _decimal_mark(digits: str, separator: str, whole: bool) -> str:
 
 
 def plain_id(text: str) -> str:
-    """A number as a spreadsheet leaves it: 007, 7.0 and 7,00 are all 7."""
+    """A number as a spreadsheet leaves it: 007, 7.0, 7,00 and 7E+00 are all 7."""
+    if re.fullmatch(r"\d([.,]\d+)?[eE]\+0?\d", text):
+        text = f"{float(text.replace(',', '.')):f}"
     match = re.fullmatch(r"'?0*(\d+)([.,]0+)?", text)
     return match[1] if match else text
 
 
+def tidy(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", text.replace("\0", "")).split())
+
+
 def as_id(text: str) -> str:
     """Leading zeros stay, but 12.0 is how a spreadsheet saves 12."""
-    return re.sub(r"^(\d+)[.,]0+$", r"\1", text.replace("\0", "").strip())
+    return re.sub(r"^(\d+)[.,]0+$", r"\1", tidy(text))
 
 
 def comparable(text: str) -> str | float:
@@ -108,7 +120,7 @@ class StationNames:
                 ids = " and ".join(self.stations[key].id for key in sorted(keys))
                 raise BadValue(f"fits the stations {ids}. Use ids, or give each a name or aliases of its own")
         if is_blank(text):
-            raise BadValue("is blank")
+            raise BadValue("names no station" if text.strip() else "is blank")
         raise UnknownStation(UNKNOWN)
 
     def describe_unknown(self, counts: Counter[str], most: int = 200) -> str:

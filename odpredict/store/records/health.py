@@ -74,38 +74,52 @@ def missing_times(connection: Connection, clock: Clock, feed: str, span: range) 
 
 
 def imbalances(connection: Connection, clock: Clock, span: range) -> list[str]:
-    """A line for each day whose taps have far more entries than exits or the reverse. Entries alone are fine."""
+    """A line for each past day whose taps have far more entries than exits or the reverse.
+
+    Entries alone are fine at a site that has never had an exit, and so is the night that a file only spills into.
+    """
     rows = connection.execute(
-        """select (to_timestamp(interval_number::bigint * %(seconds)s - %(phase)s) at time zone timezone
-                   - day_turns::interval)::date, sum(entries)::bigint, sum(exits)::bigint, max(interval_number)
-           from odpredict_store.tallies, odpredict_store.site
-           where kind = 'taps' and interval_number >= %(start)s and interval_number < %(stop)s group by 1 order by 1""",
-        {"seconds": clock.seconds, "phase": clock.phase, "start": span.start, "stop": span.stop},
+        """select first, sum(entries)::bigint, sum(exits)::bigint
+           from (select first, max(stop) as stop from odpredict_store.coverage
+                 where kind = 'taps' and first >= %s and first < %s and stop - first > %s group by 1) days
+           join odpredict_store.tallies on kind = 'taps' and interval_number >= first and interval_number < stop
+           where exists (select from odpredict_store.tallies where kind = 'taps' and exits > 0)
+           group by 1 order by 1""",
+        [span.start, span.stop, clock.slots_per_day // 2],
     )
     today = clock.day(clock.interval(clock.now()))
     return [
-        f"The taps of {day} are out of balance, with {entries:,} entries and {exits:,} exits. "
+        f"The taps of {clock.day(first)} are out of balance, with {entries:,} entries and {exits:,} exits. "
         "Check `entry` and `exit` under [files.taps]; to correct them, withdraw the file and load it again."
-        for day, entries, exits, _ in rows
-        if day < today
-        and exits
+        for first, entries, exits in rows
+        if clock.day(first) < today
         and entries + exits >= FEWEST_TAPS
         and min(entries, exits) < BALANCE * max(entries, exits)
     ][-SHOWN:]
 
 
 def observed_delays(connection: Connection) -> dict[str, float | None]:
-    """For each feed, the median minutes from the end of an interval to the first file with it, over the last day."""
-    rows = connection.execute(
-        """with recent as (select id, kind, loaded_at from odpredict_store.files
-                           where kind in ('counts', 'taps', 'trips', 'od') and loaded_at > now() - interval '1 day')
-           select is_gates, percentile_cont(0.5) within group (order by minutes) from (
-               select recent.kind = 'counts' as is_gates,
-                      extract(epoch from min(loaded_at))::float / 60 - (interval_number + 1.0) * interval_minutes
-                          + mod(extract(timezone from now())::integer / 60 + 1440, interval_minutes) as minutes
-               from recent join odpredict_store.records on file_id = id, odpredict_store.site
-               group by 1, interval_number, interval_minutes) arrivals
-           where minutes < 2 * 24 * 60 group by 1"""
-    )
-    found = {is_gates: round(max(minutes, 0), 1) for is_gates, minutes in rows}
-    return {"gates": found.get(True), "cards": found.get(False)}
+    """For each feed, the median minutes from the end of an interval to the first file with it, over the last day.
+
+    History that was loaded in bulk does not count: only intervals since the feed's first file, and its newest.
+    """
+    found = {}
+    for feed, kinds in (("gates", ["counts"]), ("cards", ["taps", "trips", "od"])):
+        found[feed] = scalar(
+            connection,
+            """with arrivals as (
+                   select min(loaded_at) as arrived, to_timestamp(60 * ((interval_number + 1.0) * interval_minutes
+                              - mod(extract(timezone from now())::integer / 60 + 1440, interval_minutes))) as ended
+                   from odpredict_store.files join odpredict_store.records on file_id = id, odpredict_store.site
+                   where files.kind = any(%(kinds)s) and loaded_at > now() - interval '1 day'
+                   group by interval_number, interval_minutes)
+               select round(greatest(percentile_cont(0.5) within group (
+                          order by extract(epoch from arrived - ended) / 60), 0)::numeric, 1)::float
+               from arrivals
+               where ended > now() - interval '3 days' and ended >= least(
+                   (select max(ended) from arrivals),
+                   (select min(loaded_at) from odpredict_store.files where kind = any(%(kinds)s)))
+               having count(*) > 0""",
+            {"kinds": kinds},
+        )
+    return found

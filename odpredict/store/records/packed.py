@@ -4,6 +4,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import timedelta
 from typing import Any, NamedTuple
 
+import numpy as np
+import pyarrow as pa
+
 from odpredict.store.database import Connection, scalar
 
 PAGE_BYTES = 16 << 20
@@ -37,15 +40,31 @@ def copy_rows(connection: Connection, target: str, types: Sequence[str], rows: I
 
 def add_records(connection: Connection, file_id: int, kind: str, blobs: Iterable[tuple[int, int, int, bytes]]) -> bool:
     """Each blob is its interval, its number of records, the entries among them, and their bytes. False if none came."""
-    types, page, held = ["int8", "text", "int4", "int4", "int4", "bool", "bytea"], [], 0
+    types, held = ["int8", "text", "int4", "int4", "int4", "bool", "bytea"], 0
+    page: list[tuple] = []
     for interval, size, entries, data in blobs:
         if held > PAGE_BYTES // 4:  # the driver holds all of a COPY that the server has not yet taken
             copy_rows(connection, "records", types, page)
             page, held = [], 0
-        page.append((file_id, kind, interval, size, entries, kind == "taps", data))
+        page.append((file_id, kind, interval, size, entries, kind == "taps", _squeeze(kind, size, data)))
         held += len(data)
     copy_rows(connection, "records", types, page)
     return bool(page)
+
+
+def _squeeze(kind: str, size: int, data: bytes) -> bytes:
+    """The records' first bytes together, then their second, and so on, compress well. Card hashes never do."""
+    if kind == "taps":
+        return data
+    planes = np.frombuffer(data, np.uint8).reshape(size, -1).T
+    return bytes([len(planes)]) + pa.compress(planes.tobytes(), "zstd", asbytes=True)
+
+
+def _unsqueeze(kind: str, size: int, data: bytes) -> bytes:
+    if kind == "taps":
+        return data
+    planes = pa.decompress(memoryview(data)[1:], size * data[0], "zstd")
+    return np.frombuffer(planes, np.uint8).reshape(-1, size).T.tobytes()
 
 
 def remove_records(connection: Connection, file_id: int) -> list[int]:
@@ -63,32 +82,33 @@ def file_sizes(connection: Connection, file_id: int) -> list[tuple[int, int, int
     ).fetchall()
 
 
-def _pages(connection: Connection, table: str, blob: str, kind: str, span: range) -> list[range]:
-    """Consecutive parts of `span` that hold about PAGE_BYTES each."""
+def _pages(connection: Connection, table: str, size: str, kind: str, span: range) -> list[range]:
+    """Consecutive parts of `span` that hold about PAGE_BYTES each, where a row holds `size`."""
     sizes = connection.execute(
-        f"""select interval_number, sum(length({blob})) from odpredict_store.{table}
-            where kind = %s and interval_number >= %s and interval_number < %s and {blob} is not null
+        f"""select interval_number, sum({size}) from odpredict_store.{table}
+            where kind = %s and interval_number >= %s and interval_number < %s and {size} is not null
             group by 1 order by 1""",
         [kind, span.start, span.stop],
     )
     pages: list[range] = []
     held = PAGE_BYTES
-    for interval, size in sizes:
-        first, held = (interval, size) if held >= PAGE_BYTES else (pages.pop().start, held + size)
+    for interval, length in sizes:
+        first, held = (interval, length) if held >= PAGE_BYTES else (pages.pop().start, held + length)
         pages.append(range(first, interval + 1))
     return pages
 
 
 def record_pages(connection: Connection, kind: str, span: range) -> Iterator[list[Blob]]:
     """The records that are not sealed, some whole intervals at a time, in the order of time and then of loading."""
-    for page in _pages(connection, "records", "data", kind, span):
+    for page in _pages(connection, "records", "case when data is not null then 16 * size end", kind, span):
         rows = connection.execute(
-            """select interval_number, file_id, xmin = pg_current_xact_id()::xid, data from odpredict_store.records
+            """select interval_number, file_id, xmin = pg_current_xact_id()::xid, size, data
+               from odpredict_store.records
                where kind = %s and interval_number >= %s and interval_number < %s and data is not null order by 1, 2""",
             [kind, page.start, page.stop],
             binary=True,
         )
-        yield [Blob(*row) for row in rows]
+        yield [Blob(at, file, is_new, _unsqueeze(kind, size, data)) for at, file, is_new, size, data in rows]
 
 
 def read_tallies(connection: Connection, kind: str, span: range, *, blobs: str = "") -> list[Tally]:
@@ -104,7 +124,7 @@ def read_tallies(connection: Connection, kind: str, span: range, *, blobs: str =
 
 
 def whole_tallies(connection: Connection, kind: str, span: range) -> Iterator[Tally]:
-    for page in _pages(connection, "tallies", "cells", kind, span):
+    for page in _pages(connection, "tallies", "length(cells)", kind, span):
         yield from read_tallies(connection, kind, page, blobs="counts, cells")
 
 
