@@ -12,8 +12,9 @@ from scipy.special import betainc
 
 LEVELS = np.array([0.1, 0.9])
 SIZES = np.array([0.25, 1, 4, 16, 64, 256, 1024])
+SMALL = 10
 UNMEASURED = (1.1, 1.2, 1.3, 1.7, 2.5, 5.0, 10.0)  # by size: typical of a profile's errors
-CANDIDATES = np.geomspace(1.01, 300, 40)
+CANDIDATES = np.geomspace(1.01, 300, 60)
 FEWEST_CELLS, MOST_CELLS = 60, 4000  # for one size
 MEANS = np.geomspace(0.01, 1e5, 400)
 
@@ -26,7 +27,10 @@ def bounds(mean: np.ndarray, dispersions: Sequence[float]) -> np.ndarray:
 
 
 def calibrate(mean: np.ndarray, actual: np.ndarray) -> list[float]:
-    """The dispersion for each of SIZES whose bounds have the least quantile loss."""
+    """The dispersion for each of SIZES whose band comes nearest to holding four fifths of the counts.
+
+    No band of whole numbers can do that for small counts, so theirs is the one with the least quantile loss.
+    """
     size = np.digitize(mean, np.sqrt(SIZES[1:] * SIZES[:-1]))
     # Where p90 is zero whatever the dispersion, there is nothing to measure.
     telling = ~np.isnan(mean + actual) & (mean > 0.1)
@@ -35,7 +39,10 @@ def calibrate(mean: np.ndarray, actual: np.ndarray) -> list[float]:
         cells = np.random.default_rng(0).permutation(np.flatnonzero(telling & (size == index)))[:MOST_CELLS]
         if len(cells) >= FEWEST_CELLS:
             errors = actual[cells] - np.stack([bounds(mean[cells], [value] * len(SIZES)) for value in CANDIDATES])
-            losses = (errors * (LEVELS[:, None] - (errors < 0))).sum(axis=(1, 2))
+            if SIZES[index] < SMALL:
+                losses = (errors * (LEVELS[:, None] - (errors < 0))).sum(axis=(1, 2))
+            else:
+                losses = abs(((errors[:, 0] >= 0) & (errors[:, 1] <= 0)).mean(axis=1) - np.diff(LEVELS))
             found[index] = np.log(CANDIDATES[losses.argmin()])
     if not found:
         return list(UNMEASURED)

@@ -8,7 +8,7 @@ import numpy as np
 import safetensors.numpy
 
 from odpredict.ensemble import bands
-from odpredict.ensemble.targets import PROFILE, by_target, from_targets
+from odpredict.ensemble.targets import PROFILE, ROWS, by_target, from_targets
 from odpredict.errors import InputError
 from odpredict.models.arrays import filled, ratio
 from odpredict.models.base import Prediction, Version
@@ -37,7 +37,8 @@ class Blend:
         return cls(version.config["weights"], version.config["dispersions"])
 
     def needs(self, model: str) -> bool:
-        return model not in self.weights or any(map(any, self.weights[model].values()))
+        shares = [*self.weights.get(model, {}).values(), *self.weights.get(model + ROWS, {}).values()]
+        return model not in self.weights or any(map(any, shares))
 
     def mix(self, predictions: Mapping[str, Prediction]) -> Prediction:
         """The weighted mean of those that have a value. The profile must be among them."""
@@ -76,8 +77,12 @@ class Blend:
     def _weight(self, model: str, target: str, horizons: int, models: Collection[str]) -> np.ndarray:
         if fitted := self.weights.get(model, {}).get(target):
             weight = np.take(fitted, np.arange(horizons), mode="clip")
+        elif model.endswith(ROWS):
+            return np.zeros(horizons, np.float32)
         else:  # promoted by an operator, so it gets as much as an average member
-            weight = np.full(horizons, (model != PROFILE) / max(len(models) - 2, 1))
+            weight = np.full(
+                horizons, (model != PROFILE) / max(sum(not other.endswith(ROWS) for other in models) - 2, 1)
+            )
         return (weight + LAST_RESORT).astype(np.float32)
 
 

@@ -8,8 +8,8 @@ import numpy as np
 from odpredict.ensemble import blend
 from odpredict.ensemble.blend import Blend
 from odpredict.ensemble.members import ask, describe
-from odpredict.ensemble.reconcile import reconcile, within_network
-from odpredict.ensemble.targets import PROFILE, TARGETS, is_day_off
+from odpredict.ensemble.reconcile import entries_by_rows, reconcile, within_network
+from odpredict.ensemble.targets import PROFILE, ROWS, TARGETS, is_day_off
 from odpredict.errors import InputError
 from odpredict.models import profile, registry
 from odpredict.models.base import Model, Prediction, Version
@@ -66,7 +66,12 @@ class Ensemble:
         others = [name for name in self._members if name not in needed]
         if not stale and len(asked) <= len(needed):  # one has failed, so the next best must stand in
             asked, others = asked | dict(self._ask(others, snapshot, usual, problems)), []
-        mixed = (replace(self._blend, weights=WITHOUT_FEEDS) if stale else self._blend).mix(asked)
+        rows = {
+            name + ROWS: entries_by_rows(snapshot, own.od)
+            for name, own in asked.items()
+            if own.od is not None and name + ROWS in self._blend.weights
+        }
+        mixed = (replace(self._blend, weights=WITHOUT_FEEDS) if stale else self._blend).mix(asked | rows)
 
         def members() -> Iterator[tuple[str, Prediction]]:
             for some in (asked.items(), self._ask(others, snapshot, usual, problems)):

@@ -37,6 +37,14 @@ def reconcile(snapshot: Snapshot, targets: np.ndarray, prediction: Prediction) -
     return Prediction(od, prediction.stations)
 
 
+def entries_by_rows(snapshot: Snapshot, od: np.ndarray) -> Prediction:
+    """The entries that a forecast of trips implies. Rows are scaled to the blend's entries, so they get a say in them."""
+    trips = within_network(snapshot, snapshot.targets, Prediction(od)).od
+    assert trips is not None
+    entries = np.where(np.isnan(trips).all(axis=2), np.nan, np.nansum(trips, axis=2) / paired_share(snapshot))
+    return Prediction(stations=np.stack([entries, np.full_like(entries, np.nan)], axis=-1))
+
+
 def paired_share(snapshot: Snapshot) -> float:
     """Trips over entries, in the newest days that have both. A large network is measured on a sample of intervals."""
     past = snapshot.past

@@ -8,6 +8,7 @@ from odpredict.snapshot import Snapshot
 
 TARGETS = ("od", "entries", "exits")
 PROFILE = "profile"
+ROWS = " by rows"  # after a model's name: the entries that its trips add up to, which the blend weighs as a member
 
 
 def by_target(prediction: Prediction) -> dict[str, np.ndarray]:

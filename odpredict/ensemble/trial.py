@@ -10,7 +10,8 @@ import numpy as np
 from odpredict.ensemble import bands
 from odpredict.ensemble.blend import Blend, best_weights
 from odpredict.ensemble.members import ask, describe
-from odpredict.ensemble.targets import PROFILE, by_target, is_day_off
+from odpredict.ensemble.reconcile import entries_by_rows
+from odpredict.ensemble.targets import PROFILE, ROWS, by_target, is_day_off
 from odpredict.errors import TooLittleHistory
 from odpredict.models import profile
 from odpredict.models.arrays import filled
@@ -54,20 +55,28 @@ def _held_out(days: int) -> int:
 class Trial:
     """Holds each contender's forecasts by target, as [issues, H, cells]. Where one has no opinion, the profile's."""
 
-    def __init__(self, snapshot: Snapshot, issues: np.ndarray, models: Mapping[str, Model], progress: Progress) -> None:
+    def __init__(
+        self, snapshot: Snapshot, issues: np.ndarray, models: Mapping[str, Model], seconds: float, progress: Progress
+    ) -> None:
+        """Issues are tried in random order, until they have taken `seconds`."""
         random, pairs = np.random.default_rng(0), len(snapshot.network) ** 2
         cells = len(snapshot.targets) * (pairs if snapshot.past.has_od.any() else len(snapshot.network))
-        chosen = np.sort(random.permutation(issues)[: int(np.clip(MOST_CELLS / cells, FEWEST_ISSUES, MOST_ISSUES))])
-        self.issues = snapshot.timeline.interval[chosen]
-        self.days = snapshot.timeline.ordinal[snapshot.timeline.day[chosen]]
-        self._off = is_day_off(snapshot, chosen)
+        chosen = random.permutation(issues)[: int(np.clip(MOST_CELLS / cells, FEWEST_ISSUES, MOST_ISSUES))]
         self.failures: dict[str, str] = {}
         self._pairs = random.permutation(pairs)[:KEPT_PAIRS]
         self._seconds: dict[str, list[float]] = defaultdict(list)
         self._rows: dict[str, dict[str, dict[int, np.ndarray]]] = defaultdict(lambda: defaultdict(dict))
-        for row, issue in enumerate(self.issues.tolist()):
+        deadline = time.monotonic() + seconds
+        for row, issue in enumerate(snapshot.timeline.interval[chosen].tolist()):
             self._try(row, snapshot.at(issue), snapshot.lessons, models)
             progress("Judging the models", (row + 1) / len(chosen))
+            if row + 1 >= FEWEST_ISSUES and time.monotonic() > deadline:
+                chosen = chosen[: row + 1]
+                break
+        progress("Judging the models", 1)
+        self.issues = snapshot.timeline.interval[chosen]
+        self.days = snapshot.timeline.ordinal[snapshot.timeline.day[chosen]]
+        self._off = is_day_off(snapshot, chosen)
         self.values = {name: self._stacked(name) for name in list(self._rows)}
         self._rows.clear()
 
@@ -96,11 +105,12 @@ class Trial:
 
     def blend(self, name: str, members: Mapping[str, str], unused: Sequence[str] = ()) -> Blend:
         """The best blend of the contenders in `members`, by model. It joins the contenders as `name`."""
-        weights: dict[str, dict[str, list[float]]] = {model: {} for model in [PROFILE, *members, *unused]}
+        keys = self._keys(members)
+        weights: dict[str, dict[str, list[float]]] = {model: {} for model in [*keys, *unused]}
         blend = Blend(weights)
         self.values[name] = {}
         for target, actual in self.values[ACTUAL].items():
-            able = {PROFILE: PROFILE} | {model: key for model, key in members.items() if target in self.values[key]}
+            able = {model: key for model, key in keys.items() if target in self.values[key]}
             forecasts = np.stack([self.values[key][target] for key in able.values()])
             horizons = range(actual.shape[1])
             shares = np.stack(
@@ -115,12 +125,17 @@ class Trial:
 
     def mix(self, name: str, blend: Blend, members: Mapping[str, str]) -> None:
         """Let an existing blend of the contenders in `members` join them as `name`."""
-        keys = {PROFILE: PROFILE} | {model: key for model, key in members.items() if self.has(key)}
+        keys = self._keys(members)
         self.values[name] = {}
         for target in self.values[PROFILE]:
             able = {model: self.values[key][target] for model, key in keys.items() if target in self.values[key]}
             mixed = blend.mean(target, {model: values.swapaxes(0, 1) for model, values in able.items()})
             self.values[name][target] = mixed.swapaxes(0, 1)
+
+    def _keys(self, members: Mapping[str, str]) -> dict[str, str]:
+        working = {model: key for model, key in members.items() if self.has(key)}
+        rows = {model + ROWS: key + ROWS for model, key in working.items() if self.has(key + ROWS)}
+        return {PROFILE: PROFILE} | working | rows
 
     def _dispersions(self, mean: np.ndarray, actual: np.ndarray) -> list[list[float]]:
         """For workdays and for days off, which have fewer days to go by. A kind that was not tried borrows."""
@@ -140,7 +155,10 @@ class Trial:
             if name not in self.failures:
                 started = time.process_time()
                 try:
-                    self._keep(name, row, ask(model, issue, usual))
+                    prediction = ask(model, issue, usual)
+                    self._keep(name, row, prediction)
+                    if prediction.od is not None:
+                        self._keep(name + ROWS, row, entries_by_rows(issue, prediction.od))
                 except Exception as error:  # one model's failure must not cost the others their training
                     self.failures[name] = describe(error)
                 self._seconds[name].append(time.process_time() - started)
@@ -154,7 +172,7 @@ class Trial:
     def _stacked(self, name: str) -> dict[str, np.ndarray]:
         stacked = {}
         for target, rows in self._rows[name].items():
-            if usual := self._rows[PROFILE].get(target):
+            if (usual := self._rows[PROFILE].get(target)) and (target == "entries" or not name.endswith(ROWS)):
                 blank = np.full_like(next(iter(usual.values())), np.nan)
                 each = [(rows.get(row, blank), usual.get(row, blank)) for row in range(len(self.issues))]
                 values, fallback = np.stack(each, axis=1, dtype=np.float32)

@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 
 SLOWEST_SECONDS = 4.0  # of processor time; a slower model is stored and scored, but the blend does not wait for it
 CLEAR_GAIN = 0.01
+TRIAL_SHARE = 0.5  # of one model's time budget
 DailyErrors = Mapping[str, Mapping[str, float]]
 
 
@@ -49,7 +50,7 @@ def train_versions(
         if model := _load(version):
             has_seen = (version.trained_until or 0) > snapshot.timeline.interval[split.validation.min()] + 1
             contenders[_current(name)] = _held_out(model) if has_seen else model
-    trial = Trial(snapshot, split.validation, contenders, progress)
+    trial = Trial(snapshot, split.validation, contenders, TRIAL_SHARE * 60 * settings.max_minutes, progress)
     snapshot.forget()
     versions = [_judge(trial, model.save(), incumbents.get(name)) for name, model in models.items()]
     members = {name: _current(name) for name in incumbents}

@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 
 from odpredict.ensemble import Ensemble, train_versions, versions
+from odpredict.ensemble.blend import Blend
 from odpredict.ensemble.trial import split_days
 from odpredict.errors import InputError, TooLittleHistory
+from odpredict.models.base import Prediction, Version
 from odpredict.progress import silent
 from odpredict.settings.training import TrainingSettings
 
@@ -37,10 +39,8 @@ def test_a_model_that_does_not_beat_the_profile_is_not_accepted_or_blended(weeks
     trained = train(weeks[0], ["residual", "pianet"])
     assert [version.accepted for version in trained.values()] == [True, False, True]
     assert trained["residual"].validation_rmse == pytest.approx(trained["pianet"].validation_rmse / 3, rel=0.1)
-    assert trained["blend"].config["weights"] == {
-        "profile": {"od": [0, 0], "entries": [0, 0], "exits": [0, 0]},
-        "residual": {"od": [1, 1], "entries": [1, 1], "exits": [1, 1]},
-    }
+    weights = trained["blend"].config["weights"]
+    assert "pianet" not in weights and (weights["profile"]["od"], weights["residual"]["od"]) == ([0, 0], [1, 1])
 
 
 @pytest.mark.parametrize("week", [0, 1], ids=["the same day", "a week later"])
@@ -58,6 +58,14 @@ def test_a_model_that_was_not_retrained_stays_in_the_blend(weeks, fake_models):
     fake_models |= {"residual": 0.8, "pianet": 0.2}
     trained = train(weeks[1], ["pianet"], train(weeks[0], ["residual"]))
     assert trained["blend"].config["weights"]["residual"]["od"] == [1, 1]
+
+
+def test_a_model_of_trips_improves_the_entries_that_its_rows_are_scaled_to(weeks, fake_models):
+    fake_models["pianet"] = lambda usual: Prediction(od=usual.od * np.float32(1.2))
+    snapshot = weeks[0].at(weeks[0].issue + 5)
+    blend = Blend({"profile": {"od": [0], "entries": [0], "exits": [1]}, "pianet by rows": {"entries": [1]}})
+    forecast = Ensemble([blend.save(), Version("pianet", b"")]).forecast(snapshot)
+    np.testing.assert_allclose(forecast.od.mean, 1.2 * forecast.usual.od, rtol=1e-4)
 
 
 def test_a_slow_model_is_accepted_but_the_blend_does_not_wait_for_it(weeks, fake_models, monkeypatch):

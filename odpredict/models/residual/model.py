@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterable, Iterator
 from copy import copy
+from importlib import import_module
 from typing import Self
 
 import numpy as np
@@ -59,6 +60,7 @@ class Residual:
 
     @classmethod
     def fit(cls, snapshot: Snapshot, split: Split, settings: TrainingSettings, progress: Progress) -> Self:
+        import_module("torch._dynamo")  # the first optimiser would, and spend seconds of a short budget on it
         deadline, trainer = time.monotonic() + 60 * settings.max_minutes, Trainer(cls.name, settings, silent)
         counts = snapshot.past.counts(split.train[:: len(split.train) // 500 + 1]).swapaxes(1, 2)
         sizes = filled(weighted_mean(np.ones(2 * len(counts)), counts.reshape(2 * len(counts), -1)))

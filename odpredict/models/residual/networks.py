@@ -13,8 +13,6 @@ EMBEDDING = 16
 UNKNOWN_SHARE = 0.2  # of stations in a training step, which are treated as new
 RINGS = (0.0, 4.0, 9.0, 16.0)  # hops at which each head starts to look
 RANK = 8
-GATE = 0.03
-SGATE = 1.0
 PAIR_CUSHION = 0.3
 
 
@@ -91,7 +89,7 @@ class StationNetwork(nn.Module):
         hidden = self.encoder(features, keys)
         hidden = hidden + self.attention(hidden, keys, prior)
         hidden = hidden + self.block(hidden)
-        out = self.out(hidden) + SGATE * self.gated(self.cues(features) * self.gates(hidden).sigmoid())
+        out = self.out(hidden) + self.gated(self.cues(features) * self.gates(hidden).sigmoid())
         ratio, shift = (part.view(usual.shape) for part in out.float().chunk(2, -1))
         usual = usual + CUSHION
         return usual * (0.2 * ratio).clamp(-3, 3).exp() - CUSHION + 0.3 * shift * usual.sqrt() * spread
@@ -124,7 +122,7 @@ class PairNetwork(nn.Module):
         for layer in self.layers:
             hidden = hidden + functional.silu(layer(hidden))
         own, shift, follows = self.out(hidden).float().unbind(-1)
-        ratio = 0.2 * own + GATE * (self.skip(hidden) * features).sum(-1) + level * (1 + follows)
+        ratio = 0.2 * own + 0.03 * (self.skip(hidden) * features).sum(-1) + level * (1 + follows)
         return (usual + PAIR_CUSHION) * ratio.clamp(-3, 3).exp() - PAIR_CUSHION + 0.2 * shift * (usual + 0.1).sqrt()
 
 

@@ -9,8 +9,8 @@ from odpredict.models.residual.reference import CUSHION
 from odpredict.models.residual.station_inputs import LARGEST, Today, fading, log_ratio
 from odpredict.snapshot import Snapshot
 
-WINDOW_CELLS = 1.7e6  # pairs times intervals on each side: a small network sees its whole day
-SHORTEST_REACH = 8
+WINDOW_CELLS = 1.7e6  # pairs times intervals on each side: a small network sees further
+SHORTEST_REACH, LONGEST_REACH = 8, 48
 HALF_LIVES = np.array([0.7, 3, 30])  # intervals
 SMOOTH_TRIPS = 3.0  # below about this many, a pair's own mean gives way to the smoothed one
 
@@ -20,7 +20,7 @@ class PairWindow:
 
     def __init__(self, snapshot: Snapshot, today: Today, layout: Layout, horizons: int) -> None:
         timeline, self._stations, self._hops = snapshot.timeline, len(layout.hops), layout.hops.ravel()
-        reach = int(np.clip(WINDOW_CELLS / self._stations**2, SHORTEST_REACH, timeline.clock.slots_per_day))
+        reach = int(np.clip(WINDOW_CELLS / self._stations**2, SHORTEST_REACH, LONGEST_REACH))
         targets = (snapshot.now + np.arange(horizons)).clip(max=len(timeline) - 1)
         t = np.arange(max(snapshot.now - reach, 0), min(targets[-1] + reach + 1, len(timeline)))
         close = timeline.clock.round_the_clock & (abs(t - t.clip(targets[0], targets[-1])) <= SHORTEST_REACH)

@@ -13,7 +13,7 @@ from odpredict.snapshot import Snapshot
 CUSHION = 5  # passengers added to both sides of a station's ratios
 OTHER_DAY_OFF = 0.35  # with weeks of history, Saturdays, Sundays and holidays have to help each other
 OTHER_BREAK = 0.25
-OTHER_SIDE = 1.0
+OTHER_SIDE = 0.4  # a training day leans on the days before it, as a forecast must
 SHORT_DECAY, LONG_DECAY = 0.6, 0.97
 ANALOG_DAYS = 14
 MOST_OD_DAYS = 16
