@@ -2,9 +2,10 @@
 
 import os
 import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from contextvars import copy_context
 from datetime import timedelta
+from threading import Thread
 
 from prefect import State, flow, get_run_logger
 from prefect.states import Completed
@@ -19,9 +20,10 @@ from odpredict.flows.common import (
     step,
     summarize,
 )
+from odpredict.ingest.inbox import load_inbox
 from odpredict.runtime import alarms
 from odpredict.runtime.names import SITE_ID_VARIABLE
-from odpredict.site import KINDS, Site
+from odpredict.site import Site
 from odpredict.store.maintenance import claiming
 
 LIVE_FILES_SECONDS = 30
@@ -44,25 +46,30 @@ def forecast(at: str | None = None) -> State | None:
         return Completed(name="Skipped", message="Its interval is over. The current run fills it in.")
 
     from odpredict.forecasting.issuing import issue_forecast
-    from odpredict.ingest.inbox import load_inbox
 
     time.sleep(max((scheduled - clock.now()).total_seconds(), 0))  # Prefect may start a run half a second early
-    with ThreadPoolExecutor(1) as beside:
-        # A slow load goes on beside the forecast, and serves the next one.
-        with inessential("load the live files in time"):
-            for report in beside.submit(load_inbox, site, KINDS, live=True).result(LIVE_FILES_SECONDS):
-                get_run_logger().info("%s: %s, %d rows loaded", report.name, report.status, report.rows_loaded)
-        run = step("issue the forecast", issue_forecast, site, issue)
-        assert run is not None
-        if clock.is_current(issue):
-            alarms.announce_forecast(site, issue, run.reason)
-            with inessential("ping the heartbeat"):
-                alarms.ping_heartbeat()
-        outcome = f"is {run.status}{f': {run.reason}' if run.reason else ''}" if run.written else "was issued already"
-        busiest = [(name, round(entries)) for name, entries in run.busiest]
-        summarize(site, f"The forecast of {clock.label(issue)} {outcome}.", ("busiest stations", "entries"), busiest)
+    # A slow load goes on beside the forecast and serves the next one. One that hangs ends with this process.
+    loading = Thread(target=copy_context().run, args=(_load_live_files, site), daemon=True)
+    loading.start()
+    loading.join(LIVE_FILES_SECONDS)
+    run = step("issue the forecast", issue_forecast, site, issue)
+    assert run is not None
+    if clock.is_current(issue):
+        alarms.announce_forecast(site, issue, run.reason)
+        with inessential("ping the heartbeat"):
+            alarms.ping_heartbeat()
+    outcome = f"is {run.status}{f': {run.reason}' if run.reason else ''}" if run.written else "was issued already"
+    busiest = [(name, round(entries)) for name, entries in run.busiest]
+    summarize(site, f"The forecast of {clock.label(issue)} {outcome}.", ("busiest stations", "entries"), busiest)
+    loading.join(clock.seconds)
     _fill_missed(site)
     return None
+
+
+def _load_live_files(site: Site) -> None:
+    with inessential("load the live files"):
+        for report in load_inbox(site, live=True):
+            get_run_logger().info("%s", report)
 
 
 def _fill_missed(site: Site) -> None:

@@ -23,7 +23,7 @@ DEFAULT_PORT = 4200
 PORT_HELP = "The port of Prefect's UI and API, on loopback."
 Wait = Annotated[float, typer.Option(min=0, metavar="SECONDS", help="Wait this long for the Prefect server to answer.")]
 BackupFile = Annotated[Path, typer.Argument(metavar="FILE", help="The backup, a zip file.")]
-DEMO_QUERY = """select interval_start::timestamp as time, name, round(entries) as entries, round(exits) as exits, model
+DEMO_QUERY = """select interval_start::timestamp as time, name, entries::int, exits::int, model
 from station_forecast join stations on station_id = station
 where issued_at = (select max(issued_at) from forecast_runs) and horizon = 1 order by entries desc limit 10"""
 

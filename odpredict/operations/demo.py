@@ -21,7 +21,7 @@ simulated = true
 interval_minutes = 5
 
 [forecast]
-horizons = 6
+horizons = 4
 
 [feeds]
 counts_delay_minutes = 0
@@ -30,7 +30,7 @@ counts_delay_minutes = 0
 provider = "none"
 
 [training]
-max_minutes = 0.2      # far too short for the best models, so that the demo starts quickly
+max_minutes = 0.15     # far too short for the best models, so that the demo starts quickly
 
 [ingest]
 settle_seconds = 0     # the feed's files appear whole

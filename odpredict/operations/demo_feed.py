@@ -13,8 +13,8 @@ from odpredict.site import STATE_FOLDER, Site
 if TYPE_CHECKING:
     from odpredict.simulation import Simulator
 
-STATIONS = 20
-HISTORY = 28 * DAY
+STATIONS, TRIPS_PER_DAY = 12, 60_000
+HISTORY = 15 * DAY
 FILES_KEPT_FOR = 2 * DAY
 
 
@@ -32,7 +32,7 @@ class Feed:
         from odpredict import simulation
 
         self.site = site
-        self.simulator: Simulator = simulation.Simulator(site.settings, STATIONS)
+        self.simulator: Simulator = simulation.Simulator(site.settings, STATIONS, TRIPS_PER_DAY)
 
     def deliver(self, until: int) -> None:
         """Everything that has become due since the last delivery; the first brings the network and its history."""

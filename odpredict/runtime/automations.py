@@ -24,8 +24,8 @@ HEARTBEAT = timedelta(seconds=60)
 FORECAST_SLACK = timedelta(minutes=2)
 QUIET = {"urgent": timedelta(hours=1), "routine": timedelta(hours=20)}  # between repeats
 RESOURCE = "prefect.resource.id"
-TAKEN_UP = [f"prefect.flow-run.{state}" for state in ("Pending", "Running", "Skipped", "Cancelled", "deleted")]
 FAILED = ["prefect.flow-run.Failed", "prefect.flow-run.Crashed", "prefect.flow-run.TimedOut"]
+ENDED = [*FAILED, "prefect.flow-run.Cancelled", "prefect.flow-run.Skipped", "prefect.flow-run.deleted"]
 RUN_FAILED = "flow_run.name ~ ' ended as ' ~ flow_run.state.name ~ ': ' ~ flow_run.state.message"
 
 Json = dict[str, Any]
@@ -111,8 +111,13 @@ def _automations(site: Site, deployments: dict[str, UUID], block: Block | None) 
             runs_of(*deployments) | silence(alive, ["prefect.flow-run.*"], 5 * HEARTBEAT),
             end_run("CRASHED", "Crashed", "Its heartbeats stopped. Check its worker."),
         ),
+        "end runs that never began": (  # but a retraining may wait long for its GPU
+            runs_of(*(flow for flow in deployments if flow != "retrain"))
+            | silence(["prefect.flow-run.Submitting"], ["prefect.flow-run.Running", *ENDED], 15 * HEARTBEAT),
+            end_run("CRASHED", "Crashed", "Its worker took it up and never began it. Check that worker."),
+        ),
         "skip stale forecast runs": (
-            runs_of("forecast") | silence(["prefect.flow-run.Late"], TAKEN_UP, interval),
+            runs_of("forecast") | silence(["prefect.flow-run.Late"], ["prefect.flow-run.Pending", *ENDED], interval),
             end_run("CANCELLED", "Skipped", "No worker took it up within its interval. A later run fills it in."),
         ),
     }

@@ -12,7 +12,18 @@ from odpredict.store.prefect_home import PREFECT_SCHEMA, make_room_for_prefect
 
 
 def command(port: int) -> list[str]:
-    return [sys.executable, "-P", "-m", "prefect", "server", "start", "--host", HOST, "--port", str(port)]
+    return [
+        sys.executable,
+        "-P",
+        "-m",
+        "odpredict.runtime.prefect",
+        "server",
+        "start",
+        "--host",
+        HOST,
+        "--port",
+        str(port),
+    ]
 
 
 def environment(site: Site, port: int) -> dict[str, str]:

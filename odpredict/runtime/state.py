@@ -13,6 +13,8 @@ from odpredict.embedded.locks import is_held
 
 # Every process under `up` inherits this variable, so that `down` finds it even after its parent was killed.
 MARK_VARIABLE = "ODPREDICT_STARTED_FOR"
+# The file that the worker makes once the server knows it.
+READY_VARIABLE = "ODPREDICT_READY_FILE"
 
 
 class RunState:

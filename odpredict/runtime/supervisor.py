@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from odpredict.operations.demo_feed import is_demo
 from odpredict.runtime import server
 from odpredict.runtime.connection import API_VARIABLE, client_environment
 from odpredict.runtime.processes import ODPREDICT, last_line, own_api_url, stop_processes
-from odpredict.runtime.state import MARK_VARIABLE, RunState
+from odpredict.runtime.state import MARK_VARIABLE, READY_VARIABLE, RunState
 from odpredict.site import DATABASE_VARIABLE, SITE_VARIABLE, Site
 from odpredict.store.database import Database
 
@@ -96,17 +97,24 @@ class Supervisor:
         deploy = [*ODPREDICT, "deploy", *(["--take-over", f"--wait={SERVER_START_SECONDS}"] if self.port else [])]
         deploying = Child("deploy", deploy, environment, self.state)
         deploying.keep_running()
-        while deploying.is_running():
-            for child in self.children:
-                if not child.is_running():
-                    raise StartFailed(f"The Prefect server did not start: {last_line(child.log)} See {child.log}.")
-            time.sleep(0.1)
+        self._wait_until(lambda: not deploying.is_running())
         if deploying.process is None or deploying.process.returncode:
             raise StartFailed(last_line(deploying.log))
-        self._add("worker", [*ODPREDICT, "worker", "cpu", "gpu", f"--wait={SERVER_START_SECONDS}"], environment)
+        ready = self.state.home / "worker-ready"
+        ready.unlink(missing_ok=True)
+        work = [*ODPREDICT, "worker", "cpu", "gpu", f"--wait={SERVER_START_SECONDS}"]
+        self._add("worker", work, environment | {READY_VARIABLE: str(ready)})
         if is_demo(self.site.folder):
             self._add("feed", [sys.executable, "-P", "-m", "odpredict.operations.demo_feed"], environment)
+        self._wait_until(ready.exists)
         self.state.write(api_url=self.api_url, ready=True)
+
+    def _wait_until(self, is_done: Callable[[], bool]) -> None:
+        while not is_done():
+            for child in self.children:
+                if not child.is_running():
+                    raise StartFailed(f"The {child.role} did not start: {last_line(child.log)} See {child.log}.")
+            time.sleep(0.1)
 
     def _add(self, role: str, command: list[str], environment: dict[str, str]) -> None:
         self.children.append(Child(role, command, environment, self.state))

@@ -9,11 +9,13 @@ import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import chain, repeat
+from pathlib import Path
 from typing import Any
 
 from prefect.workers.process import ProcessJobConfiguration, ProcessWorker
 
 from odpredict.runtime.names import BACKFILL_QUEUE, DEFAULT_QUEUE, LIVE_QUEUE, pools
+from odpredict.runtime.state import READY_VARIABLE
 from odpredict.runtime.tidying import catch_up, name_coming_runs, skip_overdue_runs
 from odpredict.site import Site
 
@@ -56,6 +58,10 @@ async def _serve(site: Site, workers: list[ProcessWorker], with_healthcheck: boo
         for worker in workers:
             group.create_task(worker.start(with_healthcheck=with_healthcheck and worker is workers[0]))
         group.create_task(_keep_tidy(site))
+        if ready_file := os.environ.get(READY_VARIABLE):
+            while not all(worker.get_status()["work_pool"] for worker in workers):
+                await asyncio.sleep(0.1)
+            Path(ready_file).touch()
 
 
 async def _keep_tidy(site: Site) -> None:

@@ -57,15 +57,18 @@ def free_port():
 
 
 class Pager(ThreadingHTTPServer):
-    """Receives the webhook's messages and the heartbeat's pings."""
+    """Receives the webhook's messages and the heartbeat's pings. It turns the first message away."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
-            self.server.messages.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-            self.do_GET()
+            message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            is_awake, self.server.is_awake = self.server.is_awake, True
+            self.server.messages += [message] * is_awake
+            self.send_response(200 if is_awake else 503)
+            self.end_headers()
 
         def do_GET(self):
-            self.server.pings += self.command == "GET"
+            self.server.pings += 1
             self.send_response(200)
             self.end_headers()
 
@@ -75,6 +78,7 @@ class Pager(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), self.Handler)
         self.messages, self.pings, self.url = [], 0, f"http://127.0.0.1:{self.server_port}/secret-token"
+        self.is_awake = False
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
     def about(self, words):
