@@ -25,6 +25,7 @@ class RunState:
         self.start_lock = self.home / "start.lock"
         self.life_lock = self.home / "life.lock"
         self._facts = self.home / "supervisor.json"
+        self._inode = "none"
 
     def prepare(self) -> None:
         for folder in (self.home, self.logs, self.prefect_home):
@@ -49,13 +50,13 @@ class RunState:
 
     def mark(self, role: str = "") -> str:
         """It names the folder itself, not its path: a moved site keeps its processes, and a copy has none."""
-        home = self.home.stat()
-        return f"{home.st_dev}:{home.st_ino}:{role}"
+        with suppress(FileNotFoundError):  # a supervisor whose site was deleted still has its children to stop
+            home = self.home.stat()
+            self._inode = f"{home.st_dev}:{home.st_ino}"
+        return f"{self._inode}:{role}"
 
     def processes(self, role: str = "") -> Iterator[psutil.Process]:
         """All that were started for a role, by default for any, with their descendants."""
-        if not self.home.exists():
-            return
         mark = self.mark(role)
         for process in psutil.process_iter():
             with suppress(psutil.Error, OSError):
