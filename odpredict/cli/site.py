@@ -40,7 +40,7 @@ def upgrade(folder: SiteOption = None) -> None:
     say(f"Applied migrations {', '.join(map(str, applied))}." if applied else "The schema is up to date.")
 
 
-@app.command()
+@app.command(context_settings={"ignore_unknown_options": True})  # a query may start with a -- comment
 def sql(query: Annotated[str, typer.Argument(help="One query on the views.")], folder: SiteOption = None) -> None:
     """Run a read-only query. Piped, it prints the whole result as CSV."""
     from odpredict.store.access import as_analyst

@@ -13,7 +13,7 @@ INTERVALS = (5, 10, 15, 20, 30, 60)
 
 class NetworkSettings(Section):
     timezone: str
-    name: str = Field("site", min_length=1, pattern=r"^[^/%&<>]+$")  # Prefect refuses these in names
+    name: str = Field(default="site", min_length=1, pattern=r"^[^/%&<>]+$")  # Prefect refuses these in names
     interval_minutes: int = 15
     service_start: TimeOfDay = time(3)
     service_end: TimeOfDay = time(3)
@@ -70,11 +70,11 @@ class NetworkSettings(Section):
 
 
 class ForecastSettings(Section):
-    horizons: int = Field(4, ge=1, le=48)
-    history_days: int = Field(56, ge=14, le=730)
+    horizons: int = Field(default=4, ge=1, le=48)
+    history_days: int = Field(default=56, ge=14, le=730)
 
 
 class FeedSettings(Section):
     cards_ready: TimeOfDay = time(4)
-    cards_delay_minutes: int | None = Field(None, ge=0, le=10_080)
-    counts_delay_minutes: int | None = Field(None, ge=0, le=10_080)
+    cards_delay_minutes: int | None = Field(default=None, ge=0, le=10_080)
+    counts_delay_minutes: int | None = Field(default=None, ge=0, le=10_080)
