@@ -86,7 +86,9 @@ def write_taps(taps: pd.DataFrame, path: Path, copies: int = 1) -> str:
     taps = taps.assign(time=taps["time"].dt.tz_localize(None).astype("datetime64[s]"))
     with path.open("wb") as file:
         for copy in range(copies):
-            table = Table.from_pandas(taps.assign(card=taps["card"] + copy * 10**10), preserve_index=False)
+            table = Table.from_pandas(
+                taps.assign(card=taps["card"].astype("int64") + copy * 10**10), preserve_index=False
+            )
             csv.write_csv(
                 table, file, csv.WriteOptions(include_header=copy == 0, quoting_style="none", quoting_header="none")
             )

@@ -34,9 +34,7 @@ class Changes:
     """What has to be published again."""
 
     intervals: set[int] = field(default_factory=set)
-    added: list[tuple[int, np.ndarray]] = field(
-        default_factory=list
-    )  # more trips for an entry interval, and no other change
+    added: list[tuple[int, np.ndarray]] = field(default_factory=list)  # entry intervals that only gain these cells
     duplicates: int = 0  # among the new file's records
 
 
@@ -46,6 +44,7 @@ class Tallier:
     clock: Clock
     max_trip_minutes: int
     changes: Changes = field(default_factory=Changes)
+    _cells_changed: int = 0
 
     @property
     def longest_lag(self) -> int:
@@ -100,7 +99,8 @@ class Tallier:
                 changes.intervals.update(range(interval, tally.reach + 1))
         if kind != "taps":
             return
-        if new and sum(len(cells) for _, cells in changes.added) < FEW_CELLS:
+        self._cells_changed += len(new.cells) // CELL.itemsize if new else 0
+        if new and self._cells_changed < FEW_CELLS:  # a live file adds its trips; a large one rewrites the intervals
             added = _more_trips(old, new)
             if added is not None:
                 changes.added += records.groups(interval - added["lag"].astype(np.int64), added)
