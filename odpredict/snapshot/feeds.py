@@ -54,9 +54,10 @@ class Feed:
         self.longest_lag[t] = [record.longest_lag for record in records]
         self.steps = self._stack(t, records, (len(timeline) if records else 1, stations))
         self.totals = self.steps[:, 0] if self.steps.shape[1] == 1 else self.steps.sum(axis=1)
-        self.gap_known_from = np.full((len(self.steps), stations), NEVER, np.int32)
+        gaps = list(gaps) if records else []
+        self.gap_known_from = np.full((len(timeline) if gaps else 1, stations), NEVER, np.int32)
         self.lasting_gap_known_from = self.gap_known_from.copy()
-        for gap in gaps if records else ():
+        for gap in gaps:
             start, end = timeline.position([gap.start, gap.end])
             where = slice(start, end), slice(None) if gap.station is None else slice(gap.station, gap.station + 1)
             known = timeline.clock.known_from(gap.noticed, delay_minutes)

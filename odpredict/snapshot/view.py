@@ -157,12 +157,15 @@ class Snapshot:
         """[..., N, 2] entries and exits. Gate counts win over those made from cards, unless a feed is named."""
         t = self._clip(t)
         if feed is None:
-            if not self.has("gates").any() or not self.has("cards").any():
-                return self.counts(t, "gates" if self.has("gates").any() else "cards")
-            gates = self.counts(t, "gates")
-            return np.where(np.isnan(gates), self.counts(t, "cards"), gates)
+            if not self.has("gates").any():
+                return self.counts(t, "cards")
+            counts = self.counts(t, "gates")
+            if (lacking := self._known["cards"][t] & np.isnan(counts.sum(axis=(-2, -1)))).any():
+                counts[lacking] = np.where(np.isnan(counts[lacking]), self.counts(t[lacking], "cards"), counts[lacking])
+            return counts
         source = self._feed(feed)
-        counts = np.where(self._usable(t, feed)[..., None], source.totals.take(t, axis=0, mode="clip"), NAN)
+        counts = source.totals.take(t, axis=0, mode="clip")
+        counts[~self._usable(t, feed)] = NAN
         for position in np.unique(t[self._is_unfinished(t) & source.counts_trips[t]]):
             cells = self._history.cells.of([int(self.timeline.interval[position])])[0]
             cells = cells[~self._has_exited(position, cells["lag"])]
@@ -199,7 +202,7 @@ class Snapshot:
     def od_usable(self, t: ArrayLike) -> np.ndarray:
         """[..., N] the stations whose trips are known. A pair is known where both of its stations are."""
         t = self._clip(t)
-        entries = self._history.cards.totals[..., 0].take(t, axis=0, mode="clip")
+        entries = self._history.cards.totals.take(t, axis=0, mode="clip")[..., 0]
         return self._usable(t, "cards") & self._history.cards.has_od[t][..., None] & ~np.isnan(entries)
 
     def cells(self, t: ArrayLike) -> list[np.ndarray]:

@@ -26,7 +26,7 @@ class Database:
             raise SettingsError(
                 "ODPREDICT_DATABASE_URL is not a PostgreSQL URL. Write it like postgresql://user:password@host/name."
             ) from None
-        self._pool = NullPool(self._connect)
+        self._pool = NullPool(self._connect, reset_on_return=None)
 
     @contextmanager
     def transaction(self, *, read_only: bool = False) -> Iterator[Connection]:
