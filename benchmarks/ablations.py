@@ -23,11 +23,11 @@ from odpredict.models.registry import model_class
 from odpredict.progress import silent
 from odpredict.snapshot import Snapshot
 
-STEPS, SEEDS = 600, (0, 1)
+STEPS, SEEDS = 400, (0, 1)
 RUSH_HOURS = (7, 8, 11, 12, 17, 18)  # the GLM paper's
 DATA = {"pianet": DATASETS["hangzhou"], "hybrid_glm": DATASETS["shanghai"]}
 ABLATIONS = {"pianet": ("none", "A", "B", "C", "D"), "hybrid_glm": ("none", "NoE", "NoIA")}
-SHARED = [{"relative": False}, {"like_days": False}, {"context": False}, {"loss": "squared"}]
+SHARED = [{"relative": False}, {"like_days": False}, {"context": False}, {"refit": False}, {"loss": "squared"}]
 DEPARTURES: dict[str, list[dict[str, Any]]] = {
     "pianet": [*SHARED, {"learning_rate": 0.001}, {"kernel": 3}, {"depth": 2}, {"window": 0}],
     "hybrid_glm": [

@@ -32,7 +32,7 @@ from odpredict.simulation import Simulator, simulated_history
 from odpredict.snapshot import Snapshot
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-LARGEST_LITERAL_PIANET = 100  # stations: a batch of 16 whole matrices of 372 needs about 20 GB in float32
+LARGEST_LITERAL_PIANET = 100  # stations: the memory for a batch of 16 whole matrices grows with their square
 
 
 class PlainAttention(nn.Module):

@@ -3,6 +3,8 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from copy import deepcopy
+from dataclasses import replace
 from typing import ClassVar, Generic, Self, TypeVar
 
 import numpy as np
@@ -15,7 +17,7 @@ from odpredict.errors import InputError, TooLittleHistory
 from odpredict.models.arrays import filled
 from odpredict.models.base import Split, Version
 from odpredict.models.paper_inputs import log_ratio
-from odpredict.models.training import Plan, Trainer
+from odpredict.models.training import Plan, Trainer, one_cycle
 from odpredict.progress import Progress
 from odpredict.settings.paper_models import PaperSettings
 from odpredict.settings.training import TrainingSettings
@@ -25,7 +27,7 @@ FORMAT = 1
 PAPER_EPOCHS = 200
 MOST_EPOCHS = 50  # of the one-cycle schedule, so that a short history is not learned by heart
 MOST_BYTES = 400e6  # of prepared examples; a longer history is sampled
-MOST_ISSUES, MOST_VALIDATION_ISSUES = 5000, 128
+MOST_ISSUES, MOST_VALIDATION_ISSUES, MOST_CHECKED = 4000, 1000, 128
 LARGEST_CORRECTION = 3.0
 
 Example = dict[str, np.ndarray]  # one issue's inputs, its "usual" values and, for training, its "actual" ones
@@ -122,18 +124,27 @@ class PaperModel(nn.Module, ABC, Generic[Options]):
         if not examples:
             raise TooLittleHistory(f"{cls.name} has no interval to learn from. Load more days, then train again.")
         issues = snapshot.timeline.interval[random.permutation(split.validation)[:MOST_VALIDATION_ISSUES]]
-        checks = list(trainer.within(0.05, model.examples(snapshot, map(snapshot.at, issues), random, MOST_BYTES / 4)))
+        newest = list(trainer.within(0.1, model.examples(snapshot, map(snapshot.at, issues), random, MOST_BYTES / 3)))
         model.peak.fill_(max(1.0, *(float(np.nanmax(example["actual"])) for example in examples)))
         model.calibrate(snapshot, examples)
         model.trained_on = trainer.device.type
-        trainer.train(
-            model,
-            model.plan(len(examples)),
-            len(examples),
-            lambda chosen: model.loss(model.batch([model.vary(examples[i], random) for i in chosen])),
-            lambda: (model.errors(model.batch(checks[i : i + 4])) for i in range(0, len(checks), 4)),
-        )
+        plan, refit = model.plan(len(examples)), model.options.refit and bool(newest)
+        model._learn(trainer, replace(plan, budget_share=0.7 if refit else 1), examples, newest[:MOST_CHECKED])
+        if refit:  # the validation days are the newest, and so say most about the days to come
+            model.__dict__["held_out"] = deepcopy(model)  # for judging; as an attribute it would become a layer
+            trainer.name += " on the newest days"
+            briefly = replace(plan, steps=math.ceil(plan.steps / 2), schedule=one_cycle, hurry=True)
+            model._learn(trainer, replace(briefly, learning_rate=plan.learning_rate / 2), examples + newest, [])
         return model
+
+    def _learn(self, trainer: Trainer, plan: Plan, examples: list[Example], checks: list[Example]) -> None:
+        trainer.train(
+            self,
+            plan,
+            len(examples),
+            lambda chosen: self.loss(self.batch([self.vary(examples[i], trainer.random) for i in chosen])),
+            lambda: (self.errors(self.batch(checks[i : i + 4])) for i in range(0, len(checks), 4)),
+        )
 
     def examples(
         self, known: Snapshot, issues: Iterator[Snapshot], random: np.random.Generator, room: float

@@ -38,6 +38,7 @@ class Plan:
     largest_gradient: float | None = 1.0
     checks: int = CHECKS  # validation passes, evenly spread
     patience: int = 10  # checks without a gain that end the training
+    budget_share: float = 1.0  # of the time that is left
     hurry: bool = True  # run through the whole schedule even if the budget allows fewer steps
     half_precision_on_cpu: bool = True
     muon: Sequence[nn.Parameter] = ()  # matrices that Muon updates; AdamW has the rest
@@ -125,9 +126,10 @@ class Trainer:
         """
         stepper = Stepper(network.to(self.device), plan, self.device)
         before = self._clock()
+        deadline = before + plan.budget_share * (self._deadline - before)
         best = self._validate(network, validate(), before + VALIDATION_SHARE * self._budget)
         best_state, pieces, started = deepcopy(network.state_dict()), len(best), self._clock()
-        seconds = max(self._deadline - started - 1.5 * (started - before), 1e-9)  # the rest is for the last check
+        seconds = max(deadline - started - 1.5 * (started - before), 1e-9)  # the rest is for the last check
         share, checked, stale, steps, spent = 0.0, 0, 0, 0, 0.0
         for steps, batch in enumerate(self._batches(examples, plan), 1):
             stepper.step(lambda: loss(batch), share)  # noqa: B023 - called at once
@@ -138,7 +140,7 @@ class Trainer:
             due = max(steps * plan.checks // plan.steps, int(done * min(plan.checks, CHECKS)))
             if due > checked or done == 1:
                 checked, stale = due, stale + 1
-                errors = self._validate(network, islice(validate(), pieces), self._deadline)
+                errors = self._validate(network, islice(validate(), pieces), deadline)
                 log.debug("%s: validation RMSE %.4f after %d steps", self.name, _rmse(errors), steps)
                 if _rmse(errors) < _rmse(best[: len(errors)]) or not best[:, 1].any():
                     best, best_state, stale = errors, deepcopy(network.state_dict()), 0

@@ -78,6 +78,18 @@ def test_a_stored_version_and_the_same_seed_give_the_same_forecast(kind, trained
 
 
 @both
+def test_the_model_that_is_judged_has_not_learned_from_the_validation_days(kind):
+    snapshot = at(history())
+    t = np.flatnonzero(snapshot.timeline.in_service & snapshot.past.has_counts)[-36:]
+    refitted, plain = (
+        kind.fit(snapshot, Split(t[:24], t[24:]), TrainingSettings(**{kind.name: {"steps": 4, "refit": refit}}), silent)
+        for refit in (True, False)
+    )
+    np.testing.assert_array_equal(values(refitted.held_out, snapshot), values(plain, snapshot))
+    assert not np.array_equal(values(kind.load(refitted.save()), snapshot), values(plain, snapshot))
+
+
+@both
 def test_a_forecast_heeds_the_newest_counts_and_none_after_them(kind, trained):
     def with_doubled(hours):
         known = history()
@@ -215,7 +227,7 @@ def test_with_weather_the_glm_beats_itself_without_on_rainy_hours():
     rainy = later[snapshot.outcomes.weather(later)[:, FACTORS.index("precipitation_mm")] > 0]
     errors = {}
     for ablation in ("none", "NoE"):
-        model = fit(HybridGlm, snapshot, issues=400, steps=120, batch_size=32, ablation=ablation)
+        model = fit(HybridGlm, snapshot, issues=400, steps=200, batch_size=32, ablation=ablation)
         forecasts = [values(model, snapshot.at(timeline.interval[t]))[0] for t in rainy]
         errors[ablation] = np.sqrt(np.mean((forecasts - snapshot.outcomes.counts(rainy)) ** 2))
     assert len(rainy) >= 20

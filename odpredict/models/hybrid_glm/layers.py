@@ -40,13 +40,10 @@ class GraphAttention(GATConv):
         scores = functional.linear(x, projections).permute(1, 2, 0).unflatten(1, (2, -1))
         from_source, from_target = (part.contiguous().flatten(1) for part in scores.unbind(1))
         slope = (self.lin_edge.weight.view_as(self.att_edge) * self.att_edge).sum(-1).repeat_interleave(len(x), 1)
-        score = torch.addmm(
-            from_source.index_select(0, source) + from_target.index_select(0, target), weights[:, None], slope
-        )
+        score = from_source.index_select(0, source) + from_target.index_select(0, target)
+        score = functional.leaky_relu(torch.addmm(score, weights[:, None], slope), self.negative_slope)
         # Bounded scores cannot overflow, so the softmax needs no maximum.
-        alpha = functional.hardtanh(
-            functional.leaky_relu(score, self.negative_slope), -LARGEST_SCORE, LARGEST_SCORE
-        ).exp()
+        alpha = functional.hardtanh(score, -LARGEST_SCORE, LARGEST_SCORE).exp()
         total = alpha.new_zeros(from_target.shape).index_add_(0, target, alpha)
         return alpha * total.reciprocal().index_select(0, target)
 
@@ -78,9 +75,8 @@ class Recurrent(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         """(batch, step, feature) to (batch, feature)."""
-        return self.dense(
-            self._first_state(x[:, 0]) if x.shape[1] == self.lstm.num_layers == 1 else self.lstm(x)[0][:, -1]
-        )
+        single = x.shape[1] == self.lstm.num_layers == 1
+        return self.dense(self._first_state(x[:, 0]) if single else self.lstm(x)[0][:, -1])
 
     def _first_state(self, x: Tensor) -> Tensor:
         """One step from a state of zero needs neither the forget gate nor the recurrent weights."""

@@ -19,25 +19,27 @@ from odpredict.models.paper_inputs import (
     usual_counts,
 )
 from odpredict.models.paper_model import Batch, Example, PaperModel, Standardiser, stacked
+from odpredict.models.pianet.context import newest_step, smoothing
 from odpredict.models.pianet.network import PIANet
 from odpredict.settings.paper_models import PianetSettings
 from odpredict.snapshot import Snapshot
 
 DAYS, INTERVALS, ENTRIES = 3, 3, 9  # the paper's λ1, λ2 and λ3
-STATION_CONTEXT = 2 * TODAY_FEATURES
+BEFORE = INTERVALS - 1
+STATION_CONTEXT = 2 * (TODAY_FEATURES + 1)
 KEPT_WINDOWS = 3  # of a large network, an example keeps this many windows' worth of origins and of destinations
-BY_PAIR, BY_ORIGIN = ("matrices", "usual", "actual"), ("entries", "origins")
+BY_PAIR, BY_ORIGIN = ("matrices", "smoothing", "usual", "actual"), ("entries", "origins")
 
 
 class Pianet(PaperModel[PianetSettings]):
     name = "pianet"
     options_type = PianetSettings
-    CUSHION, HUBER_DELTA, WEIGHT_DECAY = 0.5, 2.0, 0.01
+    CUSHION, HUBER_DELTA, WEIGHT_DECAY = 0.5, 4.0, 0.01
     entries_peak: Tensor
 
     def __init__(self, options: PianetSettings, stations: Sequence[str], horizons: int) -> None:
         super().__init__(options, stations, horizons)
-        context = horizons + 2 * STATION_CONTEXT + CALENDAR_FEATURES
+        context = 2 * horizons + 2 * STATION_CONTEXT + CALENDAR_FEATURES
         self.network = PIANet(
             DAYS * (INTERVALS + horizons - 1) + options.context * context,
             horizons,
@@ -64,18 +66,20 @@ class Pianet(PaperModel[PianetSettings]):
 
     def inputs(self, snapshot: Snapshot) -> Example:
         """M and N of equation (3). M reaches from two intervals before the first target to the last target."""
-        t = on_timeline(snapshot, np.arange(snapshot.now + 1 - INTERVALS, snapshot.targets[-1] + 1))
-        usual = np.stack([profile.od_profile(snapshot, position) for position in t])
-        matrices = self.encode(snapshot.past.od(_on_earlier_days(snapshot, t, like=self.options.like_days)), usual)
+        around = on_timeline(snapshot, np.arange(snapshot.now - BEFORE, snapshot.targets[-1] + BEFORE + 1))
+        usual = np.stack([profile.od_profile(snapshot, position) for position in around])
+        t = _on_earlier_days(snapshot, around[:-BEFORE], like=self.options.like_days)
+        matrices = self.encode(snapshot.past.od(t), usual[:-BEFORE])
         latest = recent(snapshot, ENTRIES)
-        today = today_so_far(snapshot).transpose(0, 2, 1).reshape(STATION_CONTEXT, -1)
+        today = np.concatenate([today_so_far(snapshot), newest_step(snapshot)[None]]).transpose(0, 2, 1)
         return {
             "matrices": matrices.reshape(-1, *usual.shape[1:]).astype(np.float16),
             "entries": self.encode(snapshot.counts(latest)[..., 0], usual_counts(snapshot, latest)[..., 0]),
-            "origins": today,
-            "destinations": today,
+            "smoothing": smoothing(usual, BEFORE).astype(np.float16),
+            "origins": today.reshape(STATION_CONTEXT, -1),
+            "destinations": today.reshape(STATION_CONTEXT, -1),
             "calendar": calendar_features(snapshot, snapshot.targets[:1])[0],
-            "usual": usual[INTERVALS - 1 :],
+            "usual": usual[BEFORE:-BEFORE],
         }
 
     def actual(self, lessons: Snapshot, t: np.ndarray) -> np.ndarray:
@@ -99,6 +103,7 @@ class Pianet(PaperModel[PianetSettings]):
         if self.options.context:
             context = [
                 0.3 * (batch["usual"].nan_to_num() + self.CUSHION).log(),
+                3 * batch["smoothing"],
                 2 * batch["origins"].unsqueeze(3),
                 2 * batch["destinations"].unsqueeze(2),
                 0.3 * self.calendar(batch["calendar"])[..., None, None],
