@@ -15,7 +15,7 @@ from odpredict.models.residual.networks import PairNetwork, StationNetwork, hidd
 from odpredict.models.training import Outcome, Plan, Trainer
 
 BATCH = 8
-LARGEST_GRADIENT = 0.02
+LARGEST_GRADIENT = 0.02  # nearly always reached, so that one odd day's batches count no more than others
 CHECKED_ISSUES = 96
 LATER_HORIZONS = 0.5  # their weight beside the first
 PAIRS_A_STEP = 1000  # for each issue
@@ -31,6 +31,7 @@ class Learner(ABC):
     LEARNING_RATE: ClassVar[float]
     WEIGHT_DECAY: ClassVar[float]
     MOST_EPOCHS: ClassVar[int]
+    PACE: ClassVar[float] = 1.0  # its steps for each one in the settings
 
     def __init__(
         self, train: Sequence[Example], validation: Sequence[Example], prior: Tensor, device: torch.device
@@ -49,7 +50,7 @@ class Learner(ABC):
     def train(self, trainer: Trainer, steps: int, *, hold_out: bool) -> tuple[nn.Module, Outcome]:
         """A new network: checked on the validation days, or else trained on them too."""
         network, count = self.network(), self._held_from if hold_out else len(self.examples)
-        steps = min(steps, self.MOST_EPOCHS * math.ceil(count / BATCH))
+        steps = min(math.ceil(self.PACE * steps), self.MOST_EPOCHS * math.ceil(count / BATCH))
         plan = Plan(
             steps,
             BATCH,
@@ -99,7 +100,8 @@ class StationLearner(Learner):
 
 class PairLearner(Learner):
     POWER, CUSHION, HUBER_DELTA = 0.1, 2, 4.0
-    LEARNING_RATE, WEIGHT_DECAY, MOST_EPOCHS = 1e-2, 0.2, 18
+    LEARNING_RATE, WEIGHT_DECAY, MOST_EPOCHS = 1e-2, 0.2, 28
+    PACE = 1.4
 
     def network(self) -> PairNetwork:
         example = self.examples[0]

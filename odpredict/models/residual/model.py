@@ -20,7 +20,8 @@ from odpredict.models.residual.layout import Layout
 from odpredict.models.residual.learners import BATCH, Learner, PairLearner, StationLearner
 from odpredict.models.residual.networks import PairNetwork, RingAttention, StationNetwork
 from odpredict.models.residual.pair_inputs import PairWindow
-from odpredict.models.residual.station_inputs import Outage, Today, station_inputs
+from odpredict.models.residual.station_inputs import Today, station_inputs
+from odpredict.models.residual.twists import Twist
 from odpredict.models.training import Trainer
 from odpredict.progress import Progress, silent
 from odpredict.settings.training import TrainingSettings
@@ -139,7 +140,7 @@ class Residual:
 
     @torch.inference_mode()
     def predict(self, snapshot: Snapshot) -> Prediction:
-        (layout, prior), today = self._place(snapshot), Today.of(snapshot, Outage())
+        (layout, prior), today = self._place(snapshot), Today.of(snapshot, Twist())
         inputs = station_inputs(snapshot, today, layout, self.horizons)
         features, usual, spread = (
             torch.from_numpy(inputs[key]).float()[None] for key in ("features", "usual", "spread")

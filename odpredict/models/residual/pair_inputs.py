@@ -44,6 +44,7 @@ class PairWindow:
     def _read_today(self, snapshot: Snapshot, today: Today, t: np.ndarray) -> None:
         due = np.flatnonzero(snapshot.is_due("cards")[t] & ~self._later & snapshot.is_live("cards"))
         self._due, self._trips = due, snapshot.od(t[due]).reshape(len(due), self._stations**2)
+        self._trips *= today.twist.on_trips(t[due], snapshot.now)
         # Gate counts say how many set out, which leaves the trips to say where they went.
         entries = (today.counts[..., 0] + CUSHION) / (today.reference.usual[..., 0] + CUSHION)
         self._entries = filled((t[due, None] == today.t).astype(np.float32) @ filled(entries - 1)) + 1

@@ -13,7 +13,6 @@ from odpredict.snapshot import Snapshot
 CUSHION = 5  # passengers added to both sides of a station's ratios
 OTHER_DAY_OFF = 0.35  # with weeks of history, Saturdays, Sundays and holidays have to help each other
 OTHER_BREAK = 0.25
-OTHER_SIDE = 0.4  # a training day leans on the days before it, as a forecast must
 SHORT_DECAY, LONG_DECAY = 0.6, 0.97
 ANALOG_DAYS = 14
 MOST_OD_DAYS = 16
@@ -46,7 +45,6 @@ def day_weights(snapshot: Snapshot, day: int) -> np.ndarray:
         long_break = np.array([other.before_break for other in timeline.days])
         peers = profile.same_weekday(timeline, day) * np.where(long_break == long_break[day], 1, OTHER_BREAK)
         weekly = like * LONG_DECAY**steps * (peers + 0.01)
-        usual *= np.where(side, 1, OTHER_SIDE)
         return np.stack([usual / (usual.max() or 1), lately, weekly])
 
     return remembered(snapshot.past, ("residual weights", day), compute)

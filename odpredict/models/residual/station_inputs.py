@@ -15,6 +15,7 @@ from odpredict.models.paper_inputs import recent
 from odpredict.models.residual import reference
 from odpredict.models.residual.layout import Layout
 from odpredict.models.residual.reference import CUSHION
+from odpredict.models.residual.twists import Twist
 from odpredict.snapshot import FACTORS, Snapshot
 
 LAGS = 6
@@ -26,33 +27,24 @@ LARGEST = 6
 RAIN = FACTORS.index("precipitation_mm")
 
 
-class Outage(NamedTuple):
-    """Counts that training hides, so that the networks learn to do without."""
-
-    newest: int = 0  # intervals
-    stations: np.ndarray | slice = slice(None)
-
-
 class Today(NamedTuple):
     """The day so far, up to the newest interval that a feed should have delivered."""
 
-    t: np.ndarray
+    t: np.ndarray  # -1 before the day
     counts: np.ndarray  # [len(t), N, 2]
     reference: reference.Stations
+    twist: Twist
 
     @classmethod
-    def of(cls, snapshot: Snapshot, outage: Outage) -> "Today":
+    def of(cls, snapshot: Snapshot, twist: Twist) -> "Today":
         timeline, newest = snapshot.timeline, int(recent(snapshot, 1)[0])
         opening = int(np.searchsorted(timeline.day, timeline.day[snapshot.now]))
         t = np.arange(min(opening, newest + 1 - LAGS), newest + 1)
+        usual = reference.stations(snapshot, t if timeline.clock.round_the_clock else t.clip(opening))
         t = np.where((t >= opening) | timeline.clock.round_the_clock, t, -1)
-        counts, usual = (
-            snapshot.counts(t),
-            reference.stations(snapshot, np.where(t < 0, t[t >= 0].min(initial=snapshot.now), t)),
-        )
-        counts[np.isnan(usual.usual)] = np.nan
-        counts[len(t) - min(outage.newest, len(t)) :, outage.stations] = np.nan
-        return cls(t, counts, usual)
+        counts = snapshot.counts(t) * twist.on_counts(t, snapshot.now) + 0 * usual.usual
+        counts[max(len(t) - twist.hidden, 0) :, twist.hidden_stations] = np.nan
+        return cls(t, counts, usual, twist)
 
 
 def log_ratio(values: np.ndarray, usual: np.ndarray, cushion: float = CUSHION) -> np.ndarray:
@@ -90,7 +82,7 @@ def _so_far(today: Today, layout: Layout) -> list[np.ndarray]:
     """The station's, its neighbours' and the network's counts beside the usual ones."""
     known, means = ~np.isnan(today.counts), today.reference
     series = np.where(known, np.stack([today.counts, means.usual, means.lately, means.weekly]), 0)
-    lags = series[:2, :, :][:, -LAGS:]
+    lags = series[:2, -LAGS:]
     totals = (fading(len(known), HALF_LIVES) @ series.reshape(4, len(known), -1)).reshape(4, -1, *known.shape[1:])
     # Those who came and have not left yet will enter later, and the other way round.
     surplus = (series[0] - series[1]).sum(axis=0)
@@ -160,7 +152,10 @@ def _fine_steps(snapshot: Snapshot, today: Today, layout: Layout) -> list[np.nda
         if (t := today.t[-1 - age]) >= 0:
             weights = reference.day_weights(snapshot, timeline.day[t])[:2]
             days, end = np.flatnonzero(weights[0]), len(steps[0]) - age * parts
-            steps[0, end - parts : end] = snapshot.steps(t, parts) + 0 * today.counts[-1 - age]
+            steps[0, end - parts : end] = (
+                snapshot.steps(t, parts) * today.twist.on_counts(np.array([t]), snapshot.now)
+                + 0 * today.counts[-1 - age]
+            )
             past = snapshot.past.steps(timeline.grid[days, timeline.slot[t]], parts)
             steps[1:, end - parts : end] = weighted_mean(weights[:, days], past)
     steps = np.where(np.isnan(steps).any(axis=0), 0, steps)[:, -FINE_STEPS:]

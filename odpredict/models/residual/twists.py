@@ -1,0 +1,70 @@
+"""What training makes up, because weeks of history hold too little of it: feeds that fail, and sudden demand."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from odpredict.snapshot import Snapshot
+from odpredict.snapshot.view import FeedName
+
+FEEDS: tuple[FeedName, ...] = ("gates", "cards")
+OUTAGE_SHARE, SHOCK_SHARE = 0.1, 0.1  # of issues, which are rehearsed once more in that way
+NETWORK_SHOCK, STATION_SHOCK = 0.4, 0.8  # typical log-ratios
+SHOCKED_STATIONS = 0.05
+
+
+@dataclass(frozen=True)
+class Twist:
+    """The default changes nothing."""
+
+    hidden: int = 0  # the newest intervals of counts
+    hidden_stations: np.ndarray | slice = field(default_factory=lambda: slice(None))
+    since: float = np.inf  # the position from which demand is multiplied
+    network: float = 0.0  # by these log-ratios
+    stations: np.ndarray = field(default_factory=lambda: np.zeros((1, 2)))  # [N, 2]
+    lasting: float = 1.0  # the share of them that is left after each interval from the issue on
+
+    def on_counts(self, t: np.ndarray, now: int) -> np.ndarray:
+        """[len(t), N, 2] factors."""
+        return np.exp(self._strength(t, now)[:, None, None] * (self.network + self.stations), dtype=np.float32)
+
+    def on_trips(self, t: np.ndarray, now: int) -> np.ndarray:
+        """[len(t), N * N] factors."""
+        pairs = (self.network + self.stations[:, :1] + self.stations[:, 1]).ravel()
+        return np.exp(self._strength(t, now)[:, None] * pairs, dtype=np.float32)
+
+    def _strength(self, t: np.ndarray, now: int) -> np.ndarray:
+        return (t >= self.since) * self.lasting ** np.maximum(t - now + 1, 0)
+
+
+def with_twists(issue: Snapshot, random: np.random.Generator) -> Iterator[tuple[Snapshot, Twist]]:
+    """The issue as it was, and now and then as it might have been."""
+    yield issue, Twist()
+    if live := [feed for feed in FEEDS if issue.is_live(feed)]:
+        if random.random() < OUTAGE_SHARE:
+            yield _outage(issue, live, random)
+        if random.random() < SHOCK_SHARE:
+            yield issue, _shock(issue, max(int(issue.is_due(feed)[: issue.now].sum()) for feed in live), random)
+
+
+def _outage(issue: Snapshot, live: list[FeedName], random: np.random.Generator) -> tuple[Snapshot, Twist]:
+    match random.integers(4):
+        case 0:
+            return issue.without(live), Twist()
+        case 1:
+            return issue.without([live[random.integers(len(live))]]), Twist()
+        case 2:
+            return issue, Twist(int(random.geometric(0.4)))
+        case _:
+            return issue, Twist(int(random.geometric(0.1)), random.random(len(issue.network)) < 0.4)
+
+
+def _shock(issue: Snapshot, known_until: int, random: np.random.Generator) -> Twist:
+    """It has lasted two intervals or more, as a single odd one is mostly noise."""
+    since, lasting, shape = known_until - 1 - random.geometric(0.12), random.uniform(0.9, 1), (len(issue.network), 2)
+    if random.random() < 0.5:
+        ratio = float(np.clip(random.laplace(0, NETWORK_SHOCK), -2.5, 0.7))
+        return Twist(since=since, network=ratio, lasting=lasting)
+    ratios = random.normal(0, STATION_SHOCK, shape).clip(max=1.5) * (random.random(shape) < SHOCKED_STATIONS)
+    return Twist(since=since, stations=ratios, lasting=lasting)
