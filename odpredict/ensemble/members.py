@@ -32,7 +32,7 @@ def ask(model: Model, snapshot: Snapshot, usual: Prediction) -> Prediction:
             raise Nonsense(f"its {target} forecast is negative or absurdly large")
         if total < usual_total / ABSURD_FACTOR - MARGIN_BELOW * rows and not _is_quiet(snapshot):
             raise Nonsense(f"its {target} forecast is absurdly small")
-        wanted, answered = wanted + np.count_nonzero(~np.isnan(normal)), answered + np.count_nonzero(both)
+        wanted, answered = wanted + int((~np.isnan(normal)).sum()), answered + int(both.sum())
     if 2 * answered < wanted:
         raise Nonsense("most of its forecast is not a number")
     return prediction

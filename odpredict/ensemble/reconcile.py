@@ -38,7 +38,7 @@ def reconcile(snapshot: Snapshot, targets: np.ndarray, prediction: Prediction) -
 
 
 def entries_by_rows(snapshot: Snapshot, od: np.ndarray) -> Prediction:
-    """The entries that a forecast of trips implies. Rows are scaled to the blend's entries, so they get a say in them."""
+    """The entries that a forecast of trips implies. Rows are scaled to the blend's entries, so they get a say."""
     trips = within_network(snapshot, snapshot.targets, Prediction(od)).od
     assert trips is not None
     entries = np.where(np.isnan(trips).all(axis=2), np.nan, np.nansum(trips, axis=2) / paired_share(snapshot))

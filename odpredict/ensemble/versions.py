@@ -20,7 +20,7 @@ from odpredict.snapshot import Snapshot
 
 log = logging.getLogger(__name__)
 
-SLOWEST_SECONDS = 4.0  # of processor time; a slower model is stored and scored, but the blend does not wait for it
+SLOWEST_SHARE = 1 / 75  # of an interval; a slower model is stored and scored, but the blend does not wait for it
 CLEAR_GAIN = 0.01
 TRIAL_SHARE = 0.5  # of one model's time budget
 DailyErrors = Mapping[str, Mapping[str, float]]
@@ -58,7 +58,7 @@ def train_versions(
         with suppress(InputError):
             trial.mix(_current(blend.NAME), blend.Blend.load(current_blend), members)
     members |= {version.model: version.model for version in versions if version.accepted}
-    published = _blend(trial, members)
+    published = _blend(trial, members, SLOWEST_SHARE * snapshot.timeline.clock.seconds)
     if current_blend:
         seen_until = max(version.trained_until or 0 for version in current)
         rival = _unseen_errors(trial, replace(current_blend, trained_until=seen_until))
@@ -73,9 +73,9 @@ def train_versions(
     return [*versions, published]
 
 
-def _blend(trial: Trial, members: Mapping[str, str]) -> Version:
+def _blend(trial: Trial, members: Mapping[str, str], most_seconds: float) -> Version:
     working = {name: key for name, key in members.items() if trial.has(key)}
-    quick = {name: key for name, key in working.items() if trial.seconds(key) <= SLOWEST_SECONDS}
+    quick = {name: key for name, key in working.items() if trial.seconds(key) <= most_seconds}
     mix = trial.blend(blend.NAME, quick, unused=[name for name in members if name not in quick])
     note = "weights at horizon 1: " + "; ".join(_weights(mix, target) for target in mix.dispersions)
     note += "".join(f"; {name} is too slow to wait for" for name in working if name not in quick)

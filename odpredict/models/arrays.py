@@ -12,7 +12,7 @@ def ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
 def weighted_mean(weights: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Over the last axis of `weights` and the first of `values`, leaving out what is missing."""
     weights, missing = weights.astype(np.float32), np.isnan(values)
-    if not missing.any():
+    if len(values) and not missing.any():
         return np.tensordot(ratio(weights, weights.sum(axis=-1, keepdims=True)), values, 1)
     return ratio(np.tensordot(weights, np.where(missing, 0, values), 1), np.tensordot(weights, ~missing, 1))
 

@@ -69,7 +69,7 @@ def test_a_model_of_trips_improves_the_entries_that_its_rows_are_scaled_to(weeks
 
 
 def test_a_slow_model_is_accepted_but_the_blend_does_not_wait_for_it(weeks, fake_models, monkeypatch):
-    monkeypatch.setattr(versions, "SLOWEST_SECONDS", -1)
+    monkeypatch.setattr(versions, "SLOWEST_SHARE", -1)
     fake_models["pianet"] = 0.5
     trained = train(weeks[0], ["pianet"])
     forecast = Ensemble(list(trained.values())).forecast(weeks[0].at(weeks[0].issue + 5))

@@ -1,7 +1,6 @@
 """The residual model: a few networks for stations and a few for pairs, averaged."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator
 from copy import copy
 from importlib import import_module
 from typing import Self
@@ -11,15 +10,14 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from odpredict.errors import InputError, TooLittleHistory
+from odpredict.errors import InputError
 from odpredict.models import newcomers
 from odpredict.models.arrays import filled, weighted_mean
 from odpredict.models.base import Prediction, Split, Version
-from odpredict.models.residual.examples import Example, Rehearsal, pair_examples, rehearsals, station_examples
 from odpredict.models.residual.layout import Layout
-from odpredict.models.residual.learners import BATCH, Learner, PairLearner, StationLearner
 from odpredict.models.residual.networks import PairNetwork, RingAttention, StationNetwork
 from odpredict.models.residual.pair_inputs import PairWindow
+from odpredict.models.residual.preparing import Preparation
 from odpredict.models.residual.station_inputs import Today, station_inputs
 from odpredict.models.residual.twists import Twist
 from odpredict.models.training import Trainer
@@ -28,11 +26,6 @@ from odpredict.settings.training import TrainingSettings
 from odpredict.snapshot import Snapshot
 
 FORMAT = 1
-# A longer or larger history is sampled down to these.
-MOST_STATION_VALUES = 4e6  # issues times stations times horizons
-MOST_PAIR_VALUES = 1e7  # the same for the pairs that are kept
-MOST_PAIRS_READ, FEWEST_PAIR_ISSUES, PAIR_DAYS = 4e7, 240, 14
-MOST_ISSUES, MOST_PAIRS = 3000, 8000
 PAIRS_AT_ONCE = 4096  # in a forecast, so that the work stays in the processor's cache
 MOST_PAIR_PASSES = 1e6  # pairs times horizons times networks, in a forecast
 
@@ -68,10 +61,9 @@ class Residual:
         hops = torch.from_numpy(newcomers.hops(snapshot))
         model = cls(snapshot.network.ids, len(snapshot.targets), hops, torch.from_numpy(sizes))
         model.device = trainer.device.type
-        learners = model._learners(
-            snapshot, split, min(MOST_ISSUES, settings.residual.steps * BATCH), trainer, progress
-        )
-        rounds, seconds = [(member, kind) for member in range(settings.residual.members) for kind in learners], {}
+        preparation = Preparation(snapshot, *model._place(snapshot), settings.residual.steps, trainer, progress)
+        learners, seconds = preparation.learners(split), dict[str, float]()
+        rounds = [(member, kind) for member in range(settings.residual.members) for kind in learners]
         for done, (member, kind) in enumerate(rounds):
             started = time.monotonic()
             left = max(deadline - started, 1e-6) / max(len(learners) - done, 1)
@@ -92,46 +84,6 @@ class Residual:
         progress(f"training {cls.name}", 1)
         return model
 
-    def _learners(
-        self, snapshot: Snapshot, split: Split, most_issues: int, trainer: Trainer, progress: Progress
-    ) -> dict[str, Learner]:
-        layout, prior = self._place(snapshot)
-        stations, random, timeline = len(self.stations), trainer.random, snapshot.timeline
-
-        def prepare(
-            parts: Split, most: float, make: Callable[[Iterable[Rehearsal]], Iterator[Example]], in_order: bool
-        ) -> list[list[Example]]:
-            kept, prepared = min(min(most, most_issues) / sum(map(len, parts)), 1), []
-            for t, share in zip(parts, (0.15, 0.04), strict=True):
-                t = random.permutation(t)[: int(np.ceil(kept * len(t)))]
-                examples = make(rehearsals(snapshot, t, random, in_order=in_order))
-                prepared.append([])
-                for example in trainer.within(share, (e for e in examples if not np.isnan(e["actual"]).all())):
-                    prepared[-1].append(example)
-                    progress(f"preparing {self.name}", min(len(prepared[-1]) / len(t), 1))
-            return prepared
-
-        most = MOST_STATION_VALUES / (stations * self.horizons)
-        train, held = prepare(split, most, lambda issues: station_examples(snapshot, issues, layout), False)
-        if not train:
-            raise TooLittleHistory(f"{self.name} has no interval to learn from. Load more days, then train again.")
-        learners: dict[str, Learner] = {"stations": StationLearner(train, held, prior, trainer.device)}
-        with_od = Split(*(t[np.isin(timeline.day[t], timeline.day[snapshot.past.has_od])] for t in split))
-        if len(with_od.train):
-            most, issues = max(MOST_PAIRS_READ / stations**2, FEWEST_PAIR_ISSUES), sum(map(len, with_od))
-            if is_large := most < min(issues, most_issues):  # each day's reference is then the main cost
-                days = timeline.day[with_od.train]
-                with_od = with_od._replace(train=with_od.train[days >= np.unique(days)[-PAIR_DAYS:][0]])
-            size = int(
-                min(MOST_PAIR_VALUES / (self.horizons * min(most, issues, most_issues)), 2 * stations**2, MOST_PAIRS)
-            )
-            train, held = prepare(
-                with_od, most, lambda some: pair_examples(snapshot, some, layout, size, random), is_large
-            )
-            if train:
-                learners["pairs"] = PairLearner(train, held, prior, trainer.device)
-        return learners
-
     def _affordable(self, stations: int) -> int:
         """For how many pair networks a forecast has time."""
         return max(int(MOST_PAIR_PASSES / (stations**2 * self.horizons)), 1)
@@ -149,8 +101,8 @@ class Residual:
         counts = torch.cat([network(features, usual, spread, keys, prior) for network in self._of("stations")])
         trips = None
         if len(self._of("pairs")) and snapshot.past.has_od.any():
-            trips = self._trips(PairWindow(snapshot, today, layout, self.horizons), features, keys)
-            trips = _for_horizons(trips, len(snapshot.targets))
+            window = PairWindow(snapshot, today, layout, self.horizons)
+            trips = _for_horizons(self._trips(window, features, keys), len(snapshot.targets))
         return Prediction(trips, _for_horizons(counts.mean(0).transpose(0, 1), len(snapshot.targets)))
 
     def _trips(self, window: PairWindow, features: Tensor, keys: Tensor) -> Tensor:

@@ -58,7 +58,7 @@ def stations(snapshot: Snapshot, t: np.ndarray) -> Stations:
         _of_day(snapshot, day).take(timeline.slot[t[timeline.day[t] == day]], 1) for day in np.unique(timeline.day[t])
     ]
     values = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
-    return Stations(*values[:5], values[5:])
+    return Stations._make([*values[:5], values[5:]])
 
 
 def _of_day(snapshot: Snapshot, day: int) -> np.ndarray:

@@ -123,8 +123,8 @@ def _analogs(today: Today, ahead: np.ndarray, usual_ahead: np.ndarray, layout: L
     usual, spread, days = today.reference.usual[window], today.reference.spread[window], today.reference.days[:, window]
     own = (today.counts[window] - usual) / np.sqrt(usual + CUSHION)
     others = days / spread
-    series = filled(np.concatenate([others + 0 * own, (own / spread).clip(-5, 5)[None]]))
-    series = torch.from_numpy(series).permute(2, 0, 1, 3).flatten(2)  # [N, days + 1, lags * 2]
+    padded = filled(np.concatenate([others + 0 * own, (own / spread).clip(-5, 5)[None]]))
+    series = torch.from_numpy(padded).permute(2, 0, 1, 3).flatten(2)  # [N, days + 1, lags * 2]
     weights = torch.from_numpy(fading(len(own), np.array([12, 1.5])).repeat(2, axis=1))
     slow, quick = ((series[:, :-1] * weight) @ series.mT for weight in weights)
     near = torch.from_numpy(layout.near)
