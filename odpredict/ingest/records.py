@@ -14,7 +14,6 @@ TRIP = np.dtype(
 # A row of counts or od. `series` is the station or pair with its device, and `minute` counts from the interval's start.
 PERIOD = np.dtype([("series", "<u8"), ("minute", "u1"), ("minutes", "u1"), ("values", "<i4", 2)])
 MOST = 0xFFFF  # passengers in one record or cell
-NO_CARD = 0
 
 
 def tap_events(seconds: np.ndarray, is_entry: np.ndarray, stations: np.ndarray, passengers: np.ndarray) -> np.ndarray:

@@ -19,7 +19,7 @@ from odpredict.ingest.reading.moments import Instants, TimeReader
 from odpredict.ingest.reading.rows import Rows, mask
 from odpredict.ingest.reading.times import HOUR, NONE
 from odpredict.ingest.reading.values import BadValue, StationNames, comparable, is_blank, plain_id
-from odpredict.ingest.records import MOST, NO_CARD, PERIOD, TAP, TRIP
+from odpredict.ingest.records import MOST, PERIOD, TAP, TRIP
 from odpredict.settings.files import COLUMNS
 
 _TIDES_TAPS = {
@@ -91,8 +91,10 @@ class Converter:
         stations = rows.stations("station", self.names)
         seconds = self._time_of_day(rows, "time").seconds
         taps = np.empty(len(seconds), TAP)
-        taps["card"] = _digests(rows, "card", self.card_key, rows.layout.shared_cards)
+        taps["card"], anonymous = _hashed(rows, "card", self.card_key, rows.layout.shared_cards)
         taps["event"] = records.tap_events(seconds, directions, stations, passengers)
+        # A card of its own for each: it pairs with nothing, but is the same for an identical tap.
+        taps["card"][anonymous] = records.mix(taps["card"][anonymous], taps["event"][anonymous])
         return seconds, taps
 
     def _trips(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
@@ -196,10 +198,16 @@ def _passengers(rows: Rows) -> np.ndarray:
     return passengers
 
 
-def _digests(rows: Rows, name: str, key: bytes, shared: tuple[str, ...] = ()) -> np.ndarray:
-    """The hash of each id, however a spreadsheet spelled it. 0 for a blank or shared one."""
+def _digests(rows: Rows, name: str, key: bytes) -> np.ndarray:
+    """The hash of each id, and 0 for a blank one."""
+    digests, blank = _hashed(rows, name, key)
+    return np.where(blank, np.uint64(0), digests)
+
+
+def _hashed(rows: Rows, name: str, key: bytes, shared: tuple[str, ...] = ()) -> tuple[np.ndarray, np.ndarray]:
+    """The hash of each id, however a spreadsheet spelled it, and which of them are blank or shared."""
     if name not in rows:
-        return np.zeros(len(rows.ok), np.uint64)
+        return np.zeros(len(rows.ok), np.uint64), np.ones(len(rows.ok), bool)
     written = pc.ascii_trim_whitespace(rows.text(name))
     data = (written.buffers()[2] or pa.py_buffer(b"")).to_pybytes()
     if b"+" in data:
@@ -210,7 +218,7 @@ def _digests(rows: Rows, name: str, key: bytes, shared: tuple[str, ...] = ()) ->
     anonymous = np.isin(digests, nobody) | mask(pc.equal(pc.binary_length(texts), 0))
     for pattern in (card for card in shared if "*" in card):
         anonymous |= mask(pc.match_substring_regex(texts, "^" + ".*".join(map(re.escape, pattern.split("*"))) + "$"))
-    return np.where(anonymous, np.uint64(NO_CARD), digests)
+    return digests, anonymous
 
 
 def _without_exponents(rows: Rows, name: str, texts: pa.Array) -> pa.Array:
@@ -225,11 +233,7 @@ def _without_exponents(rows: Rows, name: str, texts: pa.Array) -> pa.Array:
 
 def settle(kind: str, interval: int, held: np.ndarray, account: Account) -> tuple[int, int, int, bytes]:
     """An interval's records as they are stored, after their number and the entries among them."""
-    if kind == "taps" and (anonymous := held["card"] == NO_CARD).any():
-        # A card of its own for each: it pairs with nothing, but is the same in a file that overlaps.
-        held = held.copy()
-        held["card"][anonymous] = records.numbered(held["event"][anonymous])
-    elif kind in ("od", "counts"):
+    if kind in ("od", "counts"):
         held = _without_repeats(held, account)
     entries = int(records.event_is_entry(held["event"]).sum()) if kind == "taps" else len(held)
     return interval, len(held), entries, held.tobytes()
