@@ -7,7 +7,7 @@ from prefect import flow, get_run_logger
 
 from odpredict.errors import InputError, OdpredictError, TooLittleHistory
 from odpredict.flows.common import dated_name, give_way, inessential, open_site, scheduled_time, step, summarize
-from odpredict.operations.nightly_cards import day_due, has_arrived
+from odpredict.operations.nightly_cards import day_due, has_arrived, known_from
 from odpredict.runtime.schedules import SCORE_AFTER
 from odpredict.runtime.triggering import start_run
 from odpredict.site import KINDS
@@ -45,7 +45,7 @@ def ingest_cards(wait_minutes: float | None = None) -> None:
     header = [*(column.removeprefix("rows_") for column in COLUMNS), "notes"]
     summarize(site, f"New files: {len(reports)}. The records of {day} {state}.", header, rows)
     try:
-        step("write the outlook", write_outlook, site, clock.next_boundary(clock.now()))
+        step("write the outlook", write_outlook, site, max(clock.interval(clock.now()), known_from(clock, day)))
     except TooLittleHistory as error:
         get_run_logger().warning("There is no outlook. %s", error)
     if arrived and clock.now() - scheduled > SCORE_AFTER:

@@ -7,10 +7,15 @@ from odpredict.site import Site
 from odpredict.store.health import covers_day
 
 
+def known_from(clock: Clock, day: date) -> int:
+    """The first issue that sees a day's nightly records."""
+    return clock.known_from(clock.service(day).stop - 1, None)
+
+
 def day_due(clock: Clock, moment: datetime) -> date:
     """The newest service day whose nightly records should be there at `moment`."""
     day = clock.day(clock.interval(moment))
-    while clock.known_from(clock.service(day).stop - 1, None) > clock.next_boundary(moment):
+    while known_from(clock, day) > clock.next_boundary(moment):
         day -= DAY
     return day
 

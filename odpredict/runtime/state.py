@@ -10,6 +10,7 @@ from typing import Any
 import psutil
 
 from odpredict.embedded.locks import is_held
+from odpredict.site import STATE_FOLDER
 
 # Every process under `up` inherits this variable, so that `down` finds it even after its parent was killed.
 MARK_VARIABLE = "ODPREDICT_STARTED_FOR"
@@ -19,9 +20,9 @@ READY_VARIABLE = "ODPREDICT_READY_FILE"
 
 class RunState:
     def __init__(self, folder: Path) -> None:
-        self.home = folder / ".odpredict" / "run"
-        self.logs = folder / ".odpredict" / "logs"
-        self.prefect_home = folder / ".odpredict" / "prefect"
+        self.home = folder / STATE_FOLDER / "run"
+        self.logs = folder / STATE_FOLDER / "logs"
+        self.prefect_home = folder / STATE_FOLDER / "prefect"
         self.start_lock = self.home / "start.lock"
         self.life_lock = self.home / "life.lock"
         self._facts = self.home / "supervisor.json"

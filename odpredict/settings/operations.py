@@ -11,22 +11,22 @@ POOL_NAME = r"^[^/%&<>]+$"
 
 
 class OperationSettings(Section):
-    cpu_pool: str | None = Field(None, pattern=POOL_NAME)  # None: <site name>-cpu
-    gpu_pool: str | None = Field(None, pattern=POOL_NAME)
-    grace_seconds: int = Field(10, ge=0, le=240)  # for a live feed's last file to arrive
-    cards_wait_minutes: int = Field(240, ge=0, le=1200)
+    cpu_pool: str | None = Field(default=None, pattern=POOL_NAME)  # None: <site name>-cpu
+    gpu_pool: str | None = Field(default=None, pattern=POOL_NAME)
+    grace_seconds: int = Field(default=10, ge=0, le=240)  # for a live feed's last file to arrive
+    cards_wait_minutes: int = Field(default=240, ge=0, le=1200)
     retrain_day: Weekday = "sunday"
     retrain_at: TimeOfDay | None = None  # None: two hours after cards_ready
-    notify: str | None = Field(None, pattern=r"^[a-z0-9-]+/[a-z0-9-]+$")  # a Prefect block, as type/name
-    backup_folder: str | None = Field(None, min_length=1)
-    min_free_gb: float = Field(2, ge=0)
+    notify: str | None = Field(default=None, pattern=r"^[a-z0-9-]+/[a-z0-9-]+$")  # a Prefect block, as type/name
+    backup_folder: str | None = Field(default=None, min_length=1)
+    min_free_gb: float = Field(default=2, ge=0)
 
 
 class RetentionSettings(Section):
-    forecast_days: int = Field(90, ge=1, le=36_500)
-    detail_days: int = Field(14, ge=1, le=36_500)
-    flow_run_days: int = Field(14, ge=1, le=36_500)
-    backups: int = Field(7, ge=1)
+    forecast_days: int = Field(default=90, ge=1, le=36_500)
+    detail_days: int = Field(default=14, ge=1, le=36_500)
+    flow_run_days: int = Field(default=14, ge=1, le=36_500)
+    backups: int = Field(default=7, ge=1)
 
     @model_validator(mode="after")
     def _detail_needs_its_forecast(self) -> Self:

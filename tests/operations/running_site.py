@@ -11,6 +11,7 @@ from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from zoneinfo import ZoneInfo
 
+import psycopg
 import requests
 
 from odpredict.clock import DAY
@@ -153,6 +154,15 @@ class RunningSite:
         update = {key: automation[key] for key in ("name", "tags", "trigger", "actions")}
         update["trigger"]["within"] = 10
         self.api(f"automations/{automation['id']}", update, method="PUT")
+
+    def backdate(self, runs, by):
+        """In Prefect's own database, as its API cannot move a run in time."""
+        with psycopg.connect(self.site.database.url, dbname="odpredict_prefect") as connection:
+            connection.execute(
+                """update flow_run set expected_start_time = expected_start_time - %s,
+                       next_scheduled_start_time = next_scheduled_start_time - %s where id = any (%s::uuid[])""",
+                [by, by, runs],
+            )
 
     def sql(self, query, *parameters):
         with self.site.database.connection() as connection:

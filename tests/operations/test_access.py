@@ -1,5 +1,6 @@
 from urllib.parse import urlsplit
 
+import pandas as pd
 import psycopg
 import pytest
 
@@ -44,6 +45,12 @@ def test_the_sql_command_has_an_analysts_rights_only(make_site, command, query, 
     site = make_site()
     assert command("sql", text).status == 1
     assert query(site, "select count(*) from odpredict_store.site") == [(1,)]
+
+
+def test_pandas_reads_a_view_with_the_analysts_url(make_site, load, command):
+    load(make_site(), "stations", "station_id,name\n007,北站\n")
+    url = command("analyst").out.strip().replace("postgresql:", "postgresql+psycopg:")
+    assert pd.read_sql("select station_id, name from stations", url).to_numpy().tolist() == [["007", "北站"]]
 
 
 def test_a_new_password_shuts_out_the_old_one(make_site, command):

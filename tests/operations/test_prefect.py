@@ -138,11 +138,16 @@ def test_the_server_ends_forecast_runs_that_pile_up_without_a_worker(live, unser
     assert live.ended(unserved)["name"] == "Skipped"
 
 
-def test_the_nightly_flows_score_warn_and_back_up(live):
+def test_the_nightly_flows_score_warn_tidy_and_back_up(live, unserved):
+    live.ended(unserved)
+    live.backdate([unserved], 20 * DAY)
     live.simulator.write("weather", live.site.folder / "inbox" / "weather" / "today.csv", live.today - DAY)
     runs = {flow: live.start(flow) for flow in ("score", "maintenance", "ingest-weather")}
     summaries = {flow: live.completed(run) for flow, run in runs.items()}
     assert "Days scored" in summaries["score"] and "today.csv" in summaries["ingest-weather"]
+    assert live.api("flow_runs/count", {"flow_runs": {"id": {"any_": [unserved]}}}) == 0
+    assert "| flow runs | 1 |" in summaries["maintenance"]
+    eventually(lambda: live.pager.about("The last forecast is degraded") or live.pager.about("No forecast has been"))
     (backup,) = (live.site.folder / "backups").iterdir()
     assert ZipFile(backup).testzip() is None
 
@@ -159,17 +164,23 @@ def test_a_run_goes_on_through_a_restart_of_postgresql(live):
     assert "5 issues written" in live.completed(run)
 
 
-def test_a_worker_that_dies_is_started_again_and_its_run_does_not_stay_running(live):
+def test_a_worker_that_dies_is_started_again_and_clears_up_after_the_outage(live):
     live.hasten("end runs whose worker died")
     run = live.start("ingest-cards", due=live.clock.now(), wait_minutes=0)
-    with live.site.database.exclusively(f"outlook {live.issue + 1}"):
+    with live.site.database.exclusively(f"outlook {live.issue}"):
         eventually(lambda: live.flow_run(run)["state_type"] == "RUNNING")
         eventually(lambda: live.sql("select from pg_locks where locktype = 'advisory' and not granted"))
         killed = set(live.state.processes("worker"))
         for process in killed:
+            process.suspend()
+        coming = {"deployments": {"id": {"any_": [live.deployment("forecast")["id"]]}}}
+        piled_up = [one["id"] for one in live.api("flow_runs/filter", coming) if one["auto_scheduled"]]
+        live.backdate(piled_up, DAY)
+        for process in killed:
             process.kill()
     assert live.ended(run)["name"] == "Crashed"
-    eventually(lambda: set(live.state.processes("worker")) - killed)
+    assert {(live.ended(one)["name"], live.flow_run(one)["run_count"]) for one in piled_up} == {("Skipped", 0)}
+    assert set(live.state.processes("worker")) - killed
     assert live.command("deploy").returncode == 0  # which restores the automations
 
 
