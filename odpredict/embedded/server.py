@@ -11,6 +11,7 @@ import threading
 import time
 import zlib
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -99,17 +100,28 @@ def _create(cluster: Cluster) -> None:
         def run(program: str, *words: str, script: str = "") -> int:
             return subprocess.run([folder / program, *words], input=script.encode(), **options).returncode
 
-        if run("initdb", "-D", data, "-U", NAME, "--encoding=UTF8", "--locale=C", "--auth=reject"):
+        if run("initdb", "-D", data, "-U", NAME, "--encoding=UTF8", "--locale=C", "--auth=reject", "--no-sync"):
             raise _failure(cluster, "initialise")
         (draft / "pg_hba.conf").write_text(f"host all all {HOST}/32 scram-sha-256\n")
         with (draft / "postgresql.conf").open("a") as configuration:
             configuration.write(CONFIGURATION)
-        alone = ("postgres", "--single", "-D", data, "-c")
+        alone = ("postgres", "--single", "-F", "-D", data, "-c")
         if run(*alone, "exit_on_error=on", "postgres", script="\n".join(statements)):
             raise _failure(cluster, "initialise")
         # A build without lz4 refuses this and keeps its default.
         run(*alone, "exit_on_error=off", "postgres", script="alter system set wal_compression = lz4")
+    with ThreadPoolExecutor(32) as pool:  # PostgreSQL would sync its thousand files one after the other
+        list(pool.map(_sync, [*draft.rglob("*"), draft, cluster.password_file]))
     draft.rename(cluster.data)
+    _sync(cluster.home)
+
+
+def _sync(path: Path) -> None:
+    handle = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(handle)
+    finally:
+        os.close(handle)
 
 
 def _launch(cluster: Cluster) -> None:
