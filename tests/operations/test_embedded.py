@@ -17,7 +17,7 @@ from odpredict.errors import SchemaMismatch
 
 
 def ask(url, query):
-    with psycopg.connect(url) as connection:
+    with psycopg.connect(url, autocommit=True) as connection:
         cursor = connection.execute(query)
         return cursor.fetchall() if cursor.description else None
 
@@ -30,6 +30,7 @@ def folder(tmp_path_factory):
     folder = private / ("a site's 站 " * 12)
     with ThreadPoolExecutor(3) as pool:
         (url,) = set(pool.map(lambda _: embedded.start(folder, create=True), range(3)))
+    ask(url, "alter system set fsync = off")  # recovery would sync every file, and no test cuts the power
     ask(url, "create table kept as select 7 as n")
     yield folder
     embedded.stop(folder)
