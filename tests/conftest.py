@@ -59,17 +59,22 @@ def new_database(tmp_path_factory):
 @pytest.fixture
 def make_site(new_database, tmp_path_factory, monkeypatch):
     """`make_site(toml)` gives a new site and points the environment at it. `toml` continues the [network] section."""
+    urls = []
 
     def make(toml="", timezone="UTC"):
         folder = tmp_path_factory.mktemp("site")
         weather = "" if "[weather]" in toml else '[weather]\nprovider = "none"\n'
         text = f'{weather}[network]\ntimezone = "{timezone}"\n{toml}\n'
         (folder / "odpredict.toml").write_text(text, encoding="utf-8")
-        monkeypatch.setenv("ODPREDICT_DATABASE_URL", new_database())
+        urls.append(new_database())
+        monkeypatch.setenv("ODPREDICT_DATABASE_URL", urls[-1])
         monkeypatch.setenv("ODPREDICT_SITE", str(folder))
         return Site.create(folder, timezone)
 
-    return make
+    yield make
+    for parts in map(urlsplit, urls):  # now, while that is cheap: its files have not reached the disk yet
+        with Database(parts._replace(path="/postgres").geturl()).connection() as connection:
+            connection.execute(f"drop database {parts.path[1:]} with (force)")
 
 
 @pytest.fixture(scope="session")

@@ -8,6 +8,7 @@ import pytest
 from odpredict.clock import Clock
 from odpredict.errors import WrongSite
 from odpredict.site import Site
+from odpredict.store import migrations
 
 
 def edit(site, old, new):
@@ -61,6 +62,15 @@ def test_an_unreachable_database_is_one_line_without_the_password(make_site, mon
 def test_a_schema_of_another_version_is_refused(make_site, command, query, change, words):
     query(make_site(), change)
     assert words in command("sql", "select 1").err
+
+
+def test_upgrade_applies_a_new_migration_once_and_keeps_the_data(simulated_site, command, query, monkeypatch, tmp_path):
+    site, _ = simulated_site(kinds=[])
+    (tmp_path / "next.sql").write_text("create view odpredict.later as select count(*) from odpredict.stations")
+    scripts = migrations.available() | {999: tmp_path / "next.sql"}
+    monkeypatch.setattr(migrations, "available", lambda: scripts)
+    assert [command("upgrade").err for _ in range(2)] == ["Applied migrations 999.\n", "The schema is up to date.\n"]
+    assert command("sql", "select * from later").out == "count\n5\n"
 
 
 @pytest.mark.parametrize(

@@ -5,11 +5,14 @@ import subprocess
 import sys
 from datetime import date, datetime
 
+import numpy as np
 import pytest
 
 from odpredict.forecasting.issuing import issue_forecast
+from odpredict.models.base import Prediction
+from odpredict.models.residual import Residual
 
-TRAINED = '[training]\nmodels = ["residual"]\nmax_minutes = 0.05'
+TRAINED = '[training]\nmodels = ["residual"]\n[training.residual]\nmembers = 1\nsteps = 30'
 ENTRIES = "select entries from station_forecast_history where horizon = 1 and {} order by station"
 
 
@@ -50,6 +53,36 @@ def test_damaged_weights_fall_back_to_the_next_best(simulated_site, command, que
     assert run.status == "degraded"
     assert "residual" in run.reason
     assert query(site, "select count(*) from station_forecast where entries > 0") == [(10,)]
+
+
+def test_a_model_that_raises_or_gives_nonsense_is_left_out(simulated_site, command, query, monkeypatch):
+    site, _ = simulated_site(TRAINED, kinds=["counts"])
+    command("train", "--until", "2024-03-19")
+    command("models", "promote", 1)
+    for value in (None, np.nan, 1e9, 0.0):
+        monkeypatch.setattr(Residual, "predict", lambda *_, v=value: Prediction(stations=np.ones((2, 5, 2)) * v))
+        run = issue_forecast(site, site.clock.issue_at("2024-03-19T08:00"))
+        assert (run.status, run.reason[:15]) == ("degraded", "residual failed"), value
+        published = "select model, count(*) from station_forecast where entries between 1 and 10000 group by 1"
+        assert query(site, published) == [("profile", 10)]
+
+
+KILLED_WHILE_STORING = """
+import os, signal
+from odpredict.cli import main
+from odpredict.store import versions
+add = versions.add_versions
+versions.add_versions = lambda *arguments: (add(*arguments), os.kill(os.getpid(), signal.SIGKILL))
+main()
+"""
+
+
+def test_a_killed_training_leaves_no_version_and_no_lock(simulated_site, command, query):
+    site, _ = simulated_site(kinds=["counts"])
+    assert subprocess.run([sys.executable, "-c", KILLED_WHILE_STORING, "train"]).returncode == -signal.SIGKILL
+    assert query(site, "select count(*) from model_versions") == [(0,)]
+    assert command("train").status == 0
+    assert query(site, "select count(*) from model_versions") == [(1,)]
 
 
 KILLED_WHILE_WRITING = """

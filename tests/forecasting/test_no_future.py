@@ -11,7 +11,12 @@ from odpredict.ingest import withdraw
 
 FIRST, END = date(2024, 3, 4), date(2024, 3, 21)
 ISSUED = pd.Timestamp("2024-03-19 09:00")
-ALL_MODELS = "[training]\nmax_minutes = 0.02"
+ALL_MODELS = """
+[training]
+residual = { members = 1, steps = 30 }
+pianet = { steps = 10 }
+hybrid_glm = { steps = 10 }
+"""
 
 
 def local(times):

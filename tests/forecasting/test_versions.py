@@ -7,7 +7,7 @@ from odpredict.forecasting.retraining import retrain
 from odpredict.models.base import Version
 from odpredict.store.versions import add_versions, ids_in_use
 
-TRAINED = '[training]\nmodels = ["residual"]\nmax_minutes = 0.05'
+TRAINED = '[training]\nmodels = ["residual"]\n[training.residual]\nmembers = 1\nsteps = 30'
 
 
 @pytest.fixture

@@ -1,0 +1,243 @@
+"""Time every job on simulated networks, beside what it is compared with.
+
+    python -m benchmarks.speed                          20, 80 and 372 stations
+    python -m benchmarks.speed --stations 372 --days 56 --minutes 5
+
+Intervals are 5 minutes from 06:00 to 23:00, with 6 horizons, live gate counts and nightly trips. Loading taps has
+its own benchmark, and so have the training steps.
+"""
+
+import argparse
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import date
+from pathlib import Path
+
+import numpy as np
+
+from odpredict import embedded
+from odpredict.clock import DAY, days
+from odpredict.forecasting import publishing
+from odpredict.forecasting.issuing import issuer
+from odpredict.ingest import load_file
+from odpredict.simulation import Simulator
+from odpredict.site import Site
+from odpredict.store.database import scalar
+from odpredict.store.forecasts import SliceWriter
+from odpredict.store.shelves import current_shelves
+
+TRIPS_A_STATION = 4_500_000 // 372
+TODAY = date(2025, 6, 10)
+BACKFILLED_ISSUES = 24
+SETTINGS = """
+[network]
+timezone = "UTC"
+interval_minutes = 5
+service_start = "06:00"
+service_end = "23:00"
+[forecast]
+horizons = 6
+[feeds]
+counts_delay_minutes = 0
+[weather]
+provider = "none"
+[training]
+max_minutes = {minutes}
+"""
+QUERIES = {
+    "select 1": "select 1",
+    "one pair over a day": f"""select interval_start, trips from od_forecast where origin = 'S001' and destination = 'S002'
+                               and interval_start >= '{TODAY}' and interval_start < '{TODAY + DAY}'""",
+    "top 20 pairs": f"""select origin, destination, trips from od_forecast
+                        where interval_start = '{TODAY} 08:00' order by trips desc limit 20""",
+    "every station's next hour": f"""select * from station_forecast
+                                     where interval_start >= '{TODAY} 08:00' and interval_start < '{TODAY} 09:00'""",
+}
+
+
+def report(what: str, *figures: str) -> None:
+    print(f"  {what:46}", *figures, flush=True)
+
+
+def median_seconds(work: Callable[[], object], runs: int = 7) -> float:
+    return statistics.median(seconds(work) for _ in range(runs))
+
+
+def seconds(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
+
+
+def run(site: Site, *words: str, may_fail: bool = False) -> tuple[float, float]:
+    """The seconds and the peak GB of one command."""
+    # A forked child would start with this process's own peak, so a small launcher stands between.
+    launcher = "import resource as r, subprocess as s, sys, time; t = time.perf_counter();" + (
+        "c = s.call(sys.argv[1:], stdout=s.DEVNULL);"
+        "print(time.perf_counter() - t, r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss / 1e6); sys.exit(c)"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", launcher, sys.executable, *words], cwd=site.folder, capture_output=True, text=True
+    )
+    if done.returncode and not may_fail:
+        raise SystemExit(done.stderr)
+    elapsed, peak = map(float, done.stdout.split())
+    return elapsed, peak
+
+
+def command(site: Site, *words: str) -> tuple[float, float]:
+    return run(site, "-m", "odpredict", *words, may_fail=words[0] == "status")
+
+
+@contextmanager
+def simulated_site(stations: int, history_days: int, minutes: float, seed: int) -> Iterator[Site]:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        (folder / "odpredict.toml").write_text(SETTINGS.format(minutes=minutes))
+        try:
+            site = Site.create(folder, "UTC")
+            simulator = Simulator(site.settings, stations, min(stations, 372) * TRIPS_A_STATION, seed)
+            for kind in ("stations", "links"):
+                load_file(site, kind, simulator.write(kind, folder / "file.parquet"))
+            for day in days(TODAY - history_days * DAY, TODAY + DAY):
+                for kind in ("trips", "counts", "weather"):
+                    load_file(site, kind, simulator.write(kind, folder / "file.parquet", day))
+            yield site
+        finally:
+            embedded.stop(folder)
+
+
+def time_jobs(site: Site) -> None:
+    elapsed, peak = command(site, "train", "--until", str(TODAY))
+    report("train", f"{elapsed:.0f} s, {peak:.2f} GB")
+    single, peak = min(command(site, "forecast", "--at", f"{TODAY}T08:00") for _ in range(2))
+    report("forecast, the whole command", f"{single:.2f} s, {peak:.2f} GB")
+    end = site.clock.start(site.clock.issue_at(f"{TODAY}T08:00") + BACKFILLED_ISSUES).isoformat()
+    elapsed, peak = command(site, "backfill", "--from", f"{TODAY}T08:00", "--to", end)
+    each = elapsed / BACKFILLED_ISSUES
+    report(
+        f"backfill of {BACKFILLED_ISSUES} issues, each",
+        f"{each:.2f} s, {single / each:.1f} times faster, {peak:.2f} GB",
+    )
+    with site.database.connection() as connection:
+        size = """select sum(pg_total_relation_size(relid)) / (select count(*) from odpredict_store.runs)
+                  from pg_stat_user_tables where relname ~ '^(od_rows_|station_rows|section_rows|slices)'"""
+        report("disk, an issue", f"{scalar(connection, size) / 1_000_000:.2f} MB")
+    elapsed, peak = command(site, "score")
+    report("score those issues", f"{elapsed:.1f} s, {peak:.2f} GB")
+    elapsed, peak = command(site, "report", "--at", f"{TODAY}T08:00", "--output", "report.html")
+    report("report", f"{elapsed:.1f} s, {(site.folder / 'report.html').stat().st_size / 1e6:.1f} MB")
+    elapsed, peak = command(site, "outlook", "--at", f"{TODAY}T04:00")
+    report("outlook", f"{elapsed:.0f} s, {peak:.2f} GB")
+
+
+def time_one_issue(site: Site) -> None:
+    """From a process that has its imports, as a scheduled run has, to the commit of the published forecast."""
+    issue = site.clock.issue_at(f"{TODAY}T08:00")
+
+    def publish() -> None:
+        with issuer(site, range(issue, issue + 1)) as one, one.connection.transaction():
+            forecast = one.ensembles.at(issue)[0].forecast(one.first)
+            writer = SliceWriter(one.connection, site.clock, current_shelves(one.connection), issue)
+            writer.clear()
+            publishing.write_published(writer, one.first, one.first.targets, forecast)
+
+    whole = median_seconds(publish, 3)
+    with issuer(site, range(issue, issue + 1)) as one:
+        connection, ensemble = one.connection, one.ensembles.at(issue)[0]
+        forecast = ensemble.forecast(one.first)
+        forward = median_seconds(lambda: ensemble.forecast(one.first), 3)
+        rows = "select r.* from odpredict_store.od_rows r join odpredict_store.slices s on s.id = slice where issued_at = %s and not outlook"
+        with connection.cursor().copy(f"copy ({rows}) to stdout (format binary)", [site.clock.start(issue)]) as copy:
+            payload = b"".join(copy)
+        connection.execute("create table odpredict_store.bare (like odpredict_store.od_rows including compression)")
+
+        def bare_copy() -> None:
+            with connection.cursor().copy("copy odpredict_store.bare from stdin (format binary)") as copy:
+                copy.write(payload)
+
+        bare = forward + median_seconds(bare_copy, 3)
+        stored = scalar(
+            connection,
+            f"select sum(trips::float8) from od_forecast_history where published and issued_at = '{TODAY} 08:00'",
+        )
+    report(
+        "read, forecast and commit",
+        f"{whole:.2f} s, {whole / bare:.1f} times the warm models and a bare COPY ({bare:.2f} s)",
+    )
+    assert forecast.od
+    report("stored sum against the unrounded", f"{stored / np.nansum(forecast.od.mean, dtype=float) - 1:+.5%}")
+
+
+def time_queries(site: Site) -> None:
+    """History is made by copying one issue's rows, since only its size matters."""
+    issue, filled = site.clock.issue_at(f"{TODAY}T08:00"), []
+    copy_issue = """
+        with copies as (
+            insert into odpredict_store.slices (shelf, target, outlook, interval_start, issued_at, horizon, model, published, status)
+            select shelf, target, outlook, interval_start + (at - issued_at), at, horizon, model, published, status
+            from odpredict_store.slices, unnest(%(times)s::timestamptz[]) at
+            where issued_at = %(source)s and not outlook and published and target <> 'sections' and horizon <= %(horizons)s
+            on conflict do nothing returning *),
+        pairs as (select c.id as copy, s.id as source, s.shelf from copies c join odpredict_store.slices s using (target, horizon, model, outlook)
+                  where s.issued_at = %(source)s),
+        od as (insert into odpredict_store.od_rows
+               select copy, r.shelf, origin, trips, p10, p90 from pairs join odpredict_store.od_rows r on r.slice = source)
+        insert into odpredict_store.station_rows
+        select copy, entries, exits, entries_p10, entries_p90, exits_p10, exits_p90, usual_entries, usual_exits
+        from pairs join odpredict_store.station_rows on slice = source"""
+    with site.database.connection() as connection:
+        for first, end, horizons in ((TODAY, TODAY + DAY, 6), (TODAY - 54 * DAY, TODAY, 1)):
+            for day in days(first, end):  # 54 days of one horizon are nine times the rows of one day of six
+                times = [site.clock.start(interval) for interval in site.clock.service(day)]
+                connection.execute(
+                    copy_issue, {"times": times, "source": site.clock.start(issue), "horizons": horizons}
+                )
+            connection.execute("analyze")
+            filled.append(
+                {
+                    name: median_seconds(lambda q=query: connection.execute(q, prepare=False).fetchall(), 15)
+                    for name, query in QUERIES.items()
+                }
+            )
+    for name in QUERIES:
+        report(
+            f"SQL: {name}",
+            f"{1000 * filled[0][name]:.1f} ms; {1000 * filled[1][name]:.1f} ms with 10 times the history",
+        )
+
+
+def time_start_up(site: Site) -> None:
+    pandas = statistics.median(run(site, "-c", "import pandas")[0] for _ in range(5))
+    for words in (["--help"], ["status"], ["sql", "select 1"]):
+        elapsed = statistics.median(command(site, *words)[0] for _ in range(5))
+        report(f"odpredict {words[0]}", f"{elapsed:.2f} s, {elapsed / pandas:.1f} times importing pandas")
+
+
+def main() -> None:
+    parts = {"jobs": time_jobs, "issue": time_one_issue, "start": time_start_up, "queries": time_queries}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--stations", type=int, nargs="+", default=[20, 80, 372])
+    parser.add_argument("--days", type=int, default=14, help="of history")
+    parser.add_argument("--minutes", type=float, default=0.5, help="of training for each model")
+    parser.add_argument("--seed", type=int, default=int(time.time()), help="default: one that nothing was tuned on")
+    parser.add_argument("--skip", nargs="+", choices=list(parts)[1:], default=[])
+    options = parser.parse_args()
+    for variable in [name for name in os.environ if name.startswith(("ODPREDICT_", "PREFECT_"))]:
+        del os.environ[variable]
+    for stations in options.stations:
+        print(f"{stations} stations, {options.days} days, seed {options.seed}", flush=True)
+        with simulated_site(stations, options.days, options.minutes, options.seed) as site:
+            for name, part in parts.items():
+                if name not in options.skip:
+                    part(site)
+
+
+if __name__ == "__main__":
+    main()
