@@ -9,17 +9,19 @@ its own benchmark, and so have the training steps.
 
 import argparse
 import os
+import socket
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from datetime import date
+from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 
 import numpy as np
+import requests
 
 from odpredict import embedded
 from odpredict.clock import DAY, days
@@ -33,11 +35,13 @@ from odpredict.store.forecasts import SliceWriter
 from odpredict.store.shelves import current_shelves
 
 TRIPS_A_STATION = 4_500_000 // 372
-TODAY = date(2025, 6, 10)
+NOW = datetime.now(UTC)
+ZONE = f"Etc/GMT{NOW.hour - 12:+d}"  # where it is noon, so that a live forecast is due
+TIMED_DAY = NOW.date() - DAY  # the day of the timed issues; the one after it is under way
 BACKFILLED_ISSUES = 24
 SETTINGS = """
 [network]
-timezone = "UTC"
+timezone = "{zone}"
 interval_minutes = 5
 service_start = "06:00"
 service_end = "23:00"
@@ -52,13 +56,31 @@ max_minutes = {minutes}
 """
 QUERIES = {
     "select 1": "select 1",
-    "one pair over a day": f"""select interval_start, trips from od_forecast where origin = 'S001' and destination = 'S002'
-                               and interval_start >= '{TODAY}' and interval_start < '{TODAY + DAY}'""",
+    "one pair over a day": f"""select interval_start, trips from od_forecast
+        where origin = 'S001' and destination = 'S002' and interval_start >= '{TIMED_DAY}' and interval_start < '{TIMED_DAY + DAY}'""",
     "top 20 pairs": f"""select origin, destination, trips from od_forecast
-                        where interval_start = '{TODAY} 08:00' order by trips desc limit 20""",
+        where interval_start = '{TIMED_DAY} 08:00' order by trips desc limit 20""",
     "every station's next hour": f"""select * from station_forecast
-                                     where interval_start >= '{TODAY} 08:00' and interval_start < '{TODAY} 09:00'""",
+        where interval_start >= '{TIMED_DAY} 08:00' and interval_start < '{TIMED_DAY} 09:00'""",
 }
+
+COPY_ISSUE = """
+    with copies as (
+        insert into odpredict_store.slices
+            (shelf, target, outlook, interval_start, issued_at, horizon, model, published, status)
+        select shelf, target, outlook, interval_start + (at - issued_at), at, horizon, model, published, status
+        from odpredict_store.slices, unnest(%(times)s::timestamptz[]) at
+        where issued_at = %(source)s and not outlook and published and target <> 'sections' and horizon <= %(horizons)s
+        on conflict do nothing returning *),
+    pairs as (
+        select c.id as copy, s.id as source from copies c
+        join odpredict_store.slices s using (target, horizon, model, outlook) where s.issued_at = %(source)s),
+    od as (
+        insert into odpredict_store.od_rows
+        select copy, r.shelf, origin, trips, p10, p90 from pairs join odpredict_store.od_rows r on r.slice = source)
+    insert into odpredict_store.station_rows
+    select copy, entries, exits, entries_p10, entries_p90, exits_p10, exits_p90, usual_entries, usual_exits
+    from pairs join odpredict_store.station_rows on slice = source"""
 
 
 def report(what: str, *figures: str) -> None:
@@ -99,13 +121,13 @@ def command(site: Site, *words: str) -> tuple[float, float]:
 def simulated_site(stations: int, history_days: int, minutes: float, seed: int) -> Iterator[Site]:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        (folder / "odpredict.toml").write_text(SETTINGS.format(minutes=minutes))
+        (folder / "odpredict.toml").write_text(SETTINGS.format(zone=ZONE, minutes=minutes))
         try:
-            site = Site.create(folder, "UTC")
+            site = Site.create(folder, ZONE)
             simulator = Simulator(site.settings, stations, min(stations, 372) * TRIPS_A_STATION, seed)
             for kind in ("stations", "links"):
                 load_file(site, kind, simulator.write(kind, folder / "file.parquet"))
-            for day in days(TODAY - history_days * DAY, TODAY + DAY):
+            for day in days(TIMED_DAY - history_days * DAY, TIMED_DAY + 2 * DAY):
                 for kind in ("trips", "counts", "weather"):
                     load_file(site, kind, simulator.write(kind, folder / "file.parquet", day))
             yield site
@@ -114,12 +136,12 @@ def simulated_site(stations: int, history_days: int, minutes: float, seed: int) 
 
 
 def time_jobs(site: Site) -> None:
-    elapsed, peak = command(site, "train", "--until", str(TODAY))
+    elapsed, peak = command(site, "train", "--until", str(TIMED_DAY))
     report("train", f"{elapsed:.0f} s, {peak:.2f} GB")
-    single, peak = min(command(site, "forecast", "--at", f"{TODAY}T08:00") for _ in range(2))
+    single, peak = min(command(site, "forecast", "--at", f"{TIMED_DAY}T08:00") for _ in range(2))
     report("forecast, the whole command", f"{single:.2f} s, {peak:.2f} GB")
-    end = site.clock.start(site.clock.issue_at(f"{TODAY}T08:00") + BACKFILLED_ISSUES).isoformat()
-    elapsed, peak = command(site, "backfill", "--from", f"{TODAY}T08:00", "--to", end)
+    end = site.clock.start(site.clock.issue_at(f"{TIMED_DAY}T08:00") + BACKFILLED_ISSUES).isoformat()
+    elapsed, peak = command(site, "backfill", "--from", f"{TIMED_DAY}T08:00", "--to", end)
     each = elapsed / BACKFILLED_ISSUES
     report(
         f"backfill of {BACKFILLED_ISSUES} issues, each",
@@ -131,15 +153,15 @@ def time_jobs(site: Site) -> None:
         report("disk, an issue", f"{scalar(connection, size) / 1_000_000:.2f} MB")
     elapsed, peak = command(site, "score")
     report("score those issues", f"{elapsed:.1f} s, {peak:.2f} GB")
-    elapsed, peak = command(site, "report", "--at", f"{TODAY}T08:00", "--output", "report.html")
+    elapsed, peak = command(site, "report", "--at", f"{TIMED_DAY}T08:00", "--output", "report.html")
     report("report", f"{elapsed:.1f} s, {(site.folder / 'report.html').stat().st_size / 1e6:.1f} MB")
-    elapsed, peak = command(site, "outlook", "--at", f"{TODAY}T04:00")
+    elapsed, peak = command(site, "outlook", "--at", f"{TIMED_DAY}T04:00")
     report("outlook", f"{elapsed:.0f} s, {peak:.2f} GB")
 
 
 def time_one_issue(site: Site) -> None:
     """From a process that has its imports, as a scheduled run has, to the commit of the published forecast."""
-    issue = site.clock.issue_at(f"{TODAY}T08:00")
+    issue = site.clock.issue_at(f"{TIMED_DAY}T08:00")
 
     def publish() -> None:
         with issuer(site, range(issue, issue + 1)) as one, one.connection.transaction():
@@ -153,7 +175,8 @@ def time_one_issue(site: Site) -> None:
         connection, ensemble = one.connection, one.ensembles.at(issue)[0]
         forecast = ensemble.forecast(one.first)
         forward = median_seconds(lambda: ensemble.forecast(one.first), 3)
-        rows = "select r.* from odpredict_store.od_rows r join odpredict_store.slices s on s.id = slice where issued_at = %s and not outlook"
+        rows = """select r.* from odpredict_store.od_rows r join odpredict_store.slices s on s.id = slice
+                  where issued_at = %s and not outlook"""
         with connection.cursor().copy(f"copy ({rows}) to stdout (format binary)", [site.clock.start(issue)]) as copy:
             payload = b"".join(copy)
         connection.execute("create table odpredict_store.bare (like odpredict_store.od_rows including compression)")
@@ -165,7 +188,8 @@ def time_one_issue(site: Site) -> None:
         bare = forward + median_seconds(bare_copy, 3)
         stored = scalar(
             connection,
-            f"select sum(trips::float8) from od_forecast_history where published and issued_at = '{TODAY} 08:00'",
+            "select sum(trips::float8) from od_forecast_history where published and issued_at = %s",
+            [site.clock.start(issue)],
         )
     report(
         "read, forecast and commit",
@@ -175,42 +199,54 @@ def time_one_issue(site: Site) -> None:
     report("stored sum against the unrounded", f"{stored / np.nansum(forecast.od.mean, dtype=float) - 1:+.5%}")
 
 
+def time_flow_run(site: Site) -> None:
+    """Through a real server and worker, from a run's scheduled time to the commit of its published forecast."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    command(site, "up", "--detach", "--port", str(port))
+    try:
+        api, delays = f"http://127.0.0.1:{port}/api/deployments", []
+        deployment = requests.get(f"{api}/name/forecast/{site.name}", timeout=10).json()
+        for schedule in deployment["schedules"]:
+            requests.delete(f"{api}/{deployment['id']}/schedules/{schedule['id']}", timeout=10).raise_for_status()
+        with site.database.connection() as connection:
+            for _ in range(3):
+                scheduled = datetime.now(UTC) + timedelta(seconds=25)
+                state = {"type": "SCHEDULED", "state_details": {"scheduled_time": scheduled.isoformat()}}
+                requests.post(f"{api}/{deployment['id']}/create_flow_run", json={"state": state}, timeout=10)
+                time.sleep(24)
+                connection.execute("delete from odpredict_store.runs where mode = 'live'")
+                while not scalar(connection, "select count(*) from odpredict_store.runs where mode = 'live'"):
+                    if datetime.now(UTC) > scheduled + timedelta(minutes=2):
+                        raise SystemExit("The scheduled forecast did not arrive.")
+                    time.sleep(0.02)
+                delays.append((datetime.now(UTC) - scheduled).total_seconds())
+        report("flow run, from its scheduled time", f"{statistics.median(delays):.2f} s")
+    finally:
+        command(site, "down")
+
+
 def time_queries(site: Site) -> None:
-    """History is made by copying one issue's rows, since only its size matters."""
-    issue, filled = site.clock.issue_at(f"{TODAY}T08:00"), []
-    copy_issue = """
-        with copies as (
-            insert into odpredict_store.slices (shelf, target, outlook, interval_start, issued_at, horizon, model, published, status)
-            select shelf, target, outlook, interval_start + (at - issued_at), at, horizon, model, published, status
-            from odpredict_store.slices, unnest(%(times)s::timestamptz[]) at
-            where issued_at = %(source)s and not outlook and published and target <> 'sections' and horizon <= %(horizons)s
-            on conflict do nothing returning *),
-        pairs as (select c.id as copy, s.id as source, s.shelf from copies c join odpredict_store.slices s using (target, horizon, model, outlook)
-                  where s.issued_at = %(source)s),
-        od as (insert into odpredict_store.od_rows
-               select copy, r.shelf, origin, trips, p10, p90 from pairs join odpredict_store.od_rows r on r.slice = source)
-        insert into odpredict_store.station_rows
-        select copy, entries, exits, entries_p10, entries_p90, exits_p10, exits_p90, usual_entries, usual_exits
-        from pairs join odpredict_store.station_rows on slice = source"""
-    with site.database.connection() as connection:
-        for first, end, horizons in ((TODAY, TODAY + DAY, 6), (TODAY - 54 * DAY, TODAY, 1)):
-            for day in days(first, end):  # 54 days of one horizon are nine times the rows of one day of six
-                times = [site.clock.start(interval) for interval in site.clock.service(day)]
-                connection.execute(
-                    copy_issue, {"times": times, "source": site.clock.start(issue), "horizons": horizons}
-                )
-            connection.execute("analyze")
-            filled.append(
-                {
-                    name: median_seconds(lambda q=query: connection.execute(q, prepare=False).fetchall(), 15)
-                    for name, query in QUERIES.items()
-                }
-            )
+    one_day = _query_times(site, days(TIMED_DAY, TIMED_DAY + DAY), horizons=6)
+    # 54 days of one horizon are nine times the rows of one day of six.
+    ten_days = _query_times(site, days(TIMED_DAY - 54 * DAY, TIMED_DAY), horizons=1)
     for name in QUERIES:
-        report(
-            f"SQL: {name}",
-            f"{1000 * filled[0][name]:.1f} ms; {1000 * filled[1][name]:.1f} ms with 10 times the history",
-        )
+        report(f"SQL: {name}", f"{one_day[name]:.1f} ms; {ten_days[name]:.1f} ms with 10 times the history")
+
+
+def _query_times(site: Site, added: Iterable[date], horizons: int) -> dict[str, float]:
+    """In milliseconds. History is made by copying one issue's rows, since only its size matters."""
+    source = site.clock.parse(f"{TIMED_DAY}T08:00")
+    with site.database.connection() as connection:
+        for day in added:
+            times = [site.clock.start(interval) for interval in site.clock.service(day)]
+            connection.execute(COPY_ISSUE, {"times": times, "source": source, "horizons": horizons})
+        connection.execute("analyze")
+        return {
+            name: 1000 * median_seconds(lambda text=query: connection.execute(text, prepare=False).fetchall(), 15)
+            for name, query in QUERIES.items()
+        }
 
 
 def time_start_up(site: Site) -> None:
@@ -222,6 +258,7 @@ def time_start_up(site: Site) -> None:
 
 def main() -> None:
     parts = {"jobs": time_jobs, "issue": time_one_issue, "start": time_start_up, "queries": time_queries}
+    parts["flow"] = time_flow_run
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--stations", type=int, nargs="+", default=[20, 80, 372])
     parser.add_argument("--days", type=int, default=14, help="of history")

@@ -119,10 +119,10 @@ class FileSettings(Section):
 
 class IngestSettings(Section):
     inbox: str = "inbox"  # a folder, relative to the site's, or an fsspec URL
-    settle_seconds: float = Field(2, ge=0, le=3600)
-    max_rejected_share: float = Field(0.1, ge=0, le=1)
-    max_trip_minutes: int = Field(240, ge=1, le=1440)
-    card_days: int = Field(35, ge=0, le=3650)
+    settle_seconds: float = Field(default=2, ge=0, le=3600)
+    max_rejected_share: float = Field(default=0.1, ge=0, le=1)
+    max_trip_minutes: int = Field(default=240, ge=1, le=1440)
+    card_days: int = Field(default=35, ge=0, le=3650)
 
     @field_validator("inbox")
     @classmethod

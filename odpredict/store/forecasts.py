@@ -70,7 +70,7 @@ class SliceWriter:
         slice_id, shelf = self.add_slice("od", interval, model, published), self._shelf(interval, published)
         codes = _small(np.log1p(np.fmax(values.mean, 0) / SMALLEST_UNIT) * CODES_AN_E_FOLD)
         origins = np.flatnonzero(codes.any(axis=1))
-        columns = {
+        columns: dict[str, np.ndarray] = {
             "slice": np.full(len(origins), slice_id, np.int64),
             "shelf": np.full(len(origins), shelf, np.int32),
             "origin": origins.astype(np.int16),

@@ -11,7 +11,7 @@ def read_network(connection: Connection) -> Network:
         """select station_id, name, lat, lon, aliases, opened_on, closed_on, like_station, listed
            from odpredict_store.stations order by key"""
     )
-    stations = tuple(Station(*row[:4], tuple(row[4]), *row[5:]) for row in rows)  # type: ignore[call-arg, arg-type]
+    stations = tuple(Station(*row[:4], tuple(row[4]), *row[5:]) for row in rows)  # type: ignore[call-arg]
     links = connection.cursor(row_factory=args_row(Link)).execute(
         "select from_key, to_key, line, minutes, capacity from odpredict_store.links order by 1, 2, 3"
     )

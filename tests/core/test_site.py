@@ -65,7 +65,7 @@ def test_a_schema_of_another_version_is_refused(make_site, command, query, chang
 
 
 def test_upgrade_applies_a_new_migration_once_and_keeps_the_data(simulated_site, command, query, monkeypatch, tmp_path):
-    site, _ = simulated_site(kinds=[])
+    simulated_site(kinds=[])
     (tmp_path / "next.sql").write_text("create view odpredict.later as select count(*) from odpredict.stations")
     scripts = migrations.available() | {999: tmp_path / "next.sql"}
     monkeypatch.setattr(migrations, "available", lambda: scripts)
