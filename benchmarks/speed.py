@@ -57,7 +57,8 @@ max_minutes = {minutes}
 QUERIES = {
     "select 1": "select 1",
     "one pair over a day": f"""select interval_start, trips from od_forecast
-        where origin = 'S001' and destination = 'S002' and interval_start >= '{TIMED_DAY}' and interval_start < '{TIMED_DAY + DAY}'""",
+        where origin = 'S001' and destination = 'S002'
+          and interval_start >= '{TIMED_DAY}' and interval_start < '{TIMED_DAY + DAY}'""",
     "top 20 pairs": f"""select origin, destination, trips from od_forecast
         where interval_start = '{TIMED_DAY} 08:00' order by trips desc limit 20""",
     "every station's next hour": f"""select * from station_forecast

@@ -68,7 +68,7 @@ def test_the_outlook_covers_two_days_of_od_and_seven_of_stations_and_is_safe_to_
     site, _ = simulated_site()
     for _ in range(2):
         assert write_outlook(site, site.clock.issue_at("2024-03-19T04:00")) == 7 * 16
-    span = "select count(distinct interval_start), min(interval_start)::date::text, max(interval_start)::date::text from {}"
+    span = "select count(distinct t), min(t)::date::text, max(t)::date::text from {} v (t)"
     assert query(site, span.format("od_outlook")) == [(32, "2024-03-19", "2024-03-20")]
     assert query(site, span.format("station_outlook")) == [(112, "2024-03-19", "2024-03-25")]
     assert query(site, "select (select count(*) from station_forecast), count(*) from station_outlook") == [(0, 560)]
