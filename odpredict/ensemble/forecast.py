@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import get_args
 
 import numpy as np
 
@@ -16,7 +17,6 @@ from odpredict.models.base import Model, Prediction, Version
 from odpredict.snapshot import Snapshot
 from odpredict.snapshot.view import FeedName
 
-FEEDS: tuple[FeedName, ...] = ("gates", "cards")
 STALE_INTERVALS = 2
 # The blend was weighted with the feeds up. Only this model is trained to do without them.
 WITHOUT_FEEDS = {model: {target: [0.5] for target in TARGETS} for model in (PROFILE, "residual")}
@@ -121,7 +121,7 @@ class Ensemble:
 
 def _is_stale(snapshot: Snapshot) -> bool:
     """Whether the site has live feeds, and all of them have missed their newest intervals of service."""
-    timeline, live = snapshot.timeline, [feed for feed in FEEDS if snapshot.is_live(feed)]
+    timeline, live = snapshot.timeline, [feed for feed in get_args(FeedName) if snapshot.is_live(feed)]
     for feed in live:
         due = np.flatnonzero(snapshot.is_due(feed) & timeline.in_service)[-STALE_INTERVALS:]
         if not len(due) or not np.isnan(snapshot.counts(due, feed)).all():
