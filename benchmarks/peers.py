@@ -8,6 +8,7 @@ are scored too. Times are processor seconds on one thread.
 
 import argparse
 import itertools
+import json
 import time
 from collections.abc import Callable
 
@@ -90,12 +91,12 @@ class Series:
 class Boosted:
     """One global LightGBM that corrects the historical average, tuned and stopped early on the held-out days."""
 
-    def __init__(self, series: Series) -> None:
+    def __init__(self, series: Series, options: dict | None) -> None:
         self.series, self.random = series, np.random.default_rng(0)
         train, held = self._rows([*map(series.known.rehearse, series.train)]), self._rows(series.checks)
         few = [rows[self.random.permutation(len(rows))[:TUNING_ROWS]] for rows in (train, held)]
         grid = [dict(zip(GRID, values, strict=True)) for values in itertools.product(*GRID.values())]
-        self.options = min(grid, key=lambda options: self._fit(options, *few).best_score["valid_0"]["rmse"])
+        self.options = options or min(grid, key=lambda options: self._fit(options, *few).best_score["valid_0"]["rmse"])
         started = time.process_time()
         self.booster = self._fit(self.options, train, held)
         self.seconds = time.process_time() - started
@@ -180,9 +181,9 @@ def rmse(forecast: np.ndarray, actual: np.ndarray) -> float:
     return float(np.sqrt(np.nanmean(np.square(forecast - actual), dtype=float)))
 
 
-def compare(name: str, span: str, sample: int) -> None:
+def compare(name: str, span: str, sample: int, lightgbm_options: dict | None) -> None:
     series = Series(name, span)
-    boosted, actual, average = Boosted(series), series.actual(series.scored), series.simple(0)
+    boosted, actual, average = Boosted(series, lightgbm_options), series.actual(series.scored), series.simple(0)
     forecasts = {"last week": filled(series.simple(2), average), "historical average": average}
     forecasts |= {"LightGBM": boosted.forecast(series.scored), "residual": residual(series)[0](series.scored)}
     some = np.unravel_index(np.random.default_rng(0).choice(actual.size, sample, replace=False), actual.shape)
@@ -204,10 +205,11 @@ def main() -> None:
     parser.add_argument("names", nargs="*", metavar="dataset", help=", ".join(DATASETS))
     parser.add_argument("--validation", action="store_true", help="score the days before the test days")
     parser.add_argument("--sample", type=int, default=300, help="cells for Chronos-2; 0 leaves it out")
+    parser.add_argument("--lightgbm", type=json.loads, help="JSON of the options that an earlier run's tuning chose")
     options = parser.parse_args()
     torch.set_num_threads(1)
     for name in options.names or DATASETS:
-        compare(name, "validation" if options.validation else "test", options.sample)
+        compare(name, "validation" if options.validation else "test", options.sample, options.lightgbm)
 
 
 if __name__ == "__main__":
