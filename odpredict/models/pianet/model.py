@@ -36,6 +36,7 @@ class Pianet(PaperModel[PianetSettings]):
     options_type = PianetSettings
     CUSHION, HUBER_DELTA, WEIGHT_DECAY = 0.5, 4.0, 0.01
     entries_peak: Tensor
+    spread: Tensor
 
     def __init__(self, options: PianetSettings, stations: Sequence[str], horizons: int) -> None:
         super().__init__(options, stations, horizons)
@@ -52,6 +53,8 @@ class Pianet(PaperModel[PianetSettings]):
         )
         self.calendar = Standardiser(CALENDAR_FEATURES)
         self.register_buffer("entries_peak", torch.ones(()))
+        if not options.relative:
+            self.register_buffer("spread", torch.ones(()))
 
     @classmethod
     def can_learn(cls, snapshot: Snapshot) -> bool:
@@ -89,6 +92,8 @@ class Pianet(PaperModel[PianetSettings]):
     def calibrate(self, snapshot: Snapshot, examples: list[Example]) -> None:
         self.calendar.learn(stacked(examples, "calendar"))
         self.entries_peak.fill_(max(1.0, float(stacked(examples, "entries").max())))
+        if not self.options.relative:
+            self.spread.fill_(float(np.sqrt(np.mean([np.nanmean(example["actual"] ** 2) for example in examples]))))
 
     def keep(self, example: Example, random: np.random.Generator) -> Example:
         return _window(example, KEPT_WINDOWS * self.options.window, random)
@@ -109,7 +114,10 @@ class Pianet(PaperModel[PianetSettings]):
                 0.3 * self.calendar(batch["calendar"])[..., None, None],
             ]
             matrices = torch.cat([matrices, *(part.expand(-1, -1, *matrices.shape[2:]) for part in context)], 1)
-        return self.decode(self.network(matrices, entries), batch["usual"])
+        output = self.network(matrices, entries)
+        if not self.options.relative:  # batch norm gives values near 1, so their unit is a typical count, not the peak
+            return output.float() * self.spread
+        return self.decode(output, batch["usual"])
 
 
 def _on_earlier_days(snapshot: Snapshot, t: np.ndarray, *, like: bool) -> np.ndarray:
