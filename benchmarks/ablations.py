@@ -60,7 +60,8 @@ class Bench:
         settings, started = self.dataset.settings(**training, **{self.name: options}).training, time.process_time()
         model = model_class(self.name).fit(self.known, split_days(self.known), settings, silent)
         seconds = time.process_time() - started
-        forecasts = [getattr(model.predict(snapshot), self.dataset.target)[0] for snapshot in self.snapshots]
+        kind = "od" if self.dataset.target == "od" else "stations"
+        forecasts = [getattr(model.predict(snapshot), kind)[0] for snapshot in self.snapshots]
         return np.stack(forecasts), seconds
 
     def report(self, label: object, forecasts: np.ndarray, seconds: float = 0) -> None:

@@ -47,9 +47,10 @@ def backtest(dataset: Dataset, span: tuple[str, str], models: list[str] | None) 
         finally:
             odpredict("down")
         scores = pd.read_csv(folder / "scores.csv")
-    target = "od" if dataset.target == "od" else "entries+exits"
     shown = (
-        (scores.group == "all") & (scores.target == target) & ((scores.horizon == 1) | (scores.model == "published"))
+        (scores.group == "all")
+        & (scores.target == dataset.target)
+        & ((scores.horizon == 1) | (scores.model == "published"))
     )
     return scores.loc[shown, ["model", "horizon", "rmse", "mae", "wmape", "coverage"]]
 

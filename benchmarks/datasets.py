@@ -25,7 +25,7 @@ GATE_MINUTES = 10
 @dataclass(frozen=True)
 class Dataset:
     folder: str
-    target: str  # "od" or "stations"
+    target: str  # what the published results score: "od", "entries" or "entries+exits"
     interval: int
     service: tuple[str, str]
     validation: tuple[str, str]
@@ -60,7 +60,7 @@ DATASETS = {
     "hangzhou-live": replace(HANGZHOU, cards_delay=60),
     "shanghai": Dataset(
         "shanghai",
-        "stations",
+        "entries+exits",
         10,
         ("05:00", "23:00"),
         ("2015-04-20", "2015-04-25"),
@@ -68,7 +68,7 @@ DATASETS = {
         "06:40",
     ),
     "beijing": Dataset(
-        "beijing", "stations", 10, ("05:00", "23:00"), ("2016-03-21", "2016-03-26"), ("2016-03-28", "2016-04-02")
+        "beijing", "entries", 10, ("05:00", "23:00"), ("2016-03-21", "2016-03-26"), ("2016-03-28", "2016-04-02")
     ),
 }
 

@@ -41,7 +41,7 @@ class Series:
         self.dataset: Dataset = DATASETS[name]
         self.known, self.issues = self.dataset.load(getattr(self.dataset, span))
         self.timeline, self.is_od = self.known.timeline, self.dataset.target == "od"
-        self.measures = 1 if name == "beijing" else 2  # its published results are for entries
+        self.measures = len(self.dataset.target.split("+"))
         self.scored = [self.known.at(issue) for issue in self.issues]
         split = split_days(self.known)
         self.split, self.train, self.held = split, *(t[self.timeline.in_service[t]] for t in split)

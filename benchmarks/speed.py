@@ -141,23 +141,28 @@ def time_jobs(site: Site) -> None:
     report("train", f"{elapsed:.0f} s, {peak:.2f} GB")
     single, peak = min(command(site, "forecast", "--at", f"{TIMED_DAY}T08:00") for _ in range(2))
     report("forecast, the whole command", f"{single:.2f} s, {peak:.2f} GB")
-    end = site.clock.start(site.clock.issue_at(f"{TIMED_DAY}T08:00") + BACKFILLED_ISSUES).isoformat()
-    elapsed, peak = command(site, "backfill", "--from", f"{TIMED_DAY}T08:00", "--to", end)
+    first, before = site.clock.issue_at(f"{TIMED_DAY}T08:05"), _forecast_bytes(site)
+    start, end = (site.clock.start(issue).isoformat() for issue in (first, first + BACKFILLED_ISSUES))
+    elapsed, peak = command(site, "backfill", "--from", start, "--to", end)
     each = elapsed / BACKFILLED_ISSUES
     report(
         f"backfill of {BACKFILLED_ISSUES} issues, each",
         f"{each:.2f} s, {single / each:.1f} times faster, {peak:.2f} GB",
     )
-    with site.database.connection() as connection:
-        size = """select sum(pg_total_relation_size(relid)) / (select count(*) from odpredict_store.runs)
-                  from pg_stat_user_tables where relname ~ '^(od_rows_|station_rows|section_rows|slices)'"""
-        report("disk, an issue", f"{scalar(connection, size) / 1_000_000:.2f} MB")
+    report("disk, an issue", f"{(_forecast_bytes(site) - before) / BACKFILLED_ISSUES / 1e6:.2f} MB")
     elapsed, peak = command(site, "score")
     report("score those issues", f"{elapsed:.1f} s, {peak:.2f} GB")
     elapsed, peak = command(site, "report", "--at", f"{TIMED_DAY}T08:00", "--output", "report.html")
     report("report", f"{elapsed:.1f} s, {(site.folder / 'report.html').stat().st_size / 1e6:.1f} MB")
     elapsed, peak = command(site, "outlook", "--at", f"{TIMED_DAY}T04:00")
     report("outlook", f"{elapsed:.0f} s, {peak:.2f} GB")
+
+
+def _forecast_bytes(site: Site) -> int:
+    size = """select sum(pg_total_relation_size(relid))::bigint from pg_stat_user_tables
+              where relname ~ '^(od_rows_|station_rows|section_rows|slices)'"""
+    with site.database.connection() as connection:
+        return scalar(connection, size)
 
 
 def time_one_issue(site: Site) -> None:

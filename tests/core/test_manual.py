@@ -57,5 +57,5 @@ def test_a_page_shows_only_real_commands_and_links(page):
 
 
 def test_every_setting_and_command_is_in_the_manual():
-    assert [key for key in keys_of(Settings) if not re.search(rf"`(\[\w+\] )?{key}\b", MANUAL)] == []
+    assert [key for key in keys_of(Settings) if not re.search(rf"(?m)`(\[\w+\] )?{key}\b|^{key} = ", MANUAL)] == []
     assert [name for name in get_command(app).commands if not re.search(rf"(odpredict |`){name}\b", MANUAL)] == []
