@@ -42,7 +42,9 @@ def calibrate(mean: np.ndarray, actual: np.ndarray) -> list[float]:
             if SIZES[index] < SMALL:
                 losses = (errors * (LEVELS[:, None] - (errors < 0))).sum(axis=(1, 2))
             else:
-                losses = abs(((errors[:, 0] >= 0) & (errors[:, 1] <= 0)).mean(axis=1) - np.diff(LEVELS))
+                held = ((errors[:, 0] >= 0) & (errors[:, 1] <= 0)).mean(axis=1)
+                # Beyond the peak the distribution piles up at zero, and passes four fifths again on its way down.
+                losses = abs(held[: held.argmax() + 1] - np.diff(LEVELS))
             found[index] = np.log(CANDIDATES[losses.argmin()])
     if not found:
         return list(UNMEASURED)

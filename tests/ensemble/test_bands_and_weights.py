@@ -44,3 +44,10 @@ def test_independent_models_are_weighted_by_their_precision():
 def test_a_model_that_adds_next_to_nothing_gets_no_weight():
     errors = np.random.default_rng(0).normal(size=(2, 20_000)) * [[1], [9]]
     assert best_weights(errors).tolist() == [1, 0]
+
+
+def test_few_cells_never_calibrate_to_an_absurdly_wide_band():
+    for seed in range(40):
+        random = np.random.default_rng(seed)
+        mean = random.uniform(8, 14, 70)
+        assert max(bands.calibrate(mean, random.poisson(mean).astype(float))) < 3
