@@ -17,7 +17,7 @@ from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import TaskRun
 from prefect.runtime import flow_run
 
-from odpredict.errors import DatabaseUnreachable
+from odpredict.errors import DatabaseUnreachable, first_line
 from odpredict.progress import Progress
 from odpredict.runtime.names import SITE_ID_VARIABLE, ZONE_VARIABLE, run_name, slug
 from odpredict.site import Site
@@ -79,7 +79,7 @@ def inessential(what: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        get_run_logger().warning("Could not %s: %s", what, (str(error) or type(error).__name__).splitlines()[0])
+        get_run_logger().warning("Could not %s: %s", what, first_line(error))
 
 
 def progress_bars() -> Progress:

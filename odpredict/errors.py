@@ -27,3 +27,8 @@ class WrongSite(OdpredictError):
 
 class TooLittleHistory(OdpredictError):
     pass
+
+
+def first_line(error: Exception) -> str:
+    """Later lines of a database error quote its rows."""
+    return (str(error).strip().splitlines() or [type(error).__name__])[0].rstrip(".")

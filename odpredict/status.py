@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from odpredict.clock import DAY, Clock
+from odpredict.feeds import FEEDS
 from odpredict.operations.health import concerns as operation_concerns
 from odpredict.site import DATABASE_VARIABLE, Site
 from odpredict.store import health
@@ -13,7 +14,6 @@ from odpredict.store.database import Connection
 from odpredict.store.records.health import concerns as record_concerns
 from odpredict.store.records.health import observed_delays
 
-FEED_WORDS = {"gates": "gate counts", "cards": "card records"}
 RETRAINING_OVERDUE = 9 * DAY
 WEATHER_OVERDUE = timedelta(hours=6)
 LOSING_DAYS = 3
@@ -67,7 +67,7 @@ def _feeds(site: Site, connection: Connection) -> dict[str, dict[str, Any]]:
 
 
 def _feed_concerns(clock: Clock, status: dict[str, Any]) -> Iterator[str]:
-    feeds = {feed: status["feeds"][feed] for feed in FEED_WORDS if status["feeds"][feed]["newest"]}
+    feeds = {feed: status["feeds"][feed] for feed in FEEDS if status["feeds"][feed]["newest"]}
     if not status["stations"]:
         yield "No stations are loaded. Run `odpredict ingest stations FILE`."
     elif not feeds:
@@ -77,7 +77,7 @@ def _feed_concerns(clock: Clock, status: dict[str, Any]) -> Iterator[str]:
         due = _newest_due(clock, delay)
         if newest < (clock.service(clock.day(due)).start if delay is None else due):
             yield (
-                f"The {FEED_WORDS[name]} end at {clock.label(newest + 1)}, but those up to {clock.label(due + 1)} "
+                f"The {FEEDS[name]} end at {clock.label(newest + 1)}, but those up to {clock.label(due + 1)} "
                 "are due. Check that their files reach the inbox."
             )
 

@@ -7,7 +7,7 @@ import typer
 
 from odpredict.cli import files, forecasts, operations, outputs, site
 from odpredict.cli.common import SiteOption, leading_site, say
-from odpredict.errors import OdpredictError
+from odpredict.errors import OdpredictError, first_line
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for group in (site, files, forecasts, outputs, operations):
@@ -28,7 +28,6 @@ def main() -> None:
             raise
         cause = " ".join(str(error).split())
         if not isinstance(error, OdpredictError | OSError):
-            first_line = str(error).partition("\n")[0]  # later lines of a database error quote its rows
-            cause = f"{type(error).__name__}: {first_line}. Set ODPREDICT_DEBUG=1 to see where."
+            cause = f"{type(error).__name__}: {first_line(error)}. Set ODPREDICT_DEBUG=1 to see where."
         say(cause)
         sys.exit(1)

@@ -13,6 +13,7 @@ from typing import Annotated, Any
 import typer
 
 from odpredict.cli.common import SiteOption, chosen_folder, open_site, print_table, say
+from odpredict.feeds import FEEDS
 
 app = typer.Typer()
 ROWS_ON_A_TERMINAL = 500
@@ -89,10 +90,8 @@ def status(
 
 
 def _status_lines(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    from odpredict.status import FEED_WORDS
-
     yield "Site", f"{facts['site']}{' (simulated)' if facts['simulated'] else ''}, {facts['stations']} stations"
-    for name, words in FEED_WORDS.items():
+    for name, words in FEEDS.items():
         feed = facts["feeds"][name]
         delay, observed = feed["set_delay_minutes"], feed["observed_delay_minutes"]
         setting = f"nightly at {feed['ready_at']}" if delay is None else f"delay set to {delay} min"

@@ -2,13 +2,12 @@
 
 import numpy as np
 
+from odpredict.feeds import FEEDS
 from odpredict.site import Site
 from odpredict.snapshot import Snapshot
-from odpredict.snapshot.view import FeedName
 from odpredict.store import alerts
 from odpredict.store.database import Connection
 
-FEEDS: tuple[FeedName, ...] = ("gates", "cards")
 RECHECKED = 3  # intervals, since a file of live counts may arrive an issue or two late
 
 

@@ -2,20 +2,19 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import get_args
 
 import numpy as np
 
 from odpredict.ensemble import blend
 from odpredict.ensemble.blend import Blend
-from odpredict.ensemble.members import ask, describe
+from odpredict.ensemble.members import ask
 from odpredict.ensemble.reconcile import entries_by_rows, reconcile, within_network
 from odpredict.ensemble.targets import PROFILE, ROWS, TARGETS, is_day_off
-from odpredict.errors import InputError
+from odpredict.errors import InputError, first_line
+from odpredict.feeds import FEEDS
 from odpredict.models import profile, registry
 from odpredict.models.base import Model, Prediction, Version
 from odpredict.snapshot import Snapshot
-from odpredict.snapshot.view import FeedName
 
 STALE_INTERVALS = 2
 # The blend was weighted with the feeds up. Only this model is trained to do without them.
@@ -56,7 +55,7 @@ class Ensemble:
                 try:
                     self._blend = Blend.load(version)
                 except (InputError, KeyError) as error:
-                    self._problems.append(f"the blend would not load: {describe(error)}")
+                    self._problems.append(f"the blend would not load: {first_line(error)}")
 
     def forecast(self, snapshot: Snapshot) -> Forecast:
         """For `snapshot.targets`. Closed stations are zero. The same inputs always give the same result."""
@@ -96,7 +95,7 @@ class Ensemble:
                     self._loaded[name] = registry.model_class(name).load(self._members[name])
                 prediction = ask(self._loaded[name], snapshot, usual)
             except Exception as error:  # whatever a model does, a forecast must go out
-                problems.append(f"{name} failed: {describe(error)}")
+                problems.append(f"{name} failed: {first_line(error)}")
             else:
                 yield name, prediction
 
@@ -121,7 +120,7 @@ class Ensemble:
 
 def _is_stale(snapshot: Snapshot) -> bool:
     """Whether the site has live feeds, and all of them have missed their newest intervals of service."""
-    timeline, live = snapshot.timeline, [feed for feed in get_args(FeedName) if snapshot.is_live(feed)]
+    timeline, live = snapshot.timeline, [feed for feed in FEEDS if snapshot.is_live(feed)]
     for feed in live:
         due = np.flatnonzero(snapshot.is_due(feed) & timeline.in_service)[-STALE_INTERVALS:]
         if not len(due) or not np.isnan(snapshot.counts(due, feed)).all():

@@ -38,10 +38,6 @@ def ask(model: Model, snapshot: Snapshot, usual: Prediction) -> Prediction:
     return prediction
 
 
-def describe(error: Exception) -> str:
-    return (str(error).strip().splitlines() or [type(error).__name__])[0].rstrip(".")
-
-
 def _is_quiet(snapshot: Snapshot) -> bool:
     newest = np.flatnonzero(snapshot.has_counts[: snapshot.now] & snapshot.timeline.in_service[: snapshot.now])[-1:]
     both = np.array([(snapshot.counts(t), profile.station_profile(snapshot, t)) for t in newest]).reshape(2, -1)

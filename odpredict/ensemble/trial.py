@@ -9,10 +9,10 @@ import numpy as np
 
 from odpredict.ensemble import bands
 from odpredict.ensemble.blend import Blend, best_weights
-from odpredict.ensemble.members import ask, describe
+from odpredict.ensemble.members import ask
 from odpredict.ensemble.reconcile import entries_by_rows
 from odpredict.ensemble.targets import PROFILE, ROWS, by_target, is_day_off
-from odpredict.errors import TooLittleHistory
+from odpredict.errors import TooLittleHistory, first_line
 from odpredict.models import profile
 from odpredict.models.arrays import filled
 from odpredict.models.base import Model, Prediction, Split
@@ -160,7 +160,7 @@ class Trial:
                     if prediction.od is not None:
                         self._keep(name + ROWS, row, entries_by_rows(issue, prediction.od))
                 except Exception as error:  # one model's failure must not cost the others their training
-                    self.failures[name] = describe(error)
+                    self.failures[name] = first_line(error)
                 self._seconds[name].append(time.process_time() - started)
 
     def _keep(self, name: str, row: int, prediction: Prediction) -> None:

@@ -8,10 +8,9 @@ from dataclasses import replace
 import numpy as np
 
 from odpredict.ensemble import blend
-from odpredict.ensemble.members import describe
 from odpredict.ensemble.targets import PROFILE
 from odpredict.ensemble.trial import Trial, split_days
-from odpredict.errors import InputError, TooLittleHistory
+from odpredict.errors import InputError, TooLittleHistory, first_line
 from odpredict.models import registry
 from odpredict.models.base import Model, Split, Version
 from odpredict.progress import Progress
@@ -99,7 +98,7 @@ def _fit(
         except TooLittleHistory as error:
             if len(classes) == 1:
                 raise
-            log.warning("%s was left out: %s", name, describe(error))
+            log.warning("%s was left out: %s", name, first_line(error))
         snapshot.forget()
     return models
 
@@ -108,7 +107,7 @@ def _load(version: Version) -> Model | None:
     try:
         return registry.model_class(version.model).load(version)
     except Exception as error:  # training is the cure for a version that no longer loads
-        log.warning("The current %s would not load: %s", version.model, describe(error))
+        log.warning("The current %s would not load: %s", version.model, first_line(error))
         return None
 
 

@@ -4,10 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from odpredict.feeds import FEEDS, FeedName
 from odpredict.snapshot import Snapshot
-from odpredict.snapshot.view import FeedName
 
-FEEDS: dict[FeedName, str] = {"gates": "gate counts", "cards": "card records"}
 STATIONS_NAMED = 5
 
 

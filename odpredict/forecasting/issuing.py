@@ -9,13 +9,13 @@ import numpy as np
 
 from odpredict.crowding import publish_alerts
 from odpredict.ensemble import Forecast
-from odpredict.errors import DatabaseUnreachable
+from odpredict.errors import DatabaseUnreachable, first_line
 from odpredict.forecasting import publishing
 from odpredict.forecasting.ensembles import Ensembles, require_history
 from odpredict.forecasting.feed_faults import feed_faults
 from odpredict.site import Site
 from odpredict.snapshot import Snapshot
-from odpredict.store.database import Connection, first_line, holding
+from odpredict.store.database import Connection, holding
 from odpredict.store.forecasts import SliceWriter
 from odpredict.store.history import read_history
 from odpredict.store.runs import StoredRun, runs_between, write_run

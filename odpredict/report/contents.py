@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from odpredict.feeds import FeedName
 from odpredict.models import profile
 from odpredict.network import Network
 from odpredict.report.layout import station_layout
 from odpredict.site import Site
 from odpredict.snapshot import Snapshot
-from odpredict.snapshot.view import FeedName
 from odpredict.store import report as store
 from odpredict.store.database import Connection
 from odpredict.store.forecasts import Slice, read_slice

@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
+from odpredict.feeds import FeedName
 from odpredict.network import Network
 from odpredict.snapshot.feeds import CELL, Feed
 from odpredict.snapshot.history import Event, History
@@ -15,7 +16,6 @@ from odpredict.snapshot.timeline import NEVER, Timeline
 
 NAN = np.float32("nan")
 HIDDEN = -1
-FeedName = Literal["gates", "cards"]
 
 
 @dataclass(frozen=True, eq=False)

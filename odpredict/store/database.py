@@ -9,7 +9,7 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict
 from sqlalchemy.pool import NullPool
 
-from odpredict.errors import DatabaseUnreachable, SettingsError
+from odpredict.errors import DatabaseUnreachable, SettingsError, first_line
 
 Connection = psycopg.Connection[Any]
 
@@ -96,7 +96,3 @@ def scalar(connection: Connection, query: Any, parameters: Any = None) -> Any:
 
 def server_time(connection: Connection) -> datetime:
     return scalar(connection, "select clock_timestamp()")
-
-
-def first_line(error: Exception) -> str:
-    return (str(error).strip().splitlines() or [type(error).__name__])[0].rstrip(".")

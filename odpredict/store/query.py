@@ -9,8 +9,8 @@ import psycopg
 from psycopg import pq, sql
 from psycopg.postgres import types
 
-from odpredict.errors import InputError
-from odpredict.store.database import Connection, first_line
+from odpredict.errors import InputError, first_line
+from odpredict.store.database import Connection
 
 # PostgreSQL's own text for these is "t" and "+08", which CSV readers do not all understand.
 SPELLINGS = {

@@ -13,9 +13,9 @@ from psycopg.postgres import types
 from pyarrow import csv
 
 from odpredict.clock import DAY, Clock
-from odpredict.errors import InputError
+from odpredict.errors import InputError, first_line
 from odpredict.settings.base import nearest
-from odpredict.store.database import Connection, first_line, scalar
+from odpredict.store.database import Connection, scalar
 from odpredict.store.query import csv_chunks, describe
 
 When = str | date | datetime

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import get_args
 
 import numpy as np
 
+from odpredict.feeds import FEEDS, FeedName
 from odpredict.snapshot import Snapshot
-from odpredict.snapshot.view import FeedName
 
 OUTAGE_SHARE, SHOCK_SHARE = 0.1, 0.1  # of issues, which are rehearsed once more in that way
 NETWORK_SHOCK, STATION_SHOCK = 0.4, 0.8  # typical log-ratios
@@ -41,7 +40,7 @@ class Twist:
 def with_twists(issue: Snapshot, random: np.random.Generator) -> Iterator[tuple[Snapshot, Twist]]:
     """The issue as it was, and now and then as it might have been."""
     yield issue, Twist()
-    if live := [feed for feed in get_args(FeedName) if issue.is_live(feed)]:
+    if live := [feed for feed in FEEDS if issue.is_live(feed)]:
         if random.random() < OUTAGE_SHARE:
             yield _outage(issue, live, random)
         if random.random() < SHOCK_SHARE:

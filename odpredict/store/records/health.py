@@ -3,6 +3,7 @@
 from datetime import date, timedelta
 
 from odpredict.clock import Clock
+from odpredict.feeds import FEEDS
 from odpredict.settings import Settings
 from odpredict.store.database import Connection, scalar
 
@@ -11,7 +12,6 @@ SHOWN = 5
 BALANCE = 0.75  # the least that the smaller of a day's entries and exits should be of the larger
 FEWEST_TAPS = 20
 BY_EXIT = "The od data seems to be binned by exit time"
-FEED_NAMES = {"gates": "gate counts", "cards": "card records"}
 
 
 def concerns(connection: Connection, settings: Settings) -> list[str]:
@@ -67,7 +67,7 @@ def missing_times(connection: Connection, clock: Clock, feed: str, span: range) 
                 ", ".join(names[:SHOWN]) + (f" and {len(names) - SHOWN} more" if names[SHOWN:] else "") + " for hours"
             )
         lines.append(
-            f"The {FEED_NAMES[feed]} of {day} are truncated or incomplete, and count as missing for "
+            f"The {FEEDS[feed]} of {day} are truncated or incomplete, and count as missing for "
             f"{' and '.join(parts)}. Load the complete file, or list the closure as an event."
         )
     return lines
