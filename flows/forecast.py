@@ -6,6 +6,7 @@ from contextlib import suppress
 from contextvars import copy_context
 from datetime import timedelta
 from threading import Thread
+from typing import TYPE_CHECKING
 
 from prefect import State, flow, get_run_logger
 from prefect.states import Completed
@@ -25,6 +26,9 @@ from odpredict.runtime import alarms
 from odpredict.runtime.names import SITE_ID_VARIABLE
 from odpredict.site import Site
 from odpredict.store.maintenance import claiming
+
+if TYPE_CHECKING:
+    from odpredict.forecasting.groundwork import Groundwork
 
 LIVE_FILES_SECONDS = 30
 PROMPT_START = timedelta(minutes=1)
@@ -52,7 +56,7 @@ def forecast(at: str | None = None) -> State | None:
     loading = Thread(target=copy_context().run, args=(_load_live_files, site), daemon=True)
     loading.start()
     loading.join(LIVE_FILES_SECONDS)
-    run = step("issue the forecast", issue_forecast, site, issue)
+    run = step("issue the forecast", issue_forecast, site, issue, groundwork=GROUNDWORK)
     assert run is not None
     if clock.is_current(issue):
         alarms.announce_forecast(site, issue, run.reason)
@@ -84,15 +88,15 @@ def _fill_missed(site: Site) -> None:
                     get_run_logger().info("Missed issues: %s.", tally)
 
 
-def _warm_up() -> None:
-    """A worker starts the process early, so the libraries and models are loaded before the scheduled time."""
+def _warm_up() -> "Groundwork | None":
+    """A worker starts the process early, so all but the newest counts are read before the scheduled time."""
     with suppress(Exception):  # the run itself reports whatever is wrong
         site = Site.deployed(os.environ[SITE_ID_VARIABLE])
         if (scheduled := scheduled_time()) > site.clock.now():
-            from odpredict.operations.warm_up import rehearse
+            from odpredict.operations.warm_up import warm_up
 
-            rehearse(site, site.clock.interval(scheduled))
+            return warm_up(site, site.clock.interval(scheduled))
+    return None
 
 
-if "PREFECT__FLOW_RUN_ID" in os.environ:
-    _warm_up()
+GROUNDWORK = _warm_up() if "PREFECT__FLOW_RUN_ID" in os.environ else None

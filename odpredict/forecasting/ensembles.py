@@ -11,15 +11,15 @@ from odpredict.store.versions import ids_in_use, read_versions
 class Ensembles:
     """Keeps the loaded versions for as long as issues use the same ones."""
 
-    def __init__(self, connection: Connection, clock: Clock) -> None:
-        self._connection, self._clock = connection, clock
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
         self._loaded: dict[tuple[int, ...], tuple[Ensemble, list[str]]] = {}
 
-    def at(self, issue: int) -> tuple[Ensemble, list[str]]:
+    def at(self, connection: Connection, issue: int) -> tuple[Ensemble, list[str]]:
         """The ensemble, and a line on each version that it lacks because of damage."""
-        ids = ids_in_use(self._connection, self._clock.start(issue))
+        ids = ids_in_use(connection, self._clock.start(issue))
         if ids not in self._loaded:
-            whole, damaged = read_versions(self._connection, self._clock, ids)
+            whole, damaged = read_versions(connection, self._clock, ids)
             self._loaded = {ids: (Ensemble(whole), damaged)}
         return self._loaded[ids]
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cached_property
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from odpredict.errors import DatabaseUnreachable, first_line
 from odpredict.forecasting import publishing
 from odpredict.forecasting.ensembles import Ensembles, require_history
 from odpredict.forecasting.feed_faults import feed_faults
+from odpredict.forecasting.groundwork import Groundwork
 from odpredict.site import Site
 from odpredict.snapshot import Snapshot
 from odpredict.store.database import Connection, holding
@@ -34,14 +36,16 @@ class Run:
     busiest: list[tuple[str, float]] = field(default_factory=list)  # names and entries, in the first interval
 
 
-def issue_forecast(site: Site, issue: int, *, replace: bool = False) -> Run | None:
+def issue_forecast(
+    site: Site, issue: int, *, replace: bool = False, groundwork: Groundwork | None = None
+) -> Run | None:
     """None if no forecast is due then, because all its horizons are outside service hours."""
     clock = site.clock
     if not clock.is_issue(issue):
         return None
     mode, started_at = "live" if clock.is_current(issue) else "backfill", clock.now()
     try:
-        with issuer(site, range(issue, issue + 1)) as one:
+        with issuer(site, range(issue, issue + 1), groundwork) as one:
             return one.issue(issue, mode, replace=replace, started_at=started_at)
     except Exception as error:
         if mode == "live":
@@ -52,19 +56,30 @@ def issue_forecast(site: Site, issue: int, *, replace: bool = False) -> Run | No
 
 
 @contextmanager
-def issuer(site: Site, issues: range) -> Iterator["Issuer"]:
+def issuer(site: Site, issues: range, groundwork: Groundwork | None = None) -> Iterator["Issuer"]:
     """For any of `issues`, from one state of the database."""
     with site.database.transaction(read_only=True) as reading, site.database.connection() as writing:
-        history = read_history(reading, site.settings, issues)
-        yield Issuer(site, Snapshot.of(history, issues[0]), Ensembles(reading, site.clock), writing)
+        yield Issuer(site, issues, groundwork, reading, writing)
 
 
 @dataclass(frozen=True)
 class Issuer:
     site: Site
-    first: Snapshot
-    ensembles: Ensembles
+    issues: range
+    groundwork: Groundwork | None
+    reading: Connection
     connection: Connection
+
+    @cached_property
+    def first(self) -> Snapshot:
+        """Read only once an issue turns out to need writing."""
+        site, groundwork = self.site, self.groundwork
+        renewed = groundwork and groundwork.renewed(self.reading, site.settings, self.issues)
+        return renewed or Snapshot.of(read_history(self.reading, site.settings, self.issues), self.issues[0])
+
+    @cached_property
+    def ensembles(self) -> Ensembles:
+        return self.groundwork.ensembles if self.groundwork else Ensembles(self.site.clock)
 
     def issue(self, issue: int, mode: str, *, replace: bool, started_at: datetime) -> Run:
         clock = self.site.clock
@@ -77,7 +92,7 @@ class Issuer:
     def _write(self, snapshot: Snapshot, mode: str, started_at: datetime) -> Run:
         require_history(snapshot)
         clock, connection, issue = self.site.clock, self.connection, snapshot.issue
-        ensemble, damaged = self.ensembles.at(issue)
+        ensemble, damaged = self.ensembles.at(self.reading, issue)
         forecast = ensemble.forecast(snapshot)
         faults = [*feed_faults(snapshot), *damaged]
 

@@ -26,7 +26,7 @@ def write_outlook(site: Site, issue: int) -> int:
         history = read_history(reading, site.settings, range(issue, issue + 1), days_ahead=STATION_DAYS)
         snapshot = Snapshot.of(history, issue)
         require_history(snapshot)
-        ensemble, _ = Ensembles(reading, clock).at(issue)
+        ensemble, _ = Ensembles(clock).at(reading, issue)
         writer = SliceWriter(writing, clock, current_shelves(writing), issue, outlook=True)
         with writing.transaction():
             lock(writing, f"outlook {issue}")

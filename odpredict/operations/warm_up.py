@@ -1,15 +1,16 @@
 """Getting a process ready to forecast without delay."""
 
+import gc
 from importlib import import_module
 
-from odpredict.forecasting.issuing import issuer
+from odpredict.forecasting.groundwork import Groundwork
 from odpredict.site import Site
 
 
-def rehearse(site: Site, issue: int) -> None:
-    """Compute an issue and throw it away. That imports what its models need, and brings its data into the caches."""
+def warm_up(site: Site, issue: int) -> Groundwork:
+    import_module("odpredict.forecasting.issuing")
     if site.settings.feeds.counts_delay_minutes is not None or site.settings.feeds.cards_delay_minutes is not None:
         import_module("odpredict.ingest.loading")
-    with issuer(site, range(issue, issue + 1)) as one:
-        ensemble, _ = one.ensembles.at(issue)
-        ensemble.forecast(one.first)
+    groundwork = Groundwork(site, issue)
+    gc.freeze()  # a collection that walks through all of torch and Prefect would hold up the forecast
+    return groundwork

@@ -30,6 +30,7 @@ class Snapshot:
     _purpose: Literal["inputs", "past", "lessons", "scores"] = "inputs"
     _later_days: tuple[int, int] | None = None  # in a rehearsal: days after this index, as known at this interval
     _muted: frozenset[str] = frozenset()
+    _left_out: tuple[int, ...] = ()  # days that its past does without
     _pasts: dict[Hashable, "Snapshot"] = field(default_factory=dict)
 
     @classmethod
@@ -69,15 +70,22 @@ class Snapshot:
         """What was known at another issue. For jobs and validation; a model must not look ahead with it."""
         return Snapshot(self._history, issue, _pasts=self._pasts)
 
-    def rehearse(self, t: int) -> "Snapshot":
+    def rehearse(self, t: int, left_out: tuple[int, ...] = ()) -> "Snapshot":
         """The inputs of the earlier issue at position `t`, for training.
 
         Its own days are exactly as they were known then. Days after them stay visible as they are known now, so
-        that with only weeks of history a training day's profile can come from all the other days.
+        that with only weeks of history a training day's profile can come from all the other days, but for those
+        that are `left_out`.
         """
         last_day = self.timeline.day[min(t + len(self.targets) - 1, len(self.timeline) - 1)]
         issue = min(int(self.timeline.interval[t]), self.issue)
-        return Snapshot(self._history, issue, _later_days=(int(last_day), self.issue), _pasts=self._pasts)
+        later_days = int(last_day), self.issue
+        return Snapshot(self._history, issue, _later_days=later_days, _left_out=left_out, _pasts=self._pasts)
+
+    def replay(self, t: int) -> "Snapshot":
+        """The earlier issue at position `t` as it was, less the days that have become too old for this one."""
+        too_old = tuple(range(self.timeline.day[self.past.has_counts.argmax()]))
+        return Snapshot(self._history, int(self.timeline.interval[t]), _left_out=too_old, _pasts=self._pasts)
 
     def without(self, feeds: Iterable[FeedName]) -> "Snapshot":
         """As if these live feeds had been down since their last complete day."""
@@ -90,9 +98,9 @@ class Snapshot:
         All issues that know the same days share this object, and so its `cache`.
         """
         checkpoints = self._history.checkpoints
-        key = int(checkpoints[np.searchsorted(checkpoints, self.issue, side="right") - 1]), self._later_days
-        if key not in self._pasts:
-            self._pasts[key] = Snapshot(self._history, key[0], "past", self._later_days)
+        issue = int(checkpoints[np.searchsorted(checkpoints, self.issue, side="right") - 1])
+        if (key := (issue, self._later_days, self._left_out)) not in self._pasts:
+            self._pasts[key] = Snapshot(self._history, issue, "past", self._later_days, _left_out=self._left_out)
         return self._pasts[key]
 
     @cached_property
@@ -244,6 +252,8 @@ class Snapshot:
         viewed = np.full(len(timeline), self.issue)
         if self._later_days:
             viewed[timeline.day > self._later_days[0]] = self._later_days[1]
+        if self._purpose == "past":
+            viewed[np.isin(timeline.day, self._left_out)] = HIDDEN
         known = [(feed.parts > 0) & (feed.known_from <= viewed) for feed in (history.gates, history.cards)]
         # The window ends with the newest data, so that an outage of any length leaves something to forecast from.
         ordinal = timeline.ordinal[timeline.day]

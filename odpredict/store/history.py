@@ -57,6 +57,42 @@ def read_history(
     )
 
 
+def fingerprint(connection: Connection, history: History, settled: int, issue: int) -> str:
+    """It changes with all that `issue` reads, but for the counts, trips and gaps from the interval `settled` on.
+
+    A row's xmin is the transaction that wrote it.
+    """
+    clock, rows = history.timeline.clock, "select (count(*), sum(xmin::text::bigint)) from odpredict_store"
+    return scalar(
+        connection,
+        f"""select (({rows}.stations), ({rows}.links), ({rows}.calendar), ({rows}.events),
+                    ({rows}.weather_values where time > %(first)s - interval '1 hour' and known_at <= %(issue)s),
+                    ({rows}.station_counts where feed in ('gates', 'cards')
+                                             and interval_start >= %(first)s and interval_start < %(settled)s),
+                    array(select (feed, station, starts, least(ends, %(settled)s), noticed, lasting)
+                          from odpredict_store.gaps where ends > %(first)s and noticed < %(settled)s order by 1)
+                   )::text""",
+        {
+            "first": clock.start(int(history.timeline.interval[0])),
+            "settled": clock.start(settled),
+            "issue": clock.start(issue),
+        },
+    )
+
+
+def read_newest(connection: Connection, history: History, settled: int) -> bool:
+    """Bring what the fingerprint leaves out up to date. False if the history has to be read afresh instead."""
+    clock, intervals = history.timeline.clock, history.timeline.interval
+    first, start, end = (clock.start(int(interval)) for interval in (intervals[0], settled, intervals[-1] + 1))
+    for name, feed in (("gates", history.gates), ("cards", history.cards)):
+        records = _records(connection, clock, name, [(start, end)])
+        if not feed.has_room_for(records):
+            return False
+        feed.renew(int(history.timeline.position(settled)), records, _gaps(connection, clock, name, [(first, end)]))
+    history.cells.renew(settled, partial(_cells, connection, clock))
+    return True
+
+
 def _days_with_history(connection: Connection, clock: Clock, first: date, history_days: int) -> Iterable[date]:
     """The window ends with the newest records, however old those are."""
     newest = scalar(

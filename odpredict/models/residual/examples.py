@@ -4,10 +4,11 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from odpredict.models.residual.day_inputs import day_inputs
 from odpredict.models.residual.layout import Layout
 from odpredict.models.residual.pair_inputs import PairWindow
 from odpredict.models.residual.station_inputs import Today, station_inputs
-from odpredict.models.residual.twists import Twist, with_twists
+from odpredict.models.residual.twists import Twist, days_left_out, with_twists
 from odpredict.snapshot import Snapshot
 
 IMPORTANCE = 0.8  # busy pairs make most of the error, so they are drawn more often and weighted less
@@ -17,18 +18,20 @@ Rehearsal = tuple[Snapshot, Twist]
 
 
 def rehearsals(
-    snapshot: Snapshot, t: np.ndarray, random: np.random.Generator, *, in_order: bool
+    snapshot: Snapshot, t: np.ndarray, random: np.random.Generator, *, turn: int, in_order: bool
 ) -> Iterator[Rehearsal]:
     """Day by day, as a day's issues share their reference. The days are shuffled, in case time runs out."""
     day = snapshot.timeline.day[t]
     for chosen in random.permutation(np.unique(day)):
+        left_out = days_left_out(snapshot, chosen, turn, random)
         for position in np.sort(t[day == chosen]) if in_order else random.permutation(t[day == chosen]):
-            yield from with_twists(snapshot.rehearse(int(position)), random)
+            yield from with_twists(snapshot.rehearse(int(position), left_out), random)
 
 
 def station_examples(known: Snapshot, issues: Iterable[Rehearsal], layout: Layout) -> Iterator[Example]:
     for issue, twist in issues:
-        example = station_inputs(issue, Today.of(issue, twist), layout, len(issue.targets))
+        horizons, today = len(issue.targets), Today.of(issue, twist)
+        example = station_inputs(issue, today, layout, horizons) | day_inputs(issue, today, horizons)
         actual = known.lessons.past.counts(_scored(issue)) * twist.on_counts(issue.targets, issue.now)
         yield example | {"actual": actual.swapaxes(0, 1) + 0 * example["usual"]}
 
@@ -44,15 +47,16 @@ def pair_examples(
         edges = np.cumsum(chance, dtype=float)
         pairs = random.permutation(np.searchsorted(edges, (np.arange(size) + random.random()) / size * edges[-1]))
         # With live cards the newest intervals lack their longer trips, so only complete days teach.
-        inputs, actual = window.inputs(pairs), known.lessons.past.od(_scored(issue)).reshape(horizons, -1)
+        actual = known.lessons.past.od(_scored(issue)).reshape(horizons, -1)
+        ahead = window.ahead(pairs)
         yield {
             "features": station_inputs(issue, today, layout, horizons)["features"],
-            "ahead": inputs["ahead"].astype(np.float16),
-            "now": inputs["now"].astype(np.float16),
-            "usual": inputs["usual"],
+            "ahead": ahead[..., 1:].astype(np.float16),
+            "now": window.now(pairs).astype(np.float16),
+            "usual": ahead[..., 0].copy(),
             "pairs": pairs.astype(np.int32),
             "weights": chance.mean() / chance[pairs],
-            "actual": (actual * twist.on_trips(issue.targets, issue.now))[:, pairs] + 0 * inputs["usual"],
+            "actual": (actual * twist.on_trips(issue.targets, issue.now))[:, pairs] + 0 * ahead[..., 0],
         }
 
 

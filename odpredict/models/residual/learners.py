@@ -90,18 +90,17 @@ class StationLearner(Learner):
         return StationNetwork(self.examples[0]["features"].shape[1], stations, horizons)
 
     def score(self, network: nn.Module, examples: list[Example], random: np.random.Generator) -> Scored:
-        features, usual, spread, actual = (
-            self.stacked([example[key] for example in examples]) for key in ("features", "usual", "spread", "actual")
-        )
-        usual, weight = usual.nan_to_num(), torch.full((usual.shape[2], 1), LATER_HORIZONS, device=self.device)
+        inputs = {key: self.stacked([example[key] for example in examples]) for key in examples[0]}
+        usual = inputs["usual"] = inputs["usual"].nan_to_num()
+        weight = torch.full((usual.shape[2], 1), LATER_HORIZONS, device=self.device)
         weight[0] = 1
-        return network(features, usual, spread, self.keys, self.prior), actual, usual, weight
+        return network(inputs, self.keys, self.prior), inputs["actual"], usual, weight
 
 
 class PairLearner(Learner):
     POWER, CUSHION, HUBER_DELTA = 0.1, 2, 4.0
     LEARNING_RATE, WEIGHT_DECAY, MOST_EPOCHS = 1e-2, 0.2, 28
-    PACE = 1.4
+    PACE = 2.7
 
     def network(self) -> PairNetwork:
         example = self.examples[0]

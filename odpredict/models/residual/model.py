@@ -14,6 +14,9 @@ from odpredict.errors import InputError
 from odpredict.models import newcomers
 from odpredict.models.arrays import filled, weighted_mean
 from odpredict.models.base import Prediction, Split, Version
+from odpredict.models.memo import remembered
+from odpredict.models.residual.day_inputs import day_inputs
+from odpredict.models.residual.hindsight import Hindsight
 from odpredict.models.residual.layout import Layout
 from odpredict.models.residual.networks import PairNetwork, RingAttention, StationNetwork
 from odpredict.models.residual.pair_inputs import PairWindow
@@ -25,9 +28,10 @@ from odpredict.progress import Progress, silent
 from odpredict.settings.training import TrainingSettings
 from odpredict.snapshot import Snapshot
 
-FORMAT = 1
+FORMAT = 2
 PAIRS_AT_ONCE = 4096  # in a forecast, so that the work stays in the processor's cache
 MOST_PAIR_PASSES = 1e6  # pairs times horizons times networks, in a forecast
+MOST_REPLAYED_PAIRS = 5e5  # pairs times intervals; a larger network learns from its stations' errors alone
 
 
 class Residual:
@@ -36,7 +40,7 @@ class Residual:
     def __init__(self, stations: list[str], horizons: int, hops: Tensor, sizes: Tensor) -> None:
         self.stations, self.horizons, self.hops, self.sizes = stations, horizons, hops, sizes
         self.networks = nn.ModuleDict({"stations": nn.ModuleList(), "pairs": nn.ModuleList()})
-        self.device = "cpu"
+        self.device, self._identity = "cpu", object()  # the latter names its replays in the memo
         self._placed: tuple[list[str], Layout, Tensor] | None = None
 
     @classmethod
@@ -47,6 +51,7 @@ class Residual:
     def held_out(self) -> Self:
         """Only the networks that never saw the validation days."""
         model = copy(self)
+        model._identity = object()
         model.networks = nn.ModuleDict({kind: self._of(kind)[:1] for kind in self.networks})
         return model
 
@@ -92,29 +97,48 @@ class Residual:
 
     @torch.inference_mode()
     def predict(self, snapshot: Snapshot) -> Prediction:
-        (layout, prior), today = self._place(snapshot), Today.of(snapshot, Twist())
-        inputs = station_inputs(snapshot, today, layout, self.horizons)
-        features, usual, spread = (
-            torch.from_numpy(inputs[key]).float()[None] for key in ("features", "usual", "spread")
-        )
-        keys = torch.from_numpy(layout.keys)
-        counts = torch.cat([network(features, usual, spread, keys, prior) for network in self._of("stations")])
-        trips = None
-        if len(self._of("pairs")) and snapshot.past.has_od.any():
-            window = PairWindow(snapshot, today, layout, self.horizons)
-            trips = _for_horizons(self._trips(window, features, keys), len(snapshot.targets))
-        return Prediction(trips, _for_horizons(counts.mean(0).transpose(0, 1), len(snapshot.targets)))
+        hindsight, horizons = Hindsight(snapshot, self.horizons), len(snapshot.targets)
+        with_trips = bool(len(self._of("pairs")) and snapshot.past.has_od.any())
+        replays_trips = with_trips and len(snapshot.network) ** 2 * hindsight.most_replays <= MOST_REPLAYED_PAIRS
+        stations = len(snapshot.network)
 
-    def _trips(self, window: PairWindow, features: Tensor, keys: Tensor) -> Tensor:
+        def replay(t: int) -> np.ndarray:
+            """[N, 2] counts, and beside them [N, N] trips."""
+
+            def compute() -> np.ndarray:
+                counts, trips = self._outputs(snapshot.replay(t), 1, with_trips=replays_trips)
+                return np.hstack([counts[0], np.empty((stations, 0), np.float32) if trips is None else trips[0]])
+
+            return remembered(snapshot.past, (self._identity, t), compute)
+
+        counts, trips = self._outputs(snapshot, self.horizons, with_trips=with_trips)
+        counts *= hindsight.on_counts(lambda t: replay(t)[:, :2])
+        if trips is not None and replays_trips:
+            trips *= hindsight.on_trips(lambda t: replay(t)[:, 2:])
+        return Prediction(None if trips is None else _for_horizons(trips, horizons), _for_horizons(counts, horizons))
+
+    def _outputs(self, snapshot: Snapshot, horizons: int, *, with_trips: bool) -> tuple[np.ndarray, np.ndarray | None]:
+        """The networks' mean counts and trips for the first horizons."""
+        (layout, prior), today = self._place(snapshot), Today.of(snapshot, Twist())
+        arrays = station_inputs(snapshot, today, layout, self.horizons) | day_inputs(snapshot, today, self.horizons)
+        inputs = {key: torch.from_numpy(values).float()[None] for key, values in arrays.items()}
+        keys = torch.from_numpy(layout.keys)
+        counts = torch.cat([network(inputs, keys, prior) for network in self._of("stations")]).mean(0)
+        trips = None
+        if with_trips:
+            window = PairWindow(snapshot, today, layout, self.horizons)
+            trips = self._trips(window, inputs["features"], keys, horizons).clamp_(0).numpy()
+        return counts.transpose(0, 1)[:horizons].clamp(0).numpy(), trips
+
+    def _trips(self, window: PairWindow, features: Tensor, keys: Tensor, horizons: int) -> Tensor:
         networks = [network for network in self._of("pairs") if isinstance(network, PairNetwork)]
         networks = networks[-self._affordable(len(keys)) :]  # the last ones know the newest days
         stations, ends = len(keys), [network.stations(features, keys) for network in networks]
-        trips = torch.zeros(self.horizons, stations**2)
+        trips = torch.zeros(horizons, stations**2)
         for pairs in torch.arange(stations**2).split(PAIRS_AT_ONCE):
-            inputs = {key: torch.from_numpy(values) for key, values in window.inputs(pairs.numpy()).items()}
-            starts, stops = pairs // stations, pairs % stations
-            for h, (ahead, usual) in enumerate(zip(inputs["ahead"], inputs["usual"], strict=True)):
-                cells = torch.cat([ahead, inputs["now"]], -1)
+            now, starts, stops = torch.from_numpy(window.now(pairs.numpy())), pairs // stations, pairs % stations
+            for h, ahead in enumerate(torch.from_numpy(window.ahead(pairs.numpy()))[:horizons]):
+                cells, usual = torch.cat([ahead[:, 1:], now], -1), ahead[:, 0]
                 trips[h, pairs] = sum(
                     network(
                         cells, usual, origins[0, h].index_select(0, starts), destinations[0, h].index_select(0, stops)
@@ -164,7 +188,7 @@ class Residual:
         return model
 
 
-def _for_horizons(values: Tensor, horizons: int) -> np.ndarray:
-    """Never negative, and no opinion on horizons that were added after training."""
+def _for_horizons(values: np.ndarray, horizons: int) -> np.ndarray:
+    """No opinion on horizons that were added after training."""
     padding = [(0, max(horizons - len(values), 0))] + [(0, 0)] * (values.ndim - 1)
-    return np.pad(values[:horizons].clamp(0).numpy(), padding, constant_values=np.nan)
+    return np.pad(values[:horizons], padding, constant_values=np.nan)

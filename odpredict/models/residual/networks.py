@@ -7,12 +7,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from odpredict.models.residual import day_inputs
 from odpredict.models.residual.reference import CUSHION
 
 EMBEDDING = 16
 UNKNOWN_SHARE = 0.2  # of stations in a training step, which are treated as new
 RINGS = (0.0, 4.0, 9.0, 16.0)  # hops at which each head starts to look
 RANK = 8
+DAYS_DROPPED = 0.25  # in a training step
 PAIR_CUSHION = 0.3
 
 
@@ -73,6 +75,24 @@ class RingAttention(nn.Module):
         return self.out(heard.flatten(2))
 
 
+class DayMixer(nn.Module):
+    """Decides for each station how much of each other day's departure from the usual will come again today."""
+
+    def __init__(self, station_width: int, horizons: int, width: int = 16) -> None:
+        super().__init__()
+        self.horizons, self.of_day = horizons, nn.Linear(day_inputs.FEATURES + horizons, width, bias=False)
+        self.of_weights, self.of_station = nn.Linear(day_inputs.WEIGHTS, width), nn.Linear(station_width, 2 * width)
+        self.out = _zeroed(width, 2)
+
+    def forward(self, hidden: Tensor, days: Tensor, weights: Tensor) -> Tensor:
+        """[B, N, H, 2] in units of the spread between days."""
+        context = self.of_station(hidden).unflatten(-1, (2, 1, -1)) + self.of_weights(weights)[:, None, None]
+        shares = self.out(functional.silu(self.of_day(days) + context)).float()
+        shares = shares * functional.dropout(torch.ones_like(shares[:, :1, :1, :, :1]), DAYS_DROPPED, self.training)
+        at_targets, around = days[..., -self.horizons :], days[..., day_inputs.AROUND_TARGETS, None]
+        return (shares[..., :1] * at_targets + shares[..., 1:] * around).sum(3).mT
+
+
 class StationNetwork(nn.Module):
     def __init__(self, features: int, stations: int, horizons: int, width: int = 96) -> None:
         super().__init__()
@@ -83,16 +103,18 @@ class StationNetwork(nn.Module):
             nn.Linear(width, 32),
             _zeroed(32, 4 * horizons),
         )
+        self.days = DayMixer(width, horizons)
 
-    def forward(self, features: Tensor, usual: Tensor, spread: Tensor, keys: Tensor, prior: Tensor) -> Tensor:
+    def forward(self, inputs: dict[str, Tensor], keys: Tensor, prior: Tensor) -> Tensor:
         """[B, N, H, 2]: the usual counts times a ratio, plus a number of their standard deviations."""
+        features, usual = inputs["features"], inputs["usual"] + CUSHION
         hidden = self.encoder(features, keys)
         hidden = hidden + self.attention(hidden, keys, prior)
         hidden = hidden + self.block(hidden)
         out = self.out(hidden) + self.gated(self.cues(features) * self.gates(hidden).sigmoid())
         ratio, shift = (part.view(usual.shape) for part in out.float().chunk(2, -1))
-        usual = usual + CUSHION
-        return usual * (0.2 * ratio).clamp(-3, 3).exp() - CUSHION + 0.3 * shift * usual.sqrt() * spread
+        shift = 0.3 * shift + 0.05 * self.days(hidden, inputs["days"], inputs["day_weights"])
+        return usual * (0.2 * ratio).clamp(-3, 3).exp() - CUSHION + shift * usual.sqrt() * inputs["spread"]
 
 
 class PairNetwork(nn.Module):

@@ -49,12 +49,11 @@ class PairWindow:
         entries = (today.counts[..., 0] + CUSHION) / (today.reference.usual[..., 0] + CUSHION)
         self._entries = filled((t[due, None] == today.t).astype(np.float32) @ filled(entries - 1)) + 1
 
-    def inputs(self, pairs: np.ndarray) -> dict[str, np.ndarray]:
-        """By horizon [H, pairs, F] and for the issue [pairs, G], and the smoothed usual trips [H, pairs]."""
+    def ahead(self, pairs: np.ndarray) -> np.ndarray:
+        """[H, pairs, 1 + F] the smoothed usual trips, then the features that other days give."""
         origins, destinations = np.divmod(pairs, self._stations)
-        reverse = destinations * self._stations + origins
         usual, lately, weekly = self._means.take(pairs, axis=2)
-        opposite = self._means[:2].take(reverse, axis=2)
+        opposite = self._means[:2].take(self._reverse(pairs), axis=2)
         narrow, broad, around, wide = self._kernels
         # A pair's share of what its two stations suggest changes slowly, so it can be smoothed over time.
         gravity = self._leaving.take(origins, axis=1) * self._arriving.take(destinations, axis=1)
@@ -63,7 +62,7 @@ class PairWindow:
         ]
         own = usual[self._targets]
         base = own + (smooth[0] - own) * (0.5 * SMOOTH_TRIPS / (own + SMOOTH_TRIPS))
-        ahead = [
+        features = [
             np.log(base + 0.5) / 1.5 - 1,
             8 * log_ratio(own, base, 0.5),
             8 * log_ratio(smooth[0], base, 0.5),
@@ -75,20 +74,21 @@ class PairWindow:
             8 * log_ratio(wide @ opposite[1], wide @ opposite[0], 2),
             *(2 * log_ratio(side @ usual, base, 0.5) for side in self._sides),
         ]
-        now = [
-            np.log1p(self._hops[pairs], dtype=np.float32) - 2,
-            np.full(len(pairs), np.log(self._days + 0.1) - 1.5, np.float32),
-            *self._today(pairs, reverse, usual, opposite[0]),
-        ]
-        return {"ahead": _packed(ahead), "now": _packed(now), "usual": base + 0 * self.usual.take(pairs, axis=1)}
+        usable = base + 0 * self.usual.take(pairs, axis=1)
+        return np.concatenate([usable[..., None], _packed(features)], axis=-1)
 
-    def _today(
-        self, pairs: np.ndarray, reverse: np.ndarray, usual: np.ndarray, opposite: np.ndarray
-    ) -> list[np.ndarray]:
+    def now(self, pairs: np.ndarray) -> np.ndarray:
+        """[pairs, G] for all horizons."""
+        hops, days = np.log1p(self._hops[pairs], dtype=np.float32) - 2, np.log(self._days + 0.1) - 1.5
+        return _packed([hops, np.full(len(pairs), days, np.float32), *self._today(pairs)])
+
+    def _today(self, pairs: np.ndarray) -> list[np.ndarray]:
         """Today's trips beside the expected ones, there and back: most who went out will return."""
+        reverse = self._reverse(pairs)
+        usual, opposite = self._means[0].take(pairs, axis=1), self._means[0, self._due[:, None], reverse]
         weights = fading(len(self._due), HALF_LIVES)
         there, back = self._trips.take(pairs, axis=1), self._trips.take(reverse, axis=1)
-        usual_there, usual_back = usual[self._due] * ~np.isnan(there), opposite[self._due] * ~np.isnan(back)
+        usual_there, usual_back = usual[self._due] * ~np.isnan(there), opposite * ~np.isnan(back)
         expected = weights @ (usual_there * self._entries.take(pairs // self._stations, axis=1))
         there, back, usual_there, usual_back = (
             weights @ filled(part) for part in (there, back, usual_there, usual_back)
@@ -102,6 +102,9 @@ class PairWindow:
             log_ratio(usual_back[-1], to_come, 3),
             3 * ratio(more_back - there[-1] + usual_there[-1], to_come + 5),
         ]
+
+    def _reverse(self, pairs: np.ndarray) -> np.ndarray:
+        return pairs % self._stations * self._stations + pairs // self._stations
 
 
 def _packed(features: list[np.ndarray]) -> np.ndarray:

@@ -12,13 +12,14 @@ from odpredict.models.base import Split
 from odpredict.models.residual.examples import Example, Rehearsal, pair_examples, rehearsals, station_examples
 from odpredict.models.residual.layout import Layout
 from odpredict.models.residual.learners import BATCH, Learner, PairLearner, StationLearner
+from odpredict.models.residual.twists import TURNS
 from odpredict.models.training import Trainer
 from odpredict.progress import Progress
 from odpredict.snapshot import Snapshot
 
 MOST_ISSUES = 3000
-MOST_STATION_VALUES = 4e6  # issues times stations times horizons
-MOST_PAIR_VALUES = 1e7  # the same for the pairs that are kept
+MOST_STATION_VALUES = 2.7e6  # issues times stations times horizons
+MOST_PAIR_VALUES = 2e7  # the same for the pairs that are kept
 MOST_PAIRS = 8000  # kept of one issue
 MOST_PAIRS_READ, FEWEST_PAIR_ISSUES = 4e7, 240  # issues times all pairs
 LARGE_NETWORK_DAYS = 14
@@ -51,11 +52,15 @@ class Preparation:
 
     def _for_pairs(self, split: Split) -> Learner | None:
         snapshot, pairs = self.snapshot, len(self.snapshot.network) ** 2
-        most, wanted = max(MOST_PAIRS_READ / pairs, FEWEST_PAIR_ISSUES), min(sum(map(len, split)), self._most_issues)
-        if is_large := most < wanted:  # each day's reference is then the main cost
+        most = max(MOST_PAIRS_READ / pairs, FEWEST_PAIR_ISSUES)
+        if is_large := most < min(
+            sum(map(len, split)), self._most_issues
+        ):  # each day's reference is then costly
             days = snapshot.timeline.day[split.train]
             split = split._replace(train=split.train[days >= np.unique(days)[-LARGE_NETWORK_DAYS:][0]])
-        size = int(min(MOST_PAIR_VALUES / (len(snapshot.targets) * min(most, wanted)), 2 * pairs, MOST_PAIRS))
+        values = MOST_PAIR_VALUES / (1 + is_large)  # a large network's history takes much of the memory
+        issues = self._turns(split, most) * sum(map(len, split))
+        size = int(min(values / (len(snapshot.targets) * issues), 2 * pairs, MOST_PAIRS))
 
         def make(issues: Iterable[Rehearsal]) -> Iterator[Example]:
             return pair_examples(snapshot, issues, self.layout, size, self.trainer.random)
@@ -67,6 +72,11 @@ class Preparation:
     def _most_issues(self) -> int:
         return min(MOST_ISSUES, self.steps * BATCH)
 
+    def _turns(self, split: Split, most: float) -> float:
+        """How often each issue is rehearsed: whole turns, or a share of one."""
+        turns = min(most, self._most_issues) / sum(map(len, split))
+        return min(math.floor(turns) or turns, TURNS)
+
     def _examples(
         self,
         split: Split,
@@ -75,12 +85,16 @@ class Preparation:
         *,
         in_order: bool = False,
     ) -> tuple[list[Example], list[Example]]:
-        random, kept = self.trainer.random, min(min(most, self._most_issues) / sum(map(len, split)), 1)
+        random, turns = self.trainer.random, self._turns(split, most)
         prepared: tuple[list[Example], list[Example]] = [], []
         for t, share, found in zip(split, BUDGET_SHARES, prepared, strict=True):
-            chosen = random.permutation(t)[: math.ceil(kept * len(t))]
-            examples = make(rehearsals(self.snapshot, chosen, random, in_order=in_order))
+            chosen = [random.permutation(t)[: math.ceil((turns - turn) * len(t))] for turn in range(math.ceil(turns))]
+            examples = make(
+                rehearsal
+                for turn, some in enumerate(chosen)
+                for rehearsal in rehearsals(self.snapshot, some, random, turn=turn, in_order=in_order)
+            )
             for example in self.trainer.within(share, (one for one in examples if not np.isnan(one["actual"]).all())):
                 found.append(example)
-                self.progress("preparing residual", min(len(found) / len(chosen), 1))
+                self.progress("preparing residual", min(len(found) / (turns * len(t)), 1))
         return prepared

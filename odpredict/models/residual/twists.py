@@ -1,16 +1,19 @@
-"""What training makes up, because weeks of history hold too little of it: feeds that fail, and sudden demand."""
+"""What training makes up, as weeks of history hold too little of it: other pasts, failing feeds, sudden demand."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from odpredict.calendar import DayType
 from odpredict.feeds import FEEDS, FeedName
 from odpredict.snapshot import Snapshot
 
 OUTAGE_SHARE, SHOCK_SHARE = 0.1, 0.1  # of issues, which are rehearsed once more in that way
 NETWORK_SHOCK, STATION_SHOCK = 0.4, 0.8  # typical log-ratios
 SHOCKED_STATIONS = 0.05
+TURNS = 5  # how often a short history is rehearsed, each time against other days
+KEPT_SHARE, FEWEST_KEPT = 0.6, 3
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,19 @@ class Twist:
 
     def _strength(self, t: np.ndarray, now: int) -> np.ndarray:
         return (t >= self.since) * self.lasting ** np.maximum(t - now + 1, 0)
+
+
+def days_left_out(snapshot: Snapshot, day: int, turn: int, random: np.random.Generator) -> tuple[int, ...]:
+    """None on the first turn; then the later days, some at random, or the earlier ones.
+
+    A day that always has the same reference is soon learned by heart.
+    """
+    timeline = snapshot.timeline
+    days, works = np.arange(len(timeline.days)), timeline.day_type == DayType.WORKDAY
+    kept = {0: days >= 0, 1: days <= day, 3: days >= day}.get(turn, random.random(len(days)) < KEPT_SHARE)
+    like = days[(np.bincount(timeline.day, snapshot.past.has_counts) > 0) & (works == works[day]) & (days != day)]
+    kept[like[np.lexsort((abs(like - day), ~kept[like]))][:FEWEST_KEPT]] = True
+    return tuple(days[~kept].tolist())
 
 
 def with_twists(issue: Snapshot, random: np.random.Generator) -> Iterator[tuple[Snapshot, Twist]]:
