@@ -7,7 +7,7 @@ ENV PATH=/opt/conda/bin:$PATH \
     HOME=/tmp \
     PREFECT_HOME=/tmp/prefect
 # postgresql brings pg_dump and psql, for backups. Keep its major version that of the server.
-RUN micromamba install -y -n base -c conda-forge python=3.12 pip postgresql=17 && micromamba clean -ay
+RUN micromamba install -y -n base -c conda-forge python=3.12 pip postgresql=17 libgomp && micromamba clean -ay
 COPY --chown=$MAMBA_USER:$MAMBA_USER . /tmp/source
 WORKDIR /site
 ENTRYPOINT []

@@ -16,6 +16,7 @@ from odpredict.models.base import Prediction, Version
 NAME = "blend"
 FORMAT = 1
 LEAST_WEIGHT = 0.05  # less is not worth a model's time
+DOUBT = 0.01  # a gain of this share of the squared error, on so few days, is half believed
 LAST_RESORT = 1e-6  # so that the next best takes over where a model has no opinion
 
 
@@ -87,18 +88,24 @@ class Blend:
 
 
 def best_weights(errors: np.ndarray) -> np.ndarray:
-    """For `errors` [models, cells], the weights with the least squared error that are not negative and sum to 1."""
+    """For `errors` [models, cells], weights that are not negative and sum to 1.
+
+    They have the least squared error, but lean towards the best single model where mixing gains little.
+    """
     from scipy.optimize import nnls  # forecasts do without its import time
 
     errors = errors[:, ~np.isnan(errors).any(axis=0)].astype(float)
     if not errors.any():
         return np.full(len(errors), 1 / len(errors))
-    errors /= np.linalg.norm(errors, axis=1).max()
-    used = np.ones(len(errors), bool)
-    while True:
-        # Asking for a sum near 1 gives the same direction as the constraint itself.
-        weights = nnls(np.vstack([errors.T, np.ones(len(errors))]) * used, np.append(np.zeros(errors.shape[1]), 1))[0]
-        weights /= weights.sum()
-        if not (slight := (weights > 0) & (weights < LEAST_WEIGHT)).any():
-            return weights
-        used &= ~slight
+    sizes = np.linalg.norm(errors, axis=1)
+    best = np.eye(len(errors))[sizes.argmin()]
+    if not sizes.min():
+        return best
+    errors /= sizes.min()
+    # Asking for a sum near 1 gives the same direction as the constraint itself.
+    weights = nnls(np.vstack([errors.T, np.ones(len(errors))]), np.append(np.zeros(errors.shape[1]), 1))[0]
+    weights /= weights.sum()
+    gain = max(1 - np.square(weights @ errors).sum(), 0)
+    weights = best + gain / (gain + DOUBT) * (weights - best)
+    weights[weights < LEAST_WEIGHT] = 0
+    return weights / weights.sum()

@@ -38,12 +38,18 @@ def test_calibrated_bands_hold_four_fifths_of_new_counts(dispersion):
 
 def test_independent_models_are_weighted_by_their_precision():
     errors = np.random.default_rng(0).normal(size=(2, 20_000)) * [[1], [2]]
-    np.testing.assert_allclose(best_weights(errors), [0.8, 0.2], atol=0.01)
+    np.testing.assert_allclose(best_weights(errors), [0.8, 0.2], atol=0.02)
 
 
 def test_a_model_that_adds_next_to_nothing_gets_no_weight():
     errors = np.random.default_rng(0).normal(size=(2, 20_000)) * [[1], [9]]
     assert best_weights(errors).tolist() == [1, 0]
+
+
+def test_a_slight_gain_on_the_validation_days_is_only_partly_believed():
+    shared, first, second = np.random.default_rng(0).normal(size=(3, 200_000))
+    errors = np.stack([shared + 0.1 * first, shared + 0.15 * second])  # least squares would give the second 0.31
+    assert 0.05 < best_weights(errors)[1] < 0.15
 
 
 def test_few_cells_never_calibrate_to_an_absurdly_wide_band():

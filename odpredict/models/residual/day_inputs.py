@@ -13,7 +13,7 @@ DAYS = 10
 LAGS = 24
 HALF_LIVES = np.array([1.0, 8])  # intervals
 FEATURES, WEIGHTS = 10, 3
-AROUND_TARGETS = 0  # the place of the mean departure around the targets
+AROUND_TARGETS, LIKENESS = 0, slice(5, 7)  # places among the features
 
 
 def day_inputs(snapshot: Snapshot, today: Today, horizons: int) -> dict[str, np.ndarray]:

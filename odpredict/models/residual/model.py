@@ -22,6 +22,7 @@ from odpredict.models.residual.networks import PairNetwork, RingAttention, Stati
 from odpredict.models.residual.pair_inputs import PairWindow
 from odpredict.models.residual.preparing import Preparation
 from odpredict.models.residual.station_inputs import Today, station_inputs
+from odpredict.models.residual.trees import SHARE, Trees
 from odpredict.models.residual.twists import Twist
 from odpredict.models.training import Trainer
 from odpredict.progress import Progress, silent
@@ -40,6 +41,7 @@ class Residual:
     def __init__(self, stations: list[str], horizons: int, hops: Tensor, sizes: Tensor) -> None:
         self.stations, self.horizons, self.hops, self.sizes = stations, horizons, hops, sizes
         self.networks = nn.ModuleDict({"stations": nn.ModuleList(), "pairs": nn.ModuleList()})
+        self.trees: Trees | None = None
         self.device, self._identity = "cpu", object()  # the latter names its replays in the memo
         self._placed: tuple[list[str], Layout, Tensor] | None = None
 
@@ -51,7 +53,7 @@ class Residual:
     def held_out(self) -> Self:
         """Only the networks that never saw the validation days."""
         model = copy(self)
-        model._identity = object()
+        model.trees, model._identity = None, object()
         model.networks = nn.ModuleDict({kind: self._of(kind)[:1] for kind in self.networks})
         return model
 
@@ -70,6 +72,8 @@ class Residual:
         learners, seconds = preparation.learners(split), dict[str, float]()
         rounds = [(member, kind) for member in range(settings.residual.members) for kind in learners]
         for done, (member, kind) in enumerate(rounds):
+            if done == len(learners) and settings.residual.trees:
+                model.trees = Trees.fit(learners["stations"].examples, settings.residual.trees, settings.seed, deadline)
             started = time.monotonic()
             left = max(deadline - started, 1e-6) / max(len(learners) - done, 1)
             # The first network of each kind is judged on the validation days. The others learn from them too.
@@ -106,29 +110,33 @@ class Residual:
             """[N, 2] counts, and beside them [N, N] trips."""
 
             def compute() -> np.ndarray:
-                counts, trips = self._outputs(snapshot.replay(t), 1, with_trips=replays_trips)
+                counts, trips = self._outputs(snapshot.replay(t), 1, None, with_trips=replays_trips)
                 return np.hstack([counts[0], np.empty((stations, 0), np.float32) if trips is None else trips[0]])
 
             return remembered(snapshot.past, (self._identity, t), compute)
 
-        counts, trips = self._outputs(snapshot, self.horizons, with_trips=with_trips)
+        counts, trips = self._outputs(snapshot, self.horizons, self.trees, with_trips=with_trips)
         counts *= hindsight.on_counts(lambda t: replay(t)[:, :2])
         if trips is not None and replays_trips:
             trips *= hindsight.on_trips(lambda t: replay(t)[:, 2:])
         return Prediction(None if trips is None else _for_horizons(trips, horizons), _for_horizons(counts, horizons))
 
-    def _outputs(self, snapshot: Snapshot, horizons: int, *, with_trips: bool) -> tuple[np.ndarray, np.ndarray | None]:
+    def _outputs(
+        self, snapshot: Snapshot, horizons: int, trees: Trees | None, *, with_trips: bool
+    ) -> tuple[np.ndarray, np.ndarray | None]:
         """The networks' mean counts and trips for the first horizons."""
         (layout, prior), today = self._place(snapshot), Today.of(snapshot, Twist())
         arrays = station_inputs(snapshot, today, layout, self.horizons) | day_inputs(snapshot, today, self.horizons)
         inputs = {key: torch.from_numpy(values).float()[None] for key, values in arrays.items()}
         keys = torch.from_numpy(layout.keys)
-        counts = torch.cat([network(inputs, keys, prior) for network in self._of("stations")]).mean(0)
-        trips = None
+        mean = torch.cat([network(inputs, keys, prior) for network in self._of("stations")]).mean(0)
+        counts, trips = mean.transpose(0, 1)[:horizons].clamp(0).numpy(), None
+        if trees:
+            counts[0, :, 0] += SHARE * (trees.entries(arrays, layout.keys) - counts[0, :, 0])
         if with_trips:
             window = PairWindow(snapshot, today, layout, self.horizons)
             trips = self._trips(window, inputs["features"], keys, horizons).clamp_(0).numpy()
-        return counts.transpose(0, 1)[:horizons].clamp(0).numpy(), trips
+        return counts, trips
 
     def _trips(self, window: PairWindow, features: Tensor, keys: Tensor, horizons: int) -> Tensor:
         networks = [network for network in self._of("pairs") if isinstance(network, PairNetwork)]
@@ -167,6 +175,8 @@ class Residual:
 
     def save(self) -> Version:
         tensors = self.networks.state_dict() | {"hops": self.hops, "sizes": self.sizes}
+        if self.trees:
+            tensors["trees"] = self.trees.save()
         config = {"format": FORMAT, "stations": self.stations, "horizons": self.horizons}
         config["members"] = {kind: len(self._of(kind)) for kind in self.networks}
         return Version(self.name, safetensors.torch.save(tensors), config, self.device)
@@ -178,6 +188,8 @@ class Residual:
             raise InputError(f"This {cls.name} was stored by another release. Run `odpredict train` again.")
         tensors = safetensors.torch.load(version.weights)
         model = cls(config["stations"], config["horizons"], tensors.pop("hops"), tensors.pop("sizes"))
+        if "trees" in tensors:
+            model.trees = Trees.load(tensors.pop("trees"))
         shape = tensors["stations.0.encoder.read.weight"].shape[1], len(model.stations), model.horizons
         model._of("stations").extend(StationNetwork(*shape) for _ in range(config["members"]["stations"]))
         for _ in range(config["members"]["pairs"]):

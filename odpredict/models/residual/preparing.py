@@ -53,9 +53,7 @@ class Preparation:
     def _for_pairs(self, split: Split) -> Learner | None:
         snapshot, pairs = self.snapshot, len(self.snapshot.network) ** 2
         most = max(MOST_PAIRS_READ / pairs, FEWEST_PAIR_ISSUES)
-        if is_large := most < min(
-            sum(map(len, split)), self._most_issues
-        ):  # each day's reference is then costly
+        if is_large := most < min(sum(map(len, split)), self._most_issues):  # each day's reference is then costly
             days = snapshot.timeline.day[split.train]
             split = split._replace(train=split.train[days >= np.unique(days)[-LARGE_NETWORK_DAYS:][0]])
         values = MOST_PAIR_VALUES / (1 + is_large)  # a large network's history takes much of the memory

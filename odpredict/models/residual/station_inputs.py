@@ -57,7 +57,7 @@ def fading(length: int, half_lives: np.ndarray) -> np.ndarray:
 
 
 def station_inputs(snapshot: Snapshot, today: Today, layout: Layout, horizons: int) -> dict[str, np.ndarray]:
-    """The features [N, F], and the usual counts and their spread, each [N, H, 2]."""
+    """Features [N, F], the usual counts and their spread [N, H, 2], and the newest entries less theirs [N, 3]."""
     ahead = reference.stations(snapshot, snapshot.now + np.arange(-AROUND, horizons + AROUND))
     targets = slice(AROUND, AROUND + horizons)
     by_measure = [
@@ -75,6 +75,7 @@ def station_inputs(snapshot: Snapshot, today: Today, layout: Layout, horizons: i
         "features": filled(features).clip(-LARGEST, LARGEST).astype(np.float16),
         "usual": ahead.usual[targets].swapaxes(0, 1).copy(),
         "spread": ahead.spread[targets].swapaxes(0, 1).copy(),
+        "surprises": filled(today.counts[:-4:-1, :, 0] - today.reference.usual[:-4:-1, :, 0]).T,
     }
 
 

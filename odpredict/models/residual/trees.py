@@ -1,0 +1,87 @@
+"""Boosted trees for the next interval's entries. They err differently from the networks, so the mean is better.
+
+Exits gain nothing from them: those follow from other stations' entries, which only the networks' attention sees.
+"""
+
+import time
+import zlib
+from collections.abc import Sequence
+from typing import Self
+
+import lightgbm
+import numpy as np
+import torch
+from torch import Tensor
+
+from odpredict.models.residual import day_inputs
+from odpredict.models.residual.examples import Example
+from odpredict.models.residual.reference import CUSHION
+
+SHARE = 0.35  # of the forecast
+MOST_ROWS, ROWS_A_LEAF = 250_000, 2000
+DAYS = 5
+PARAMETERS = {
+    "objective": "huber",
+    "alpha": 2.5,
+    "learning_rate": 0.06,
+    "extra_trees": True,
+    "feature_fraction": 0.25,
+    "min_data_in_leaf": 100,
+    "max_bin": 63,
+    "deterministic": True,
+    "force_col_wise": True,
+    "verbose": -1,
+}
+
+
+class Trees:
+    def __init__(self, booster: lightgbm.Booster) -> None:
+        self._booster = booster
+
+    @classmethod
+    def fit(cls, examples: Sequence[Example], rounds: int, seed: int, deadline: float) -> Self | None:
+        """None if there are no entries to learn from, or time runs out."""
+        random, keys = np.random.default_rng(seed), np.arange(len(examples[0]["usual"]))
+        usual, actual = (np.stack([example[key][:, 0, 0] for example in examples]) for key in ("usual", "actual"))
+        unit = np.stack([_unit(example) for example in examples])
+        weights = np.where(np.isnan(actual), 0, unit**2 / np.sqrt(usual + 20))  # as in the networks' loss
+        if not weights.any():
+            return None
+        # Light rows are drawn seldom, and weigh more when they are.
+        least = np.quantile(weights[weights > 0], 0.8)
+        chance = np.minimum(weights / least, 1)
+        kept = random.random(chance.shape) < chance * min(MOST_ROWS / chance.sum(), 1)
+        rows = np.concatenate([_rows(example, keys)[some] for example, some in zip(examples, kept, strict=True)])
+        data = lightgbm.Dataset(rows, ((actual - usual) / unit)[kept], weight=np.maximum(weights / least, 1)[kept])
+        own = {"num_leaves": len(rows) // ROWS_A_LEAF + 7, "seed": seed % 2**31, "num_threads": torch.get_num_threads()}
+        booster = lightgbm.Booster(PARAMETERS | own, data)
+        for _ in range(rounds):
+            if time.monotonic() > deadline:
+                return None
+            booster.update()
+        return cls(lightgbm.Booster(model_str=booster.model_to_string()))  # without its training data
+
+    def entries(self, inputs: Example, keys: np.ndarray) -> np.ndarray:
+        """[N] at horizon 1."""
+        departures = np.asarray(self._booster.predict(_rows(inputs, keys), num_threads=1), np.float32)
+        return np.maximum(inputs["usual"][:, 0, 0] + _unit(inputs) * departures, 0)
+
+    def save(self) -> Tensor:
+        return torch.frombuffer(bytearray(zlib.compress(self._booster.model_to_string().encode())), dtype=torch.uint8)
+
+    @classmethod
+    def load(cls, stored: Tensor) -> Self:
+        return cls(lightgbm.Booster(model_str=zlib.decompress(stored.numpy().tobytes()).decode()))
+
+
+def _unit(inputs: Example) -> np.ndarray:
+    return np.sqrt(inputs["usual"][:, 0, 0] + CUSHION) * inputs["spread"][:, 0, 0]
+
+
+def _rows(inputs: Example, keys: np.ndarray) -> np.ndarray:
+    """Trees cannot multiply or add, so they are given the products and sums that the networks work out."""
+    days = inputs["days"][:, 0, :DAYS].astype(np.float32)
+    departures, surprises = days[..., day_inputs.FEATURES], inputs["surprises"] / _unit(inputs)[:, None]
+    analogs = (departures[..., None] * days[..., day_inputs.LIKENESS]).sum(axis=1)
+    extras = [departures, days[:, :3, day_inputs.AROUND_TARGETS], analogs, surprises, surprises.cumsum(axis=1)[:, 1:]]
+    return np.hstack([keys[:, None], inputs["features"], *extras], dtype=np.float32)
