@@ -22,12 +22,15 @@ from pathlib import Path
 
 import numpy as np
 import requests
+import torch
 
 from odpredict import embedded
 from odpredict.clock import DAY, days
+from odpredict.ensemble import Forecast
 from odpredict.forecasting import publishing
 from odpredict.forecasting.issuing import issuer
 from odpredict.ingest import load_file
+from odpredict.operations.warm_up import warm_up
 from odpredict.simulation import Simulator
 from odpredict.site import Site
 from odpredict.store.database import scalar
@@ -166,43 +169,63 @@ def _forecast_bytes(site: Site) -> int:
 
 
 def time_one_issue(site: Site) -> None:
-    """From a process that has its imports, as a scheduled run has, to the commit of the published forecast."""
+    """From a process that is warmed up, as a scheduled run is, to the commit of the published forecast."""
     issue = site.clock.issue_at(f"{TIMED_DAY}T08:00")
+    started, groundwork = time.perf_counter(), warm_up(site, issue)
+    report("warm up, before the scheduled time", f"{time.perf_counter() - started:.1f} s")
 
-    def publish() -> None:
-        with issuer(site, range(issue, issue + 1)) as one, one.connection.transaction():
-            forecast = one.ensembles.at(issue)[0].forecast(one.first)
+    def publish() -> Forecast:
+        with issuer(site, range(issue, issue + 1), groundwork) as one, one.connection.transaction():
+            forecast = one.ensembles.at(one.reading, issue)[0].forecast(one.first)
             writer = SliceWriter(one.connection, site.clock, current_shelves(one.connection), issue)
             writer.clear()
             publishing.write_published(writer, one.first, one.first.targets, forecast)
+        return forecast
 
-    whole = median_seconds(publish, 3)
-    with issuer(site, range(issue, issue + 1)) as one:
-        connection, ensemble = one.connection, one.ensembles.at(issue)[0]
-        forecast = ensemble.forecast(one.first)
-        forward = median_seconds(lambda: ensemble.forecast(one.first), 3)
-        rows = """select r.* from odpredict_store.od_rows r join odpredict_store.slices s on s.id = slice
-                  where issued_at = %s and not outlook"""
+    whole = median_seconds(publish)
+    forward, copy = statistics.median(_forward_seconds(publish) for _ in range(7)), _bare_copy_seconds(site, issue)
+    report("the bare forward passes and a bare COPY", f"{forward:.3f} s and {copy:.3f} s")
+    report("read, forecast and commit", f"{whole:.3f} s, {whole / (forward + copy):.1f} times those")
+    unrounded = publish().od
+    with site.database.connection() as connection:
+        total = "select sum(trips::float8) from od_forecast_history where published and issued_at = %s"
+        stored = scalar(connection, total, [site.clock.start(issue)])
+    assert unrounded
+    report("stored sum against the unrounded", f"{stored / np.nansum(unrounded.mean, dtype=float) - 1:+.5%}")
+
+
+def _forward_seconds(work: Callable[[], object]) -> float:
+    """The time that `work` spends inside networks, their inputs being ready."""
+    starts, spans = [], []
+
+    def leave(*_: object) -> None:
+        elapsed = time.perf_counter() - starts.pop()
+        spans.append(0 if starts else elapsed)
+
+    hooks = torch.nn.modules.module
+    with (
+        hooks.register_module_forward_pre_hook(lambda *_: starts.append(time.perf_counter())),
+        hooks.register_module_forward_hook(leave),
+    ):
+        work()
+    return sum(spans)
+
+
+def _bare_copy_seconds(site: Site, issue: int) -> float:
+    rows = """select r.* from odpredict_store.od_rows r join odpredict_store.slices s on s.id = slice
+              where issued_at = %s and not outlook"""
+    with site.database.connection() as connection:
         with connection.cursor().copy(f"copy ({rows}) to stdout (format binary)", [site.clock.start(issue)]) as copy:
             payload = b"".join(copy)
-        connection.execute("create table odpredict_store.bare (like odpredict_store.od_rows including compression)")
+        connection.execute("create table odpredict_store.bare (like odpredict_store.od_rows including all)")
 
         def bare_copy() -> None:
             with connection.cursor().copy("copy odpredict_store.bare from stdin (format binary)") as copy:
                 copy.write(payload)
 
-        bare = forward + median_seconds(bare_copy, 3)
-        stored = scalar(
-            connection,
-            "select sum(trips::float8) from od_forecast_history where published and issued_at = %s",
-            [site.clock.start(issue)],
-        )
-    report(
-        "read, forecast and commit",
-        f"{whole:.2f} s, {whole / bare:.1f} times the warm models and a bare COPY ({bare:.2f} s)",
-    )
-    assert forecast.od
-    report("stored sum against the unrounded", f"{stored / np.nansum(forecast.od.mean, dtype=float) - 1:+.5%}")
+        elapsed = median_seconds(bare_copy)
+        connection.execute("drop table odpredict_store.bare")
+    return elapsed
 
 
 def time_flow_run(site: Site) -> None:
@@ -226,9 +249,9 @@ def time_flow_run(site: Site) -> None:
                 while not scalar(connection, "select count(*) from odpredict_store.runs where mode = 'live'"):
                     if datetime.now(UTC) > scheduled + timedelta(minutes=2):
                         raise SystemExit("The scheduled forecast did not arrive.")
-                    time.sleep(0.02)
+                    time.sleep(0.01)
                 delays.append((datetime.now(UTC) - scheduled).total_seconds())
-        report("flow run, from its scheduled time", f"{statistics.median(delays):.2f} s")
+        report("flow run, from its scheduled time", f"{statistics.median(delays):.2f} s, of {np.round(delays, 2)}")
     finally:
         command(site, "down")
 

@@ -4,7 +4,7 @@ import os
 import time
 from contextlib import suppress
 from contextvars import copy_context
-from datetime import timedelta
+from datetime import datetime, timedelta
 from threading import Thread
 from typing import TYPE_CHECKING
 
@@ -32,6 +32,8 @@ if TYPE_CHECKING:
 
 LIVE_FILES_SECONDS = 30
 PROMPT_START = timedelta(minutes=1)
+# Prefect lets a run begin this early. One that asks sooner waits whole seconds, and so may begin as much too late.
+HEAD_START = timedelta(seconds=0.5)
 
 
 @flow(name="forecast", flow_run_name=dated_name)
@@ -51,7 +53,7 @@ def forecast(at: str | None = None) -> State | None:
 
     from odpredict.forecasting.issuing import issue_forecast
 
-    time.sleep(max((scheduled - clock.now()).total_seconds(), 0))  # Prefect may start a run half a second early
+    _sleep_until(site, scheduled)
     # A slow load goes on beside the forecast and serves the next one. One that hangs ends with this process.
     loading = Thread(target=copy_context().run, args=(_load_live_files, site), daemon=True)
     loading.start()
@@ -95,8 +97,14 @@ def _warm_up() -> "Groundwork | None":
         if (scheduled := scheduled_time()) > site.clock.now():
             from odpredict.operations.warm_up import warm_up
 
-            return warm_up(site, site.clock.interval(scheduled))
+            groundwork = warm_up(site, site.clock.interval(scheduled))
+            _sleep_until(site, scheduled - HEAD_START)
+            return groundwork
     return None
+
+
+def _sleep_until(site: Site, moment: datetime) -> None:
+    time.sleep(max((moment - site.clock.now()).total_seconds(), 0))
 
 
 GROUNDWORK = _warm_up() if "PREFECT__FLOW_RUN_ID" in os.environ else None

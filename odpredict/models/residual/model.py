@@ -30,7 +30,6 @@ from odpredict.settings.training import TrainingSettings
 from odpredict.snapshot import Snapshot
 
 FORMAT = 2
-PAIRS_AT_ONCE = 4096  # in a forecast, so that the work stays in the processor's cache
 MOST_PAIR_PASSES = 1e6  # pairs times horizons times networks, in a forecast
 MOST_REPLAYED_PAIRS = 5e5  # pairs times intervals; a larger network learns from its stations' errors alone
 
@@ -143,17 +142,15 @@ class Residual:
         networks = networks[-self._affordable(len(keys)) :]  # the last ones know the newest days
         stations, ends = len(keys), [network.stations(features, keys) for network in networks]
         trips = torch.zeros(horizons, stations**2)
-        for pairs in torch.arange(stations**2).split(PAIRS_AT_ONCE):
-            now, starts, stops = torch.from_numpy(window.now(pairs.numpy())), pairs // stations, pairs % stations
-            for h, ahead in enumerate(torch.from_numpy(window.ahead(pairs.numpy()))[:horizons]):
-                cells, usual = torch.cat([ahead[:, 1:], now], -1), ahead[:, 0]
-                trips[h, pairs] = sum(
-                    network(
-                        cells, usual, origins[0, h].index_select(0, starts), destinations[0, h].index_select(0, stops)
-                    )
-                    for network, (origins, destinations) in zip(networks, ends, strict=True)
-                ) / torch.tensor(len(networks))
-        return trips.view(-1, stations, stations)
+        for start, ahead, now in window.pieces(keep=horizons == self.horizons):
+            some = slice(start, start + len(now))
+            starts, stops = (torch.from_numpy(end) for end in np.divmod(np.arange(some.start, some.stop), stations))
+            for h in range(horizons):
+                cells = torch.from_numpy(np.concatenate([ahead[h], now], axis=1))
+                for network, (origins, destinations) in zip(networks, ends, strict=True):
+                    of_ends = origins[0, h].index_select(0, starts), destinations[0, h].index_select(0, stops)
+                    trips[h, some] += network(cells[:, 1:], cells[:, 0], *of_ends)
+        return trips.div_(len(networks)).view(-1, stations, stations)
 
     def _place(self, snapshot: Snapshot) -> tuple[Layout, Tensor]:
         """By station id, so that a version goes on working when stations are added or reordered."""

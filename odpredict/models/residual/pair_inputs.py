@@ -1,8 +1,12 @@
 """Each pair's inputs at one issue: its usual trips seen in several ways, and with live cards its trips today."""
 
+from collections.abc import Iterator
+from functools import partial
+
 import numpy as np
 
 from odpredict.models.arrays import filled, ratio
+from odpredict.models.memo import remembered
 from odpredict.models.residual import reference
 from odpredict.models.residual.layout import Layout
 from odpredict.models.residual.reference import CUSHION
@@ -12,6 +16,8 @@ from odpredict.snapshot import Snapshot
 WINDOW_CELLS = 1.7e6  # pairs times intervals on each side: a small network sees further
 SHORTEST_REACH, LONGEST_REACH = 8, 48
 HALF_LIVES = np.array([0.7, 3, 30])  # intervals
+PAIRS_AT_ONCE = 4096  # in a forecast, so that the work stays in the processor's cache
+MOST_KEPT = 1e6  # pairs times horizons
 SMOOTH_TRIPS = 3.0  # below about this many, a pair's own mean gives way to the smoothed one
 
 
@@ -39,6 +45,7 @@ class PairWindow:
         self._sides = np.stack([offsets == -1, offsets == 1]).astype(np.float32)
         weights = reference.day_weights(snapshot, timeline.day[snapshot.now])[0]
         self._days = float(weights.sum() ** 2 / (np.square(weights).sum() or 1))
+        self._past, self._name = snapshot.past, ("residual ahead", snapshot.now, horizons)
         self._read_today(snapshot, today, t)
 
     def _read_today(self, snapshot: Snapshot, today: Today, t: np.ndarray) -> None:
@@ -48,6 +55,14 @@ class PairWindow:
         # Gate counts say how many set out, which leaves the trips to say where they went.
         entries = (today.counts[..., 0] + CUSHION) / (today.reference.usual[..., 0] + CUSHION)
         self._entries = filled((t[due, None] == today.t).astype(np.float32) @ filled(entries - 1)) + 1
+
+    def pieces(self, *, keep: bool) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+        """The first pair, `ahead` and `now` of one stretch after another. `keep` serves a repeat of this issue."""
+        for start in range(0, self._stations**2, PAIRS_AT_ONCE):
+            pairs = np.arange(start, min(start + PAIRS_AT_ONCE, self._stations**2))
+            ahead = partial(self.ahead, pairs)
+            is_kept = keep and self.usual.size <= MOST_KEPT
+            yield start, remembered(self._past, (*self._name, start), ahead) if is_kept else ahead(), self.now(pairs)
 
     def ahead(self, pairs: np.ndarray) -> np.ndarray:
         """[H, pairs, 1 + F] the smoothed usual trips, then the features that other days give."""
