@@ -10,7 +10,7 @@ It runs on CUDA when there is one.
 import argparse
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from copy import deepcopy
 from datetime import date
 from functools import partial
@@ -22,7 +22,8 @@ from torch import Tensor, nn
 from torch_geometric.nn import GATConv
 
 from odpredict.models.hybrid_glm import HybridGlm
-from odpredict.models.hybrid_glm.layers import GraphAttention, Recurrent
+from odpredict.models.hybrid_glm.edge_sums import Graph
+from odpredict.models.hybrid_glm.layers import GraphAttention, Recurrent, SpatialBranches
 from odpredict.models.paper_model import PaperModel
 from odpredict.models.pianet import Pianet
 from odpredict.models.pianet.layers import ChannelMaximum, Convolution
@@ -35,16 +36,20 @@ DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 LARGEST_LITERAL_PIANET = 100  # stations: the memory for a batch of 16 whole matrices grows with their square
 
 
-class PlainAttention(nn.Module):
-    def __init__(self, fast: GraphAttention) -> None:
-        super().__init__()
-        options = {"concat": fast.concat, "residual": fast.residual, "add_self_loops": False, "edge_dim": 1}
-        self.layer = GATConv(fast.in_channels, fast.out_channels, fast.heads, **options)
-        self.layer.load_state_dict(fast.state_dict())
+def plain_attention(fast: GraphAttention) -> GATConv:
+    options = {"concat": fast.concat, "residual": fast.residual, "add_self_loops": False, "edge_dim": 1}
+    layer = GATConv(fast.in_channels, fast.out_channels, fast.heads, **options)
+    layer.load_state_dict(fast.state_dict())
+    return layer
 
-    def forward(self, x: Tensor, edges: Tensor, weights: Tensor) -> Tensor:
-        copies = torch.cat([edges + i * x.shape[1] for i in range(len(x))], 1)
-        return self.layer(x.flatten(0, 1), copies, weights.repeat(len(x))).unflatten(0, x.shape[:2])
+
+def attend_plainly(layers: Sequence[GATConv], inputs: Sequence[Tensor], graph: Graph) -> list[Tensor]:
+    (batch, stations, _), edges = inputs[0].shape, torch.stack([graph.source, graph.target])
+    copies, weights = torch.cat([edges + i * stations for i in range(batch)], 1), graph.weights.repeat(batch)
+    return [
+        layer(x.flatten(0, 1), copies, weights).unflatten(0, x.shape[:2])
+        for layer, x in zip(layers, inputs, strict=True)
+    ]
 
 
 def plain_twin(model: PaperModel) -> PaperModel:
@@ -57,7 +62,9 @@ def plain_twin(model: PaperModel) -> PaperModel:
         elif isinstance(layer, Recurrent):
             layer.forward = lambda x, layer=layer: layer.dense(layer.lstm(x)[0][:, -1])
         elif isinstance(layer, GraphAttention):
-            twin.set_submodule(name, PlainAttention(layer))
+            twin.set_submodule(name, plain_attention(layer))
+        elif isinstance(layer, SpatialBranches):
+            layer.attend = attend_plainly
     return twin
 
 

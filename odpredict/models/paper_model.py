@@ -23,7 +23,7 @@ from odpredict.settings.paper_models import PaperSettings
 from odpredict.settings.training import TrainingSettings
 from odpredict.snapshot import Snapshot
 
-FORMAT = 1
+FORMAT = 2
 PAPER_EPOCHS = 200
 MOST_EPOCHS = 50  # of the one-cycle schedule, so that a short history is not learned by heart
 MOST_BYTES = 400e6  # of prepared examples; a longer history is sampled

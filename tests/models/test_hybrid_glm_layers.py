@@ -1,12 +1,17 @@
 import math
+import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 import torch
+from torch import nn
 from torch_geometric.nn import GATConv
 
+from odpredict.models.hybrid_glm.edge_sums import Graph
 from odpredict.models.hybrid_glm.graph import attention_edges, improved_adjacency, plain_adjacency
-from odpredict.models.hybrid_glm.layers import Fusion, GraphAttention, Recurrent
+from odpredict.models.hybrid_glm.layers import Fusion, GraphAttention, Recurrent, attend
 from odpredict.models.hybrid_glm.network import HybridGLM
 from odpredict.settings.paper_models import HybridGlmSettings
 
@@ -43,23 +48,34 @@ def test_attention_is_a_softmax_over_neighbours_that_heeds_the_edge_weights():
     # Wh = (2, 6). Station 0 scores itself 1 - 2 + 0 = -1, which leaks to -0.2, and its neighbour 3 - 2 + 1 = 2.
     own, other = math.exp(-0.2), math.exp(2)
     expected = [(own * 2 + other * 6) / (own + other), 6]
-    assert layer(x, edges, torch.tensor([0.0, 1.0, 0.0])).flatten().tolist() == pytest.approx(expected)
+    [found] = attend([layer], [x], Graph(edges, torch.tensor([0.0, 1.0, 0.0]), 2))
+    assert found.flatten().tolist() == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(("concat", "residual"), [(True, False), (False, True)])
 def test_the_batched_attention_gives_the_values_and_gradients_of_gatconv(concat, residual):
     torch.manual_seed(0)
-    layer, x = GraphAttention(3, 4, heads=2, concat=concat, residual=residual), torch.randn(5, 7, 3)
+    sizes, options = (3, 5, 2), {"concat": concat, "residual": residual}
+    layers = nn.ModuleList(GraphAttention(size, 4, heads=2, **options) for size in sizes)
+    references = nn.ModuleList(GATConv(size, 4, 2, add_self_loops=False, edge_dim=1, **options) for size in sizes)
+    references.load_state_dict(layers.state_dict())
+    inputs = [torch.randn(5, 7, size) for size in sizes]
     edges, weights = attention_edges(torch.from_numpy(improved_adjacency(np.triu(line(7)))))
-    fast = layer(x, edges, weights)
-    reference = GATConv(3, 4, 2, concat=concat, residual=residual, add_self_loops=False, edge_dim=1)
-    reference.load_state_dict(layer.state_dict())
-    plain = torch.stack([reference(sample, edges, weights) for sample in x])
+    fast = torch.cat(attend(layers, inputs, Graph(edges, weights, 7)))
+    plain = torch.stack(
+        [one(sample, edges, weights) for one, x in zip(references, inputs, strict=True) for sample in x]
+    )
     torch.testing.assert_close(fast, plain)
     gradients = [
-        torch.autograd.grad(y.square().mean(), [*net.parameters()]) for y, net in ((fast, layer), (plain, reference))
+        torch.autograd.grad(y.square().mean(), [*net.parameters()]) for y, net in ((fast, layers), (plain, references))
     ]
     torch.testing.assert_close(*gradients)
+
+
+def test_making_an_attention_layer_leaves_no_temporary_file(tmp_path):
+    code = "from odpredict.models.hybrid_glm.layers import *; GraphAttention(1, 1, 1, concat=True, residual=False)"
+    subprocess.run([sys.executable, "-c", code], env=os.environ | {"TMPDIR": str(tmp_path)}, check=True)
+    assert list(tmp_path.glob("*.py")) == []
 
 
 def test_the_shortcut_for_a_single_step_gives_the_state_of_the_lstm():
@@ -77,9 +93,9 @@ def test_fusion_is_a_relu_of_the_elementwise_weighted_sum():
 
 def test_the_literal_network_has_the_sizes_of_the_paper():
     network = HybridGLM(HybridGlmSettings(literal=True), stations=289, horizons=1, context=0, factors=11)
-    for branch in network.spatial:
-        assert [(layer.out_channels, layer.heads) for layer in (branch.first, branch.second)] == [(6, 12), (2, 12)]
-        assert branch.between[1].p == 0.6
+    for branch in zip(network.spatial.first, network.spatial.second, strict=True):
+        assert [(layer.out_channels, layer.heads) for layer in branch] == [(6, 12), (2, 12)]
+    assert network.spatial.between[1].p == 0.6
     recurrent = network.temporal, network.external, network.output
     sizes = [(part.lstm.num_layers, part.lstm.hidden_size, part.dense.out_features) for part in recurrent]
-    assert (len(network.spatial), sizes) == (3, [(2, 600, 578), (3, 256, 578), (1, 64, 578)])
+    assert (len(network.spatial.first), sizes) == (3, [(2, 600, 578), (3, 256, 578), (1, 64, 578)])

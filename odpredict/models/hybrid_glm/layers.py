@@ -1,68 +1,83 @@
 """The hybrid GLM's building blocks. Equation numbers are the paper's."""
 
-from functools import reduce
+from collections.abc import Sequence
+from functools import partial, reduce
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from torch_geometric.nn import GATConv
 
-from odpredict.models.hybrid_glm.edge_sums import EdgeSums
+from odpredict.models.hybrid_glm.edge_sums import EdgeSums, Graph
 
 LARGEST_SCORE = 30.0
 
 
 class GraphAttention(GATConv):
-    """`GATConv` with edge weights, for a batch of samples that share one graph: equations (4) and (5).
-
-    Its parameters, result and gradients are those of `GATConv` on as many copies of the graph, in less time.
-    """
+    """The parameters of a `GATConv` with edge weights, for `attend`."""
 
     def __init__(self, features_in: int, features_out: int, heads: int, *, concat: bool, residual: bool) -> None:
         super().__init__(
             features_in, features_out, heads, concat=concat, add_self_loops=False, edge_dim=1, residual=residual
         )
 
-    def forward(self, x: Tensor, edges: Tensor, weights: Tensor) -> Tensor:
-        """(batch, station, feature) in and out. `edges` is (2, edge): sources, and sorted targets."""
-        h = self.lin(x).unflatten(2, (self.heads, -1)).permute(2, 0, 1, 3)  # head, batch, station, unit
-        values = h.to(torch.float32, memory_format=torch.contiguous_format).flatten(0, 1)
-        sums = EdgeSums.apply(values, self._coefficients(x, edges, weights).float(), edges).view(h.shape)  # (5)
-        out = (sums.permute(1, 2, 0, 3).flatten(2) if self.concat else sums.mean(0)).to(h.dtype)
-        return out + (self.bias if self.res is None else functional.linear(x, self.res.weight, self.bias))
+    def _set_jittable_templates(self, *_: object, **__: object) -> None:
+        """They serve TorchScript alone, and would leave two temporary files behind after every forecast."""
 
-    def _coefficients(self, x: Tensor, edges: Tensor, weights: Tensor) -> Tensor:
-        """Equation (4): (edge, head and batch)."""
-        source, target = edges
-        # The attention vectors are folded into W, so that the scores come from x in one product.
-        vectors = torch.cat([self.att_src, self.att_dst]).unsqueeze(-1)
-        projections = (vectors * self.lin.weight.unflatten(0, (self.heads, -1))).sum(2).flatten(0, 1)
-        scores = functional.linear(x, projections).permute(1, 2, 0).unflatten(1, (2, -1))
-        from_source, from_target = (part.contiguous().flatten(1) for part in scores.unbind(1))
-        slope = (self.lin_edge.weight.view_as(self.att_edge) * self.att_edge).sum(-1).repeat_interleave(len(x), 1)
-        score = from_source.index_select(0, source) + from_target.index_select(0, target)
-        score = functional.leaky_relu(torch.addmm(score, weights[:, None], slope), self.negative_slope)
-        # Bounded scores cannot overflow, so the softmax needs no maximum.
-        alpha = functional.hardtanh(score, -LARGEST_SCORE, LARGEST_SCORE).exp()
-        total = alpha.new_zeros(from_target.shape).index_add_(0, target, alpha)
-        return alpha * total.reciprocal().index_select(0, target)
+    def shortcut(self, x: Tensor) -> Tensor:
+        return self.bias if self.res is None else functional.linear(x, self.res.weight, self.bias)
 
 
-class SpatialBranch(nn.Module):
-    """One of branches 1 to 3: two graph attention layers with dropout between them."""
+def attend(layers: Sequence[GraphAttention], inputs: Sequence[Tensor], graph: Graph) -> list[Tensor]:
+    """Equations (4) and (5) for layers of one shape, each on its own (batch, station, feature).
+
+    Results and gradients are those of each `GATConv` on as many copies of the graph. All their heads run as one.
+    """
+    like = layers[0]
+    h = torch.stack([layer.lin(x) for layer, x in zip(layers, inputs, strict=True)]).unflatten(3, (like.heads, -1))
+    with torch.autocast(h.device.type, enabled=False):
+        # layer, head, batch, station, unit
+        values = h.permute(0, 3, 1, 2, 4).to(torch.float32, memory_format=torch.contiguous_format)
+        alpha = _coefficients(layers, values.flatten(0, 1), graph)
+        sums = EdgeSums.apply(values.flatten(0, 2), alpha, graph).view_as(values)  # (5)
+    outputs = sums.permute(0, 2, 3, 1, 4).to(h.dtype).flatten(3) if like.concat else sums.mean(1).to(h.dtype)
+    return [out + layer.shortcut(x) for out, layer, x in zip(outputs, layers, inputs, strict=True)]
+
+
+def _coefficients(layers: Sequence[GraphAttention], values: Tensor, graph: Graph) -> Tensor:
+    """Equation (4), from (head, batch, station, unit) to (edge, head and batch)."""
+    heads, batch, stations, _ = values.shape
+    vectors = [layer.att_src for layer in layers] + [layer.att_dst for layer in layers]
+    scores = torch.bmm(values.flatten(1, 2), torch.cat(vectors).view(2, heads, -1).permute(1, 2, 0))
+    from_source, from_target = scores.view(-1, stations, 2).permute(2, 1, 0).contiguous()
+    on_weights = torch.cat([layer.lin_edge.weight for layer in layers]).view(1, heads, -1)
+    slope = (on_weights * torch.cat([layer.att_edge for layer in layers], 1)).sum(-1).repeat_interleave(batch, 1)
+    score = from_source.index_select(0, graph.source) + from_target.index_select(0, graph.target)
+    score = functional.leaky_relu(torch.addmm(score, graph.weights[:, None], slope), layers[0].negative_slope)
+    # Bounded scores cannot overflow, so the softmax needs no maximum.
+    alpha = functional.hardtanh(score, -LARGEST_SCORE, LARGEST_SCORE).exp()
+    total = alpha.new_zeros(from_target.shape).index_add_(0, graph.target, alpha)
+    return alpha * total.reciprocal().index_select(0, graph.target)
+
+
+class SpatialBranches(nn.Module):
+    """Branches 1 to 3, side by side. Each has two graph attention layers with dropout between them."""
 
     def __init__(
-        self, features_in: int, features_out: int, *, units: int, heads: int, dropout: float, residual: bool
+        self, features_in: Sequence[int], features_out: int, *, units: int, heads: int, dropout: float, residual: bool
     ) -> None:
         super().__init__()
-        self.first = GraphAttention(features_in, units, heads, concat=True, residual=residual)
+        layer = partial(GraphAttention, heads=heads, residual=residual)
+        self.first = nn.ModuleList(layer(features, units, concat=True) for features in features_in)
         self.between = nn.Sequential(nn.ELU(), nn.Dropout(dropout))
-        self.second = GraphAttention(units * heads, features_out, heads, concat=False, residual=residual)
+        self.second = nn.ModuleList(layer(units * heads, features_out, concat=False) for _ in features_in)
 
-    def forward(self, x: Tensor, edges: Tensor, weights: Tensor) -> Tensor:
-        """(batch, station, feature) in and out."""
-        hidden = self.between(self.first(x, edges, weights))
-        return self.second(hidden, edges, weights)
+    def forward(self, inputs: Sequence[Tensor], graph: Graph) -> list[Tensor]:
+        """Each input and output is (batch, station, feature)."""
+        hidden = [self.between(x) for x in self.attend(self.first, inputs, graph)]
+        return self.attend(self.second, hidden, graph)
+
+    attend = staticmethod(attend)
 
 
 class Recurrent(nn.Module):

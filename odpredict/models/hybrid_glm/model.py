@@ -9,6 +9,7 @@ from torch import Tensor
 
 from odpredict.models.arrays import filled
 from odpredict.models.base import Prediction
+from odpredict.models.hybrid_glm.edge_sums import Graph
 from odpredict.models.hybrid_glm.external import EXTERNAL_FACTORS, external_factors, external_hours
 from odpredict.models.hybrid_glm.graph import attention_edges, improved_adjacency, plain_adjacency
 from odpredict.models.hybrid_glm.network import MEASURES, HybridGLM
@@ -31,6 +32,7 @@ from odpredict.snapshot import Snapshot
 CONTEXT = (TODAY_FEATURES + 5) * MEASURES
 GAIN = 4.0  # log-ratios of station counts are small; the layers work best on values near 1
 HIDDEN_FACTOR_RATE = 0.1
+HALF_PRECISION_STATIONS = 150
 BY_STATION = ("close", "daily", "weekly", "context", "usual")
 
 
@@ -47,6 +49,7 @@ class HybridGlm(PaperModel[HybridGlmSettings]):
         self.factors = Standardiser(len(EXTERNAL_FACTORS))
         self.calendar = Standardiser(CALENDAR_FEATURES)
         self.register_buffer("adjacency", torch.zeros(len(stations), len(stations)))
+        self._graphs: dict[torch.device, Graph] = {}
 
     @classmethod
     def can_learn(cls, snapshot: Snapshot) -> bool:
@@ -95,8 +98,9 @@ class HybridGlm(PaperModel[HybridGlmSettings]):
         return example | {"factors": np.where(hidden, np.float32("nan"), example["factors"])}
 
     def plan(self, examples: int) -> Plan:
-        # On a CPU, 16 bits slow down the wide LSTMs of the whole network, whose batches are short.
-        return replace(super().plan(examples), half_precision_on_cpu=self.options.shared)
+        # On a CPU, 16 bits pay only for long batches: not on a small network, nor for LSTMs of the whole network.
+        is_long = self.options.shared and len(self.stations) >= HALF_PRECISION_STATIONS
+        return replace(super().plan(examples), half_precision_on_cpu=is_long)
 
     def paper_schedule(self, share: float) -> float:
         return 0.95 ** int(share * PAPER_EPOCHS / 20)
@@ -112,6 +116,12 @@ class HybridGlm(PaperModel[HybridGlmSettings]):
             [gain * batch[key] for key in ("close", "daily", "weekly")],
             context if self.options.context else context[..., :0],
             torch.cat(factors, 2),
-            attention_edges(self.adjacency),
+            self._graph(),
         )
         return self.decode(output / GAIN if self.options.relative else output, batch["usual"])
+
+    def _graph(self) -> Graph:
+        """Made at first use, by when the adjacency has been calibrated or loaded."""
+        if (device := self.adjacency.device) not in self._graphs:
+            self._graphs[device] = Graph(*attention_edges(self.adjacency), len(self.stations))
+        return self._graphs[device]

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from odpredict.models.hybrid_glm.layers import Fusion, Recurrent, SpatialBranch
+from odpredict.models.hybrid_glm.edge_sums import Graph
+from odpredict.models.hybrid_glm.layers import Fusion, Recurrent, SpatialBranches
 from odpredict.settings.paper_models import HybridGlmSettings
 
 MEASURES = 2
@@ -24,16 +25,13 @@ class HybridGLM(nn.Module):
         outputs = horizons * MEASURES
         features = options.features if options.shared else outputs
         self.together = 1 if options.shared else stations
-        self.spatial = nn.ModuleList(
-            SpatialBranch(
-                steps * MEASURES + extra,
-                features,
-                units=options.attention_units,
-                heads=options.heads,
-                dropout=options.dropout,
-                residual=options.shortcuts,
-            )
-            for steps, extra in ((options.close, context), (horizons, 0), (horizons, 0))
+        self.spatial = SpatialBranches(
+            (options.close * MEASURES + context, outputs, outputs),
+            features,
+            units=options.attention_units,
+            heads=options.heads,
+            dropout=options.dropout,
+            residual=options.shortcuts,
         )
         self.temporal = Recurrent(
             self.together * MEASURES, self.together * features, units=options.temporal_units, layers=2
@@ -49,16 +47,16 @@ class HybridGLM(nn.Module):
                 nn.init.zeros_(layer.weight)
                 nn.init.zeros_(layer.bias)
 
-    def forward(self, patterns: Sequence[Tensor], context: Tensor, factors: Tensor, graph: Sequence[Tensor]) -> Tensor:
+    def forward(self, patterns: Sequence[Tensor], context: Tensor, factors: Tensor, graph: Graph) -> Tensor:
         """Each pattern and the result are (batch, step, station, measure).
 
-        `context` is (batch, station, feature), `factors` is (batch, hour, factor), and `graph` is edges and weights.
+        `context` is (batch, station, feature) and `factors` is (batch, hour, factor).
         """
         close, daily, weekly = patterns
         batch, _, stations, _ = close.shape
         nodes = [pattern.transpose(1, 2).flatten(2) for pattern in patterns]
         nodes[0] = torch.cat([nodes[0], context], 2)
-        outputs = [branch(x, *graph) for branch, x in zip(self.spatial, nodes, strict=True)]  # 4.1
+        outputs = self.spatial(nodes, graph)  # 4.1
         sequence = torch.cat([weekly[:, :1], daily[:, :1], close], 1)
         sequence = sequence.unflatten(2, (-1, self.together)).transpose(1, 2).flatten(0, 1).flatten(2)
         outputs.append(self.temporal(sequence).view(batch, stations, -1))  # 4.2
