@@ -21,6 +21,8 @@ from odpredict.snapshot import Snapshot
 
 FEWEST_DAYS, MOST_VALIDATION_DAYS = 3, 7
 FEWEST_ISSUES, MOST_ISSUES = 32, 256
+FEWEST_SLOW_ISSUES, OVERTIME_SECONDS = 8, 60
+TIMED_ISSUES = 3
 MOST_CELLS = 25e6  # pairs times horizons, over all issues: a large network is tried on fewer issues
 FEWEST_OF_A_KIND = 6
 KEPT_PAIRS = 20_000
@@ -58,7 +60,7 @@ class Trial:
     def __init__(
         self, snapshot: Snapshot, issues: np.ndarray, models: Mapping[str, Model], seconds: float, progress: Progress
     ) -> None:
-        """Issues are tried in random order, until they have taken `seconds`."""
+        """Issues are tried in random order, until they have taken `seconds`, or a little more if they are still few."""
         random, pairs = np.random.default_rng(0), len(snapshot.network) ** 2
         cells = len(snapshot.targets) * (pairs if snapshot.past.has_od.any() else len(snapshot.network))
         chosen = random.permutation(issues)[: int(np.clip(MOST_CELLS / cells, FEWEST_ISSUES, MOST_ISSUES))]
@@ -70,7 +72,8 @@ class Trial:
         for row, issue in enumerate(snapshot.timeline.interval[chosen].tolist()):
             self._try(row, snapshot.at(issue), snapshot.lessons, models)
             progress("Judging the models", (row + 1) / len(chosen))
-            if row + 1 >= FEWEST_ISSUES and time.monotonic() > deadline:
+            late = time.monotonic() - deadline
+            if late > 0 and row + 1 >= (FEWEST_ISSUES if late < OVERTIME_SECONDS else FEWEST_SLOW_ISSUES):
                 chosen = chosen[: row + 1]
                 break
         progress("Judging the models", 1)
@@ -84,7 +87,7 @@ class Trial:
         return name in self.values and name not in self.failures
 
     def seconds(self, name: str) -> float:
-        """The processor time of a typical forecast."""
+        """The processor time of a typical forecast whose groundwork is done, as a scheduled one's is."""
         return float(np.median(self._seconds[name] or [0]))
 
     def daily_errors(self, name: str) -> dict[str, dict[str, float]]:
@@ -153,15 +156,17 @@ class Trial:
         self._keep(ACTUAL, row, Prediction(None if usual.od is None else lessons.past.od(t), lessons.past.counts(t)))
         for name, model in models.items():
             if name not in self.failures:
-                started = time.process_time()
                 try:
                     prediction = ask(model, issue, usual)
                     self._keep(name, row, prediction)
                     if prediction.od is not None:
                         self._keep(name + ROWS, row, entries_by_rows(issue, prediction.od))
+                    if row < TIMED_ISSUES:
+                        started = time.process_time()
+                        model.predict(issue)
+                        self._seconds[name].append(time.process_time() - started)
                 except Exception as error:  # one model's failure must not cost the others their training
                     self.failures[name] = first_line(error)
-                self._seconds[name].append(time.process_time() - started)
 
     def _keep(self, name: str, row: int, prediction: Prediction) -> None:
         for target, values in by_target(prediction).items():

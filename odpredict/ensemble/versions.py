@@ -19,7 +19,7 @@ from odpredict.snapshot import Snapshot
 
 log = logging.getLogger(__name__)
 
-SLOWEST_SHARE = 1 / 75  # of an interval; a slower model is stored and scored, but the blend does not wait for it
+SLOWEST_SHARE = 1 / 30  # of an interval; a slower model is stored and scored, but the blend does not wait for it
 CLEAR_GAIN = 0.01
 TRIAL_SHARE = 0.5  # of one model's time budget
 DailyErrors = Mapping[str, Mapping[str, float]]

@@ -8,7 +8,7 @@ import numpy as np
 
 from odpredict.snapshot import Snapshot
 
-MOST_BYTES = 200e6
+MOST_BYTES, BYTES_A_PAIR = 200e6, 500  # whichever is more: one issue must fit
 
 
 class Memo:
@@ -29,7 +29,7 @@ class Memo:
         with self._lock:
             self._bytes += values.nbytes * (key not in self._held)
             self._held[key] = values
-            while self._bytes > MOST_BYTES:
+            while self._bytes > max(MOST_BYTES, BYTES_A_PAIR * len(past.network) ** 2):
                 self._bytes -= self._held.popitem(last=False)[1].nbytes
         return values
 
