@@ -28,8 +28,8 @@ class Learner(ABC):
     POWER: ClassVar[float]
     CUSHION: ClassVar[float]
     HUBER_DELTA: ClassVar[float]  # in typical errors of the profile
-    LEARNING_RATE: ClassVar[float]
-    WEIGHT_DECAY: ClassVar[float]
+    # Learning rates and weight decays, which the members take in turn: a mean gains from some that fit more closely.
+    RECIPES: ClassVar[tuple[tuple[float, float], ...]]
     MOST_EPOCHS: ClassVar[int]
     PACE: ClassVar[float] = 1.0  # its steps for each one in the settings
 
@@ -47,15 +47,16 @@ class Learner(ABC):
     @abstractmethod
     def score(self, network: nn.Module, examples: list[Example], random: np.random.Generator) -> Scored: ...
 
-    def train(self, trainer: Trainer, steps: int, *, hold_out: bool) -> tuple[nn.Module, Outcome]:
-        """A new network: checked on the validation days, or else trained on them too."""
-        network, count = self.network(), self._held_from if hold_out else len(self.examples)
+    def train(self, trainer: Trainer, steps: int, member: int) -> tuple[nn.Module, Outcome]:
+        """A new network: the first is checked on the validation days, and the others are trained on them too."""
+        network, count = self.network(), len(self.examples) if member else self._held_from
+        learning_rate, weight_decay = self.RECIPES[member % len(self.RECIPES)]
         steps = min(math.ceil(self.PACE * steps), self.MOST_EPOCHS * math.ceil(count / BATCH))
         plan = Plan(
             steps,
             BATCH,
-            self.LEARNING_RATE,
-            weight_decay=self.WEIGHT_DECAY,
+            learning_rate,
+            weight_decay=weight_decay,
             checks=3,
             largest_gradient=LARGEST_GRADIENT,
             muon=hidden_weights(network),
@@ -83,7 +84,7 @@ class Learner(ABC):
 
 class StationLearner(Learner):
     POWER, CUSHION, HUBER_DELTA = 0.25, 20, 1.5
-    LEARNING_RATE, WEIGHT_DECAY, MOST_EPOCHS = 8e-3, 0.5, 12
+    RECIPES, MOST_EPOCHS = ((8e-3, 0.5), (4e-3, 0.15), (4e-3, 0.4)), 12
 
     def network(self) -> StationNetwork:
         stations, horizons, _ = self.examples[0]["usual"].shape
@@ -99,7 +100,7 @@ class StationLearner(Learner):
 
 class PairLearner(Learner):
     POWER, CUSHION, HUBER_DELTA = 0.1, 2, 4.0
-    LEARNING_RATE, WEIGHT_DECAY, MOST_EPOCHS = 1e-2, 0.2, 28
+    RECIPES, MOST_EPOCHS = ((1e-2, 0.2),), 28
     PACE = 2.7
 
     def network(self) -> PairNetwork:

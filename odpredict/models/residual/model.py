@@ -83,9 +83,7 @@ class Residual:
                 progress(task, (done + share) / len(rounds))
 
             own = settings.model_copy(update={"max_minutes": left / 60, "seed": settings.seed + member})
-            network, outcome = learners[kind].train(
-                Trainer(cls.name, own, report), settings.residual.steps, hold_out=not member
-            )
+            network, outcome = learners[kind].train(Trainer(cls.name, own, report), settings.residual.steps, member)
             if not member or outcome.ended_by == "plan":
                 model._of(kind).append(network)
             seconds[kind] = time.monotonic() - started

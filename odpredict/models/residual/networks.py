@@ -11,7 +11,7 @@ from odpredict.models.residual import day_inputs
 from odpredict.models.residual.reference import CUSHION
 
 EMBEDDING = 16
-UNKNOWN_SHARE = 0.2  # of stations in a training step, which are treated as new
+UNKNOWN_SHARE = 0.1  # of stations in a training step, which are treated as new
 RINGS = (0.0, 4.0, 9.0, 16.0)  # hops at which each head starts to look
 RANK = 8
 DAYS_DROPPED = 0.25  # in a training step
