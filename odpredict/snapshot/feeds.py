@@ -61,13 +61,13 @@ class Feed:
     def renew(self, start: int, records: Sequence[Record], gaps: Iterable[Gap]) -> None:
         """Replace the records from position `start` on, and all gaps."""
         t, parts = self._timeline.position([record.interval for record in records]), self.steps.shape[1]
-        for table, values in (
+        for table, facts in (
             (self.parts, [len(record.steps) for record in records]),
             (self.has_od, [record.has_od for record in records]),
             (self.counts_trips, [record.source == "trips" for record in records]),
             (self.longest_lag, [record.longest_lag for record in records]),
         ):
-            table[start:], table[t] = 0, values
+            table[start:], table[t] = 0, facts
         renewed = self.steps[start:]
         renewed[:] = -1
         for position, record in zip(t.tolist(), records, strict=True):

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from odpredict.ensemble import Ensemble, train_versions, versions
+from odpredict.ensemble import Ensemble, train_versions, trial, versions
 from odpredict.ensemble.blend import Blend
 from odpredict.ensemble.trial import split_days
 from odpredict.errors import InputError, TooLittleHistory
@@ -75,6 +75,11 @@ def test_a_slow_model_is_accepted_but_the_blend_does_not_wait_for_it(weeks, fake
     forecast = Ensemble(list(trained.values())).forecast(weeks[0].at(weeks[0].issue + 5))
     assert trained["pianet"].accepted and "too slow" in trained["blend"].note
     np.testing.assert_allclose(forecast.stations.mean, forecast.usual.stations, rtol=1e-5)
+
+
+@pytest.mark.parametrize(("seconds", "issues"), [(-1, trial.FEWEST_ISSUES), (-100, trial.FEWEST_SLOW_ISSUES)])
+def test_the_later_judging_runs_the_fewer_issues_it_insists_on(weeks, seconds, issues):
+    assert len(trial.Trial(weeks[0], split_days(weeks[0]).validation, {}, seconds, silent).issues) == issues
 
 
 def test_a_named_model_that_the_data_cannot_feed_is_an_error_only_if_it_is_alone(weeks, fake_models):

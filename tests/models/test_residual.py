@@ -47,7 +47,7 @@ def with_busy_days(known, factors):
 
 @pytest.fixture(scope="module")
 def model():
-    return fit(at(with_busy_days(history(), [0.7, 1.0, 1.4, 0.8, 1.2])), members=2, steps=60)
+    return fit(at(with_busy_days(history(), [0.7, 1.0, 1.4, 0.8, 1.2])), members=2, steps=60, trees=40)
 
 
 def test_it_follows_a_busy_day_that_the_profile_cannot_know_of(model):
@@ -82,6 +82,24 @@ def test_a_stored_version_forecasts_the_same(model):
     assert model.held_out.save().config["members"] == {"stations": 1, "pairs": 1}
     np.testing.assert_array_equal(loaded.predict(snapshot).od, model.predict(snapshot).od)
     np.testing.assert_array_equal(loaded.predict(snapshot).stations, model.predict(snapshot).stations)
+
+
+def test_the_trees_have_a_say_in_the_next_entries_and_in_nothing_else(model):
+    snapshot, without = at(history()), Residual.load(model.save())
+    without.trees = None
+    differs = model.predict(snapshot).stations != without.predict(snapshot).stations
+    assert differs.all(axis=1).tolist() == differs.any(axis=1).tolist() == [[True, False], [False, False]]
+
+
+def test_without_live_feeds_it_learns_from_its_errors_on_the_last_days():
+    steady, grown = history(delays={}), history(delays={})
+    model, timeline = fit(at(steady), steps=1), grown.timeline
+    grown.gates.totals[timeline.ordinal[timeline.day] >= NOON.toordinal() - 2] *= 1.2
+    (ours, usual), (ours_then, usual_then) = (
+        (model.predict(at(known)).stations.sum(), profile.predict(at(known), at(known).targets).stations.sum())
+        for known in (steady, grown)
+    )
+    assert usual_then / usual + 0.04 < ours_then / ours < 1.2
 
 
 def test_a_version_of_another_release_asks_for_training(model):
@@ -142,4 +160,5 @@ def test_with_no_time_to_train_it_keeps_one_network_of_each_kind():
 
 def test_the_same_seed_gives_the_same_weights():
     snapshot = at(history(first=date(2024, 3, 9)))
-    assert fit(snapshot).save().weights == fit(snapshot).save().weights
+    first, second = (fit(snapshot, members=2, trees=10).save() for _ in range(2))
+    assert first.weights == second.weights

@@ -1,7 +1,8 @@
 """The hybrid GLM's building blocks. Equation numbers are the paper's."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial, reduce
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -28,11 +29,12 @@ class GraphAttention(GATConv):
         return self.bias if self.res is None else functional.linear(x, self.res.weight, self.bias)
 
 
-def attend(layers: Sequence[GraphAttention], inputs: Sequence[Tensor], graph: Graph) -> list[Tensor]:
+def attend(modules: Iterable[nn.Module], inputs: Sequence[Tensor], graph: Graph) -> list[Tensor]:
     """Equations (4) and (5) for layers of one shape, each on its own (batch, station, feature).
 
     Results and gradients are those of each `GATConv` on as many copies of the graph. All their heads run as one.
     """
+    layers = cast(list[GraphAttention], list(modules))
     like = layers[0]
     h = torch.stack([layer.lin(x) for layer, x in zip(layers, inputs, strict=True)]).unflatten(3, (like.heads, -1))
     with torch.autocast(h.device.type, enabled=False):
@@ -70,14 +72,13 @@ class SpatialBranches(nn.Module):
         layer = partial(GraphAttention, heads=heads, residual=residual)
         self.first = nn.ModuleList(layer(features, units, concat=True) for features in features_in)
         self.between = nn.Sequential(nn.ELU(), nn.Dropout(dropout))
+        self.attend = attend
         self.second = nn.ModuleList(layer(units * heads, features_out, concat=False) for _ in features_in)
 
     def forward(self, inputs: Sequence[Tensor], graph: Graph) -> list[Tensor]:
         """Each input and output is (batch, station, feature)."""
         hidden = [self.between(x) for x in self.attend(self.first, inputs, graph)]
         return self.attend(self.second, hidden, graph)
-
-    attend = staticmethod(attend)
 
 
 class Recurrent(nn.Module):

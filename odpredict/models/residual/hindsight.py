@@ -37,13 +37,13 @@ class Hindsight:
 
     def on_counts(self, replay: Replay) -> np.ndarray:
         """[H, N, 2] factors."""
-        return self._factors(*self._sums(replay, self._past.counts(self._t)), STATION_CUSHION)
+        return _factors(self._sums(replay, self._past.counts(self._t)), STATION_CUSHION)
 
     def on_trips(self, replay: Replay) -> np.ndarray:
         """[H, N, N] factors: for the pair itself, for its origin and for its destination."""
         sums = self._sums(replay, self._past.od(self._t))
-        ends = (self._factors(*sums.sum(axis, keepdims=True), STATION_CUSHION) for axis in (2, 3))
-        return self._factors(*sums, PAIR_CUSHION) * np.multiply(*ends)
+        ends = (_factors(sums.sum(axis, keepdims=True), STATION_CUSHION) for axis in (2, 3))
+        return _factors(sums, PAIR_CUSHION) * np.multiply(*ends)
 
     def _sums(self, replay: Replay, actual: np.ndarray) -> np.ndarray:
         """[2, H, ...] the errors and the forecasts around each target."""
@@ -52,6 +52,7 @@ class Hindsight:
             [np.tensordot(self._weights, filled(part), 1) for part in (actual - forecasts, forecasts + 0 * actual)]
         )
 
-    @staticmethod
-    def _factors(errors: np.ndarray, forecasts: np.ndarray, cushion: float) -> np.ndarray:
-        return 1 + GAIN * (errors / (forecasts + cushion)).clip(-LARGEST_ERROR, LARGEST_ERROR)
+
+def _factors(sums: np.ndarray, cushion: float) -> np.ndarray:
+    errors, forecasts = sums
+    return 1 + GAIN * (errors / (forecasts + cushion)).clip(-LARGEST_ERROR, LARGEST_ERROR)

@@ -72,7 +72,8 @@ class Residual:
         rounds = [(member, kind) for member in range(settings.residual.members) for kind in learners]
         for done, (member, kind) in enumerate(rounds):
             if done == len(learners) and settings.residual.trees:
-                model.trees = Trees.fit(learners["stations"].examples, settings.residual.trees, settings.seed, deadline)
+                halfway = (time.monotonic() + deadline) / 2
+                model.trees = Trees.fit(learners["stations"].examples, settings.residual.trees, settings.seed, halfway)
             started = time.monotonic()
             left = max(deadline - started, 1e-6) / max(len(learners) - done, 1)
             # The first network of each kind is judged on the validation days. The others learn from them too.

@@ -3,7 +3,7 @@
 from datetime import date, timedelta
 
 from odpredict.clock import Clock
-from odpredict.feeds import FEEDS
+from odpredict.feeds import FEEDS, FeedName
 from odpredict.settings import Settings
 from odpredict.store.database import Connection, scalar
 
@@ -46,7 +46,7 @@ def concerns(connection: Connection, settings: Settings) -> list[str]:
     return found
 
 
-def missing_times(connection: Connection, clock: Clock, feed: str, span: range) -> list[str]:
+def missing_times(connection: Connection, clock: Clock, feed: FeedName, span: range) -> list[str]:
     """A line for each day with lasting gaps. The rest of today is no gap yet."""
     rows = connection.execute(
         """select name, starts, least(ends, now()) from odpredict_store.gaps
