@@ -11,6 +11,7 @@ import itertools
 import json
 import time
 from collections.abc import Callable
+from importlib import import_module
 
 import lightgbm
 import numpy as np
@@ -101,7 +102,10 @@ class Boosted:
         self.booster = self._fit(self.options, train, held)
         self.seconds = time.process_time() - started
         self.held_out_rmse = rmse(self.forecast(series.checks), series.actual(series.checks))
-        everything = self._data(self.options, np.concatenate([train, held]))
+        self._all_rows = train, held
+
+    def refit(self) -> None:
+        everything = self._data(self.options, np.concatenate(self._all_rows))
         self.booster = lightgbm.train(FIXED | self.options, everything, self.booster.best_iteration)
 
     def forecast(self, snapshots: list[Snapshot]) -> np.ndarray:
@@ -184,6 +188,7 @@ def rmse(forecast: np.ndarray, actual: np.ndarray) -> float:
 def compare(name: str, span: str, sample: int, lightgbm_options: dict | None) -> None:
     series = Series(name, span)
     boosted, actual, average = Boosted(series, lightgbm_options), series.actual(series.scored), series.simple(0)
+    boosted.refit()
     forecasts = {"last week": filled(series.simple(2), average), "historical average": average}
     forecasts |= {"LightGBM": boosted.forecast(series.scored), "residual": residual(series)[0](series.scored)}
     some = np.unravel_index(np.random.default_rng(0).choice(actual.size, sample, replace=False), actual.shape)
@@ -206,10 +211,17 @@ def main() -> None:
     parser.add_argument("--validation", action="store_true", help="score the days before the test days")
     parser.add_argument("--sample", type=int, default=300, help="cells for Chronos-2; 0 leaves it out")
     parser.add_argument("--lightgbm", type=json.loads, help="JSON of the options that an earlier run's tuning chose")
+    parser.add_argument("--race", action="store_true", help="only time the training until it matches LightGBM")
     options = parser.parse_args()
     torch.set_num_threads(1)
+    import_module("torch._dynamo")  # the optimisers need it, and neither side's imports are timed
     for name in options.names or DATASETS:
-        compare(name, "validation" if options.validation else "test", options.sample, options.lightgbm)
+        span = "validation" if options.validation else "test"
+        if options.race:
+            series = Series(name, span)
+            print(name, race(series, Boosted(series, options.lightgbm)), flush=True)
+        else:
+            compare(name, span, options.sample, options.lightgbm)
 
 
 if __name__ == "__main__":

@@ -147,6 +147,12 @@ def test_it_trains_and_forecasts_at_any_hour_for_a_site_with(site):
         assert (prediction.od[forecast] >= 0).all() and (prediction.stations[forecast] >= 0).all()
 
 
+def test_trips_that_began_to_arrive_only_yesterday_are_forecast(model):
+    known = history()
+    known.cards.parts[known.timeline.ordinal[known.timeline.day] < NOON.toordinal() - 1] = 0
+    assert (model.predict(at(known)).od.sum(axis=2) > 0).all()
+
+
 def test_a_site_that_counts_only_entries_gets_no_exits_and_no_trips():
     known = history(first=date(2024, 3, 9), feeds=["gates"])
     known.gates.totals[..., 1] = np.nan

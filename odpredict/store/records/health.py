@@ -17,7 +17,8 @@ BY_EXIT = "The od data seems to be binned by exit time"
 def concerns(connection: Connection, settings: Settings) -> list[str]:
     clock, found = Clock(settings), []
     now = clock.interval(clock.now())
-    for feed, delay in (("gates", settings.feeds.counts_delay_minutes), ("cards", settings.feeds.cards_delay_minutes)):
+    delays = settings.feeds.counts_delay_minutes, settings.feeds.cards_delay_minutes
+    for feed, delay in zip(FEEDS, delays, strict=True):
         newest = scalar(
             connection,
             "select max(interval_start) from odpredict_store.station_counts where feed = %s and interval_start < now()",
