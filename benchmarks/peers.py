@@ -31,7 +31,7 @@ BUSY, QUIET_SHARE = 4, 0.1  # of the pairs that usually have fewer trips, LightG
 TUNING_ROWS = 200_000
 GRID = {"objective": ("l2", "poisson"), "num_leaves": (31, 127), "min_data_in_leaf": (20, 200)}
 FIXED = {"learning_rate": 0.08, "feature_fraction": 0.8, "metric": "rmse", "num_threads": 1, "verbose": -1, "seed": 0}
-RACE_STEPS = (25, 50, 100, 200, 400, 800, 1600)
+RACE_STEPS = (6, 12, 25, 50, 100, 200, 400, 800, 1600)
 CHRONOS_CONTEXT = 1024
 
 
