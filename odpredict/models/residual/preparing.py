@@ -23,6 +23,7 @@ MOST_PAIR_VALUES = 2e7  # the same for the pairs that are kept
 MOST_PAIRS = 8000  # kept of one issue
 MOST_PAIRS_READ, FEWEST_PAIR_ISSUES = 4e7, 240  # issues times all pairs
 LARGE_NETWORK_DAYS = 14
+MANY_STATIONS = 200
 BUDGET_SHARES = 0.15, 0.04  # for one network's training and validation examples
 
 
@@ -44,7 +45,7 @@ class Preparation:
 
     def _for_stations(self, split: Split) -> Learner:
         snapshot = self.snapshot
-        most = MOST_STATION_VALUES / (len(snapshot.network) * len(snapshot.targets))
+        most = self._room * MOST_STATION_VALUES / (len(snapshot.network) * len(snapshot.targets))
         train, held = self._examples(split, most, lambda issues: station_examples(snapshot, issues, self.layout))
         if not train:
             raise TooLittleHistory("residual has no interval to learn from. Load more days, then train again.")
@@ -56,15 +57,19 @@ class Preparation:
         if is_large := most < min(sum(map(len, split)), self._most_issues):  # each day's reference is then costly
             days = snapshot.timeline.day[split.train]
             split = split._replace(train=split.train[days >= np.unique(days)[-LARGE_NETWORK_DAYS:][0]])
-        values = MOST_PAIR_VALUES / (1 + is_large)  # a large network's history takes much of the memory
         issues = self._turns(split, most) * sum(map(len, split))
-        size = int(min(values / (len(snapshot.targets) * issues), 2 * pairs, MOST_PAIRS))
+        size = int(min(self._room * MOST_PAIR_VALUES / (len(snapshot.targets) * issues), 2 * pairs, MOST_PAIRS))
 
         def make(issues: Iterable[Rehearsal]) -> Iterator[Example]:
             return pair_examples(snapshot, issues, self.layout, size, self.trainer.random)
 
         train, held = self._examples(split, most, make, in_order=is_large)
         return PairLearner(train, held, self.prior, self.trainer.device) if train else None
+
+    @property
+    def _room(self) -> float:
+        """The share of the memory for examples that is left beside the history's trips."""
+        return 0.4 if len(self.snapshot.network) > MANY_STATIONS and self.snapshot.past.has_od.any() else 1
 
     @property
     def _most_issues(self) -> int:

@@ -51,7 +51,8 @@ class Trees:
         least = np.quantile(weights[weights > 0], 0.8)
         chance = np.minimum(weights / least, 1)
         kept = random.random(chance.shape) < chance * min(MOST_ROWS / chance.sum(), 1)
-        rows = np.concatenate([_rows(example, keys)[some] for example, some in zip(examples, kept, strict=True)])
+        each = (row for example, some in zip(examples, kept, strict=True) for row in _rows(example, keys)[some])
+        rows = np.fromiter(each, (np.float32, _rows(examples[0], keys).shape[1:]), kept.sum())  # with no second copy
         data = lightgbm.Dataset(rows, ((actual - usual) / unit)[kept], weight=np.maximum(weights / least, 1)[kept])
         own = {"num_leaves": len(rows) // ROWS_A_LEAF + 7, "seed": seed % 2**31, "num_threads": torch.get_num_threads()}
         booster = lightgbm.Booster(PARAMETERS | own, data)
