@@ -48,7 +48,7 @@ def train_versions(
     for name, version in incumbents.items():
         if model := _load(version):
             has_seen = (version.trained_until or 0) > snapshot.timeline.interval[split.validation.min()] + 1
-            contenders[_current(name)] = _held_out(model) if has_seen else model
+            contenders[_current(name)] = _held_out(model) if has_seen else getattr(model, "lone", model)
     trial = Trial(snapshot, split.validation, contenders, TRIAL_SHARE * 60 * settings.max_minutes, progress)
     snapshot.forget()
     versions = [_judge(trial, model.save(), incumbents.get(name)) for name, model in models.items()]

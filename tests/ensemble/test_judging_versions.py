@@ -7,6 +7,7 @@ from odpredict.ensemble import Ensemble, train_versions, trial, versions
 from odpredict.ensemble.blend import Blend
 from odpredict.ensemble.trial import split_days
 from odpredict.errors import InputError, TooLittleHistory
+from odpredict.models import registry
 from odpredict.models.base import Prediction, Version
 from odpredict.progress import silent
 from odpredict.settings.training import TrainingSettings
@@ -52,6 +53,16 @@ def test_a_new_version_is_published_only_if_it_is_no_worse_than_the_current_one(
     current = train(weeks[0], ["residual"])
     fake_models["residual"] = skill
     assert [version.accepted for version in train(weeks[week], ["residual"], current).values()] == [accepted] * 2
+
+
+def test_a_new_network_is_set_against_one_of_the_current_version_s_and_not_against_their_mean(
+    weeks, fake_models, monkeypatch
+):
+    fake_models["residual"] = 0.6
+    current, fake = train(weeks[0], ["residual"]), registry.model_class
+    monkeypatch.setattr(fake, "lone", fake("residual", 0.4), raising=False)
+    fake_models["residual"] = 0.5
+    assert train(weeks[1], ["residual"], current)["residual"].accepted
 
 
 def test_a_model_that_was_not_retrained_stays_in_the_blend(weeks, fake_models):

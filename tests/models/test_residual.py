@@ -79,7 +79,9 @@ def test_a_stored_version_forecasts_the_same(model):
     version, snapshot = model.save(), at(history())
     loaded = Residual.load(replace(version, config=json.loads(json.dumps(version.config))))
     assert version.config["members"] == {"stations": 2, "pairs": 2}
-    assert model.held_out.save().config["members"] == {"stations": 1, "pairs": 1}
+    for one in (model.held_out, model.lone):
+        assert one.save().config["members"] == {"stations": 1, "pairs": 1} and one.trees is None
+    assert model.held_out.save().weights != model.lone.save().weights
     np.testing.assert_array_equal(loaded.predict(snapshot).od, model.predict(snapshot).od)
     np.testing.assert_array_equal(loaded.predict(snapshot).stations, model.predict(snapshot).stations)
 

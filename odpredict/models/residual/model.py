@@ -51,9 +51,17 @@ class Residual:
     @property
     def held_out(self) -> Self:
         """Only the networks that never saw the validation days."""
+        return self._only(slice(1))
+
+    @property
+    def lone(self) -> Self:
+        """One network of each kind that saw all days: what a later version's `held_out` can fairly be set against."""
+        return self._only(slice(-1, None))
+
+    def _only(self, members: slice) -> Self:
         model = copy(self)
         model.trees, model._identity = None, object()
-        model.networks = nn.ModuleDict({kind: self._of(kind)[:1] for kind in self.networks})
+        model.networks = nn.ModuleDict({kind: self._of(kind)[members] for kind in self.networks})
         return model
 
     # Training.
