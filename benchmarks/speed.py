@@ -1,7 +1,7 @@
 """Time every job on simulated networks, beside what it is compared with.
 
     python -m benchmarks.speed                          20, 80 and 372 stations
-    python -m benchmarks.speed --stations 372 --days 56 --minutes 5
+    python -m benchmarks.speed --stations 372 --days 56 --minutes 20
 
 Intervals are 5 minutes from 06:00 to 23:00, with 6 horizons, live gate counts and nightly trips. Loading taps has
 its own benchmark, and so have the training steps.
