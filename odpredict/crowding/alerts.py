@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from odpredict.feeds import FEEDS
 from odpredict.site import Site
 from odpredict.snapshot import Snapshot
 from odpredict.store import alerts
@@ -16,7 +15,7 @@ def publish_alerts(connection: Connection, site: Site, snapshot: Snapshot) -> No
     clock, limits = site.clock, site.settings.alerts
     issued_at = clock.start(snapshot.issue)
     alerts.raise_forecast_alerts(connection, issued_at, limits)
-    newest = [np.flatnonzero(snapshot.is_due(feed))[-RECHECKED:] for feed in FEEDS if snapshot.is_live(feed)]
+    newest = [np.flatnonzero(snapshot.is_due(feed))[-RECHECKED:] for feed in snapshot.live_feeds]
     for t in np.unique(np.concatenate(newest)) if newest else ():
         start = clock.start(snapshot.timeline.interval[t])
         alerts.raise_band_alerts(connection, issued_at, start, snapshot.settled_counts(t), limits)

@@ -11,7 +11,6 @@ from odpredict.ensemble.members import ask
 from odpredict.ensemble.reconcile import entries_by_rows, reconcile, within_network
 from odpredict.ensemble.targets import PROFILE, ROWS, TARGETS, is_day_off
 from odpredict.errors import InputError, first_line
-from odpredict.feeds import FEEDS
 from odpredict.models import profile, registry
 from odpredict.models.base import Model, Prediction, Version
 from odpredict.snapshot import Snapshot
@@ -120,7 +119,7 @@ class Ensemble:
 
 def _is_stale(snapshot: Snapshot) -> bool:
     """Whether the site has live feeds, and all of them have missed their newest intervals of service."""
-    timeline, live = snapshot.timeline, [feed for feed in FEEDS if snapshot.is_live(feed)]
+    timeline, live = snapshot.timeline, snapshot.live_feeds
     for feed in live:
         due = np.flatnonzero(snapshot.is_due(feed) & timeline.in_service)[-STALE_INTERVALS:]
         if not len(due) or not np.isnan(snapshot.counts(due, feed)).all():

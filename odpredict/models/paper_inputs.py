@@ -3,7 +3,6 @@
 import numpy as np
 
 from odpredict.calendar import DayType
-from odpredict.feeds import FEEDS
 from odpredict.models import profile
 from odpredict.models.arrays import filled
 from odpredict.snapshot import Snapshot
@@ -21,7 +20,7 @@ def log_ratio(values: np.ndarray, usual: np.ndarray, cushion: float) -> np.ndarr
 
 def recent(snapshot: Snapshot, length: int) -> np.ndarray:
     """The newest positions that a live feed should have delivered, oldest first."""
-    due = [snapshot.is_due(feed)[: snapshot.now].sum() for feed in FEEDS if snapshot.is_live(feed)]
+    due = [snapshot.is_due(feed)[: snapshot.now].sum() for feed in snapshot.live_feeds]
     return max(due, default=snapshot.now) + np.arange(-length, 0)
 
 

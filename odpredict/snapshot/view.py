@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from odpredict.feeds import FeedName
+from odpredict.feeds import FEEDS, FeedName
 from odpredict.network import Network
 from odpredict.snapshot.feeds import CELL, Feed
 from odpredict.snapshot.history import Event, History
@@ -122,6 +122,10 @@ class Snapshot:
     def is_live(self, feed: FeedName) -> bool:
         """Whether the settings promise this feed during the day."""
         return self._feed(feed).is_live
+
+    @property
+    def live_feeds(self) -> list[FeedName]:
+        return [feed for feed in FEEDS if self.is_live(feed)]
 
     def has(self, feed: FeedName) -> np.ndarray:
         """[T] where a feed has a record that is known."""

@@ -107,10 +107,9 @@ class Residual:
 
     @torch.inference_mode()
     def predict(self, snapshot: Snapshot) -> Prediction:
-        hindsight, horizons = Hindsight(snapshot, self.horizons), len(snapshot.targets)
+        hindsight, horizons, stations = Hindsight(snapshot, self.horizons), len(snapshot.targets), len(snapshot.network)
         with_trips = bool(len(self._of("pairs")) and snapshot.past.has_od.any())
-        replays_trips = with_trips and len(snapshot.network) ** 2 * hindsight.most_replays <= MOST_REPLAYED_PAIRS
-        stations = len(snapshot.network)
+        replays_trips = with_trips and stations**2 * hindsight.most_replays <= MOST_REPLAYED_PAIRS
 
         def replay(t: int) -> np.ndarray:
             """[N, 2] counts, and beside them [N, N] trips."""

@@ -58,10 +58,10 @@ class PairWindow:
 
     def pieces(self, *, keep: bool) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
         """The first pair, `ahead` and `now` of one stretch after another. `keep` serves a repeat of this issue."""
+        is_kept = keep and self.usual.size <= MOST_KEPT
         for start in range(0, self._stations**2, PAIRS_AT_ONCE):
             pairs = np.arange(start, min(start + PAIRS_AT_ONCE, self._stations**2))
             ahead = partial(self.ahead, pairs)
-            is_kept = keep and self.usual.size <= MOST_KEPT
             yield start, remembered(self._past, (*self._name, start), ahead) if is_kept else ahead(), self.now(pairs)
 
     def ahead(self, pairs: np.ndarray) -> np.ndarray:

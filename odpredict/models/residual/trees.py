@@ -15,6 +15,7 @@ from torch import Tensor
 
 from odpredict.models.residual import day_inputs
 from odpredict.models.residual.examples import Example
+from odpredict.models.residual.learners import StationLearner
 from odpredict.models.residual.reference import CUSHION
 
 SHARE = 0.35  # of the forecast
@@ -44,7 +45,7 @@ class Trees:
         random, keys = np.random.default_rng(seed), np.arange(len(examples[0]["usual"]))
         usual, actual = (np.stack([example[key][:, 0, 0] for example in examples]) for key in ("usual", "actual"))
         unit = np.stack([_unit(example) for example in examples])
-        weights = np.where(np.isnan(actual), 0, unit**2 / np.sqrt(usual + 20))  # as in the networks' loss
+        weights = np.where(np.isnan(actual), 0, unit**2 / np.sqrt(usual + StationLearner.CUSHION))  # as in its loss
         if not weights.any():
             return None
         # Light rows are drawn seldom, and weigh more when they are.

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from odpredict.calendar import DayType
-from odpredict.feeds import FEEDS, FeedName
+from odpredict.feeds import FeedName
 from odpredict.snapshot import Snapshot
 
 OUTAGE_SHARE, SHOCK_SHARE = 0.1, 0.1  # of issues, which are rehearsed once more in that way
@@ -56,7 +56,7 @@ def days_left_out(snapshot: Snapshot, day: int, turn: int, random: np.random.Gen
 def with_twists(issue: Snapshot, random: np.random.Generator) -> Iterator[tuple[Snapshot, Twist]]:
     """The issue as it was, and now and then as it might have been."""
     yield issue, Twist()
-    if live := [feed for feed in FEEDS if issue.is_live(feed)]:
+    if live := issue.live_feeds:
         if random.random() < OUTAGE_SHARE:
             yield _outage(issue, live, random)
         if random.random() < SHOCK_SHARE:
