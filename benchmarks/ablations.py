@@ -19,8 +19,8 @@ from benchmarks.datasets import DATASETS, Dataset
 from odpredict.ensemble.trial import split_days
 from odpredict.evaluation.metrics import Errors
 from odpredict.models import profile
-from odpredict.models.registry import model_class
-from odpredict.progress import silent
+from odpredict.models.base import Request, Training
+from odpredict.models.versions import model_class
 from odpredict.snapshot import Snapshot
 
 STEPS, SEEDS = 400, (0, 1)
@@ -49,7 +49,7 @@ class Bench:
         self.actual = np.stack([self._outcome(snapshot) for snapshot in self.snapshots])
 
     def _outcome(self, snapshot: Snapshot) -> np.ndarray:
-        return (snapshot.outcomes.od if self.dataset.target == "od" else snapshot.outcomes.counts)(snapshot.now)
+        return (snapshot.actuals.od if self.dataset.target == "od" else snapshot.actuals.counts)(snapshot.now)
 
     def profile(self) -> np.ndarray:
         usual = profile.od_profile if self.dataset.target == "od" else profile.station_profile
@@ -58,10 +58,18 @@ class Bench:
     def trained(self, options: dict[str, Any], **training: Any) -> tuple[np.ndarray, float]:
         """The forecasts, and the processor seconds of the training."""
         settings, started = self.dataset.settings(**training, **{self.name: options}).training, time.process_time()
-        model = model_class(self.name).fit(self.known, split_days(self.known), settings, silent)
+        model = model_class(self.name).fit(
+            Training(
+                self.known,
+                split_days(self.known),
+                settings.of(self.name),
+                max_minutes=settings.max_minutes,
+                seed=settings.seed,
+            )
+        )
         seconds = time.process_time() - started
         kind = "od" if self.dataset.target == "od" else "stations"
-        forecasts = [getattr(model.predict(snapshot), kind)[0] for snapshot in self.snapshots]
+        forecasts = [getattr(model.predict(snapshot, Request.next(snapshot)), kind)[0] for snapshot in self.snapshots]
         return np.stack(forecasts), seconds
 
     def report(self, label: object, forecasts: np.ndarray, seconds: float = 0) -> None:

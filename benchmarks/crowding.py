@@ -13,12 +13,12 @@ import numpy as np
 import typer
 
 from benchmarks.datasets import DATA, DATASETS, ZONE
-from odpredict import embedded
 from odpredict.api import Views
+from odpredict.assignment.sections import section_loads
 from odpredict.cli.common import print_table
-from odpredict.crowding.sections import section_loads
-from odpredict.forecasting.backfill import backfill
 from odpredict.ingest import load_file
+from odpredict.jobs.backfill import backfill
+from odpredict.runtime import postgres
 from odpredict.settings import parse_settings
 from odpredict.simulation import Simulator, simulated_history
 from odpredict.site import Site
@@ -40,8 +40,8 @@ def sections(seed: int = 7) -> None:
         simulator = Simulator(settings, stations, trips, seed)
         clock, history = simulator.clock, simulated_history(simulator, date(2024, 3, 4), date(2024, 3, 9))
         snapshot = Snapshot.of(history, clock.issue_at("2024-03-08T08:00"))
-        od, started = snapshot.outcomes.od(snapshot.targets), time.process_time()
-        _, loads = section_loads(snapshot, od, snapshot.targets, settings.sections)
+        od, started = snapshot.actuals.od(snapshot.targets), time.process_time()
+        loads = section_loads(snapshot, od, snapshot.targets, settings.sections).passengers
         seconds = time.process_time() - started
         truth = simulator.frame("sections", clock.start(snapshot.issue), clock.start(snapshot.issue + 6)).passengers
         errors = loads.ravel() - truth
@@ -77,7 +77,7 @@ def alerts(name: str, minutes: float = 1, site: Path | None = None) -> None:
                    from station_forecast left join alerts using (interval_start, station) group by 1 order by 1"""
             )
         finally:
-            embedded.stop(folder)
+            postgres.stop(folder)
     print_table(list(days), days.itertuples(index=False))
 
 

@@ -11,9 +11,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from odpredict.calendar import Calendar
-from odpredict.clock import DAY, Clock, days
-from odpredict.network import Link, Network, Station
+from odpredict.domain.calendar import Calendar
+from odpredict.domain.clock import DAY, Clock, days
+from odpredict.domain.network import Link, Network, Station
 from odpredict.settings import Settings, parse_settings
 from odpredict.snapshot import CELL, FACTORS, Cells, Feed, History, Record, Snapshot, Timeline, Weather
 
@@ -79,7 +79,7 @@ def read_history(folder: Path, settings: Settings) -> History:
     dates = days(counts.interval_start.min().date() - DAY, counts.interval_start.max().date() + 3 * DAY)
     timeline = Timeline(clock, Calendar(settings.network, {}), dates)
     cells = _cells(folder / "od.parquet", clock, network) if (folder / "od.parquet").exists() else {}
-    cards = [Record(interval, _entries(part, len(network)), "od", has_od=True) for interval, part in cells.items()]
+    cards = [Record(interval, _entries(part, len(network)), has_od=True) for interval, part in cells.items()]
     return History(
         timeline,
         network,

@@ -62,8 +62,8 @@ def pandas_script(path: str, url: str) -> None:
 
 @contextmanager
 def simulated_site(stations: int, taps: int, seed: int) -> Iterator[tuple]:
-    from odpredict import embedded
     from odpredict.ingest import load_file
+    from odpredict.runtime import postgres
     from odpredict.simulation import Simulator
     from odpredict.site import Site
 
@@ -76,7 +76,7 @@ def simulated_site(stations: int, taps: int, seed: int) -> Iterator[tuple]:
             load_file(site, "stations", simulator.write("stations", folder / "stations.csv"))
             yield site, simulator
         finally:
-            embedded.stop(folder)
+            postgres.stop(folder)
 
 
 def write_taps(taps: pd.DataFrame, path: Path, copies: int = 1) -> str:

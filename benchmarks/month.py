@@ -3,7 +3,7 @@
     python benchmarks/month.py [--days 30] [--seed 0]
 
 The jobs are the real ones on a real PostgreSQL, called in the order of their flows. Only the site's clock is made to
-run fast, and Prefect is left out: tests/operations/test_prefect.py covers its part.
+run fast, and Prefect is left out: tests/runtime/test_prefect.py covers its part.
 """
 
 import argparse
@@ -18,17 +18,17 @@ from datetime import date, timedelta
 from pathlib import Path
 from unittest.mock import patch
 
-from odpredict import embedded
-from odpredict.clock import DAY, Clock, days
+from odpredict.domain.clock import DAY, Clock, days
 from odpredict.errors import DatabaseUnreachable
-from odpredict.evaluation.scoring import score_days
-from odpredict.forecasting import publishing
-from odpredict.forecasting.backfill import fill_missed, recently_missed
-from odpredict.forecasting.issuing import issue_forecast
-from odpredict.forecasting.outlook import write_outlook
-from odpredict.forecasting.retraining import retrain
 from odpredict.ingest.inbox import load_inbox
-from odpredict.operations.retention import apply_retention
+from odpredict.jobs import publishing
+from odpredict.jobs.backfill import fill_missed, recently_missed
+from odpredict.jobs.forecast import issue_forecast
+from odpredict.jobs.outlook import write_outlook
+from odpredict.jobs.retention import apply_retention
+from odpredict.jobs.score import score_days
+from odpredict.jobs.train import retrain
+from odpredict.runtime import postgres
 from odpredict.simulation import Simulator
 from odpredict.site import DATABASE_VARIABLE, KINDS, Site
 
@@ -127,7 +127,7 @@ class Month:
         if self.suffers("PostgreSQL stops in a write"):
             with suppress(DatabaseUnreachable), self.stopping_in_a_write():
                 issue_forecast(self.site, self.now)
-            embedded.start(self.site.folder)
+            postgres.start(self.site.folder)
         issue_forecast(self.site, self.now)
         if recently_missed(self.site):
             fill_missed(self.site)
@@ -144,7 +144,7 @@ class Month:
 
         def write_and_stop(*arguments: object) -> None:
             write(*arguments)
-            embedded.stop(self.site.folder)
+            postgres.stop(self.site.folder)
 
         with patch.object(publishing, "write_published", write_and_stop):
             yield
@@ -193,7 +193,7 @@ def main() -> None:
                 month.run()
             missing = month.report()
         finally:
-            embedded.stop(Path(folder))
+            postgres.stop(Path(folder))
     print(f"{options.days} days took {time.monotonic() - began:.0f} s")
     sys.exit(1 if missing else 0)
 

@@ -11,6 +11,7 @@ import itertools
 import json
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from importlib import import_module
 
 import lightgbm
@@ -19,11 +20,12 @@ import pandas as pd
 import torch
 
 from benchmarks.datasets import DATASETS, Dataset
-from odpredict.calendar import DayType
+from odpredict.domain.calendar import DayType
 from odpredict.ensemble.trial import split_days
 from odpredict.models.arrays import filled, weighted_mean
-from odpredict.models.residual import Residual
-from odpredict.progress import silent
+from odpredict.models.base import Request, Training
+from odpredict.models.residual.model import Residual
+from odpredict.models.residual.settings import ResidualSettings
 from odpredict.snapshot import Snapshot
 
 LAGS = 6
@@ -54,20 +56,20 @@ class Series:
         return values.reshape(*np.shape(t), -1)
 
     def actual(self, snapshots: list[Snapshot]) -> np.ndarray:
-        return self.values(self.known.outcomes, np.array([snapshot.now for snapshot in snapshots]))
+        return self.values(self.known.actuals, np.array([snapshot.now for snapshot in snapshots]))
 
     def earlier(self, snapshot: Snapshot) -> np.ndarray:
         """[3, slots, series] the mean of like days, the last of them, and the last with the same weekday."""
         timeline, past, day = self.timeline, snapshot.past, self.timeline.day[snapshot.now]
-        if ("peers", day) not in past.cache:
+
+        def compute() -> np.ndarray:
             works = timeline.day_type == DayType.WORKDAY
             days = np.flatnonzero(np.bincount(timeline.day, past.has_counts) * (works == works[day]))
             age = timeline.ordinal[day] - timeline.ordinal[days]
             newest = [age == age[(age > 0) & fits].min(initial=10**6) for fits in (True, age % 7 == 0)]
-            past.cache["peers", day] = weighted_mean(
-                np.stack([age != 0, *newest]), self.values(past, timeline.grid[days])
-            )
-        return past.cache["peers", day]
+            return weighted_mean(np.stack([age != 0, *newest]), self.values(past, timeline.grid[days]))
+
+        return past.cached(("peers", day), compute)
 
     def simple(self, row: int) -> np.ndarray:
         return np.stack([self.earlier(snapshot)[row, self.timeline.slot[snapshot.now]] for snapshot in self.scored])
@@ -94,7 +96,7 @@ class Boosted:
 
     def __init__(self, series: Series, options: dict | None) -> None:
         self.series, self.random = series, np.random.default_rng(0)
-        train, held = self._rows([*map(series.known.rehearse, series.train)]), self._rows(series.checks)
+        train, held = self._rows([*map(series.known.training_view, series.train)]), self._rows(series.checks)
         few = [rows[self.random.permutation(len(rows))[:TUNING_ROWS]] for rows in (train, held)]
         grid = [dict(zip(GRID, values, strict=True)) for values in itertools.product(*GRID.values())]
         self.options = options or min(grid, key=lambda options: self._fit(options, *few).best_score["valid_0"]["rmse"])
@@ -145,12 +147,12 @@ class Boosted:
 
 def residual(series: Series, **options: int) -> tuple[Callable[[list[Snapshot]], np.ndarray], float]:
     """A trained model's forecasts of any issues, and the seconds of its training, its inputs included."""
-    series.known.forget()
+    known = Snapshot.of(replace(series.known._history), series.known.issue)  # with an empty cache
     started = time.process_time()
-    model = Residual.fit(series.known, series.split, series.dataset.settings(residual=options).training, silent)
+    model = Residual.fit(Training(known, series.split, ResidualSettings(**options)))
 
     def forecast(snapshot: Snapshot) -> np.ndarray:
-        prediction = model.predict(snapshot)
+        prediction = model.predict(snapshot, Request.next(snapshot))
         return (prediction.od[0] if series.is_od else prediction.stations[0, :, : series.measures]).ravel()
 
     return lambda snapshots: np.stack([forecast(snapshot) for snapshot in snapshots]), time.process_time() - started
@@ -170,7 +172,7 @@ def chronos(series: Series, issues: np.ndarray, cells: np.ndarray) -> np.ndarray
     from chronos import Chronos2Pipeline
 
     contexts, ahead, in_service = [], [], series.timeline.in_service
-    whole = series.values(series.known.outcomes, np.arange(len(series.timeline)))
+    whole = series.values(series.known.actuals, np.arange(len(series.timeline)))
     for issue, cell in zip(issues, cells, strict=True):
         snapshot = series.scored[issue]
         t = np.flatnonzero((snapshot.has_od if series.is_od else snapshot.has_counts) & in_service)[-CHRONOS_CONTEXT:]

@@ -17,25 +17,25 @@ import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 
 import numpy as np
 import requests
-import torch
 
-from odpredict import embedded
-from odpredict.clock import DAY, days
-from odpredict.ensemble import Forecast
-from odpredict.forecasting import publishing
-from odpredict.forecasting.issuing import issuer
+from odpredict.domain.axes import Intervals
+from odpredict.domain.clock import DAY, days
+from odpredict.domain.runs import Mode, Run, Task
+from odpredict.ensemble.forecast import Answers, Forecast, forecast
 from odpredict.ingest import load_file
-from odpredict.operations.warm_up import warm_up
+from odpredict.jobs.forecast import issuer, warm_up
+from odpredict.jobs.publish import publish
+from odpredict.models.base import Request
+from odpredict.runtime import postgres
 from odpredict.simulation import Simulator
 from odpredict.site import Site
 from odpredict.store.database import scalar
-from odpredict.store.forecasts import SliceWriter
-from odpredict.store.shelves import current_shelves
 
 TRIPS_A_STATION = 4_500_000 // 372
 NOW = datetime.now(UTC)
@@ -136,7 +136,7 @@ def simulated_site(stations: int, history_days: int, minutes: float, seed: int) 
                     load_file(site, kind, simulator.write(kind, folder / "file.parquet", day))
             yield site
         finally:
-            embedded.stop(folder)
+            postgres.stop(folder)
 
 
 def time_jobs(site: Site) -> None:
@@ -171,61 +171,23 @@ def _forecast_bytes(site: Site) -> int:
 def time_one_issue(site: Site) -> None:
     """From a process that is warmed up, as a scheduled run is, to the commit of the published forecast."""
     issue = site.clock.issue_at(f"{TIMED_DAY}T08:00")
-    started, groundwork = time.perf_counter(), warm_up(site, issue)
+    started, warm_start = time.perf_counter(), warm_up(site, issue)
     report("warm up, before the scheduled time", f"{time.perf_counter() - started:.1f} s")
 
-    def publish() -> Forecast:
-        with issuer(site, range(issue, issue + 1), groundwork) as one, one.connection.transaction():
-            forecast = one.ensembles.at(one.reading, issue)[0].forecast(one.first)
-            writer = SliceWriter(one.connection, site.clock, current_shelves(one.connection), issue)
-            writer.clear()
-            publishing.write_published(writer, one.first, one.first.targets, forecast)
-        return forecast
+    def commit() -> Forecast:
+        with issuer(site, Intervals(issue, issue + 1), warm_start) as one:
+            result = forecast(one.first, one.versions.in_use(one.reading, issue).versions, Request.next(one.first))
+            alone = replace(result, members=lambda: Answers({}, []))  # the other models come after the commit
+            publish(one.writing, site, Run(Task.NEXT, issue, Mode.BACKFILL, site.clock.now()), [alone])
+        return result
 
-    whole = median_seconds(publish)
-    forward, copy = statistics.median(_forward_seconds(publish) for _ in range(7)), _bare_copy_seconds(site, issue)
-    report("the bare forward passes and a bare COPY", f"{forward:.3f} s and {copy:.3f} s")
-    report("read, forecast and commit", f"{whole:.3f} s, {whole / (forward + copy):.1f} times those")
-    unrounded = publish().od
+    report("read, forecast and commit", f"{median_seconds(commit):.3f} s")
+    unrounded = commit().od
     with site.database.connection() as connection:
         total = "select sum(trips::float8) from od_forecast_history where published and issued_at = %s"
         stored = scalar(connection, total, [site.clock.start(issue)])
     assert unrounded
     report("stored sum against the unrounded", f"{stored / np.nansum(unrounded.mean, dtype=float) - 1:+.5%}")
-
-
-def _forward_seconds(work: Callable[[], object]) -> float:
-    """The time that `work` spends inside networks, their inputs being ready."""
-    starts, spans = [], []
-
-    def leave(*_: object) -> None:
-        elapsed = time.perf_counter() - starts.pop()
-        spans.append(0 if starts else elapsed)
-
-    hooks = torch.nn.modules.module
-    with (
-        hooks.register_module_forward_pre_hook(lambda *_: starts.append(time.perf_counter())),
-        hooks.register_module_forward_hook(leave),
-    ):
-        work()
-    return sum(spans)
-
-
-def _bare_copy_seconds(site: Site, issue: int) -> float:
-    rows = """select r.* from odpredict_store.od_rows r join odpredict_store.slices s on s.id = slice
-              where issued_at = %s and not outlook"""
-    with site.database.connection() as connection:
-        with connection.cursor().copy(f"copy ({rows}) to stdout (format binary)", [site.clock.start(issue)]) as copy:
-            payload = b"".join(copy)
-        connection.execute("create table odpredict_store.bare (like odpredict_store.od_rows including all)")
-
-        def bare_copy() -> None:
-            with connection.cursor().copy("copy odpredict_store.bare from stdin (format binary)") as copy:
-                copy.write(payload)
-
-        elapsed = median_seconds(bare_copy)
-        connection.execute("drop table odpredict_store.bare")
-    return elapsed
 
 
 def time_flow_run(site: Site) -> None:

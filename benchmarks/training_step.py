@@ -21,12 +21,12 @@ import torch
 from torch import Tensor, nn
 from torch_geometric.nn import GATConv
 
-from odpredict.models.hybrid_glm import HybridGlm
 from odpredict.models.hybrid_glm.edge_sums import Graph
 from odpredict.models.hybrid_glm.layers import GraphAttention, Recurrent, SpatialBranches
+from odpredict.models.hybrid_glm.model import HybridGlm
 from odpredict.models.paper_model import PaperModel
-from odpredict.models.pianet import Pianet
 from odpredict.models.pianet.layers import ChannelMaximum, Convolution
+from odpredict.models.pianet.model import Pianet
 from odpredict.models.training import Stepper
 from odpredict.settings import parse_settings
 from odpredict.simulation import Simulator, simulated_history
@@ -80,7 +80,7 @@ def compare(kind: type[PaperModel], snapshot: Snapshot, *, literal: bool, rounds
     random, options = np.random.default_rng(0), kind.options_type(literal=literal)
     model = kind(options, snapshot.network.ids, len(snapshot.targets))
     t = np.flatnonzero(snapshot.timeline.in_service & snapshot.past.has_od)[-options.batch_size :]
-    examples = list(model.examples(snapshot, map(snapshot.rehearse, t), random, np.inf))
+    examples = list(model.examples(snapshot, map(snapshot.training_view, t), random, np.inf))
     model.calibrate(snapshot, examples)
     plan, twin = model.plan(len(examples)), plain_twin(model).to(DEVICE)
     stepper, optimiser = Stepper(model.to(DEVICE), plan, DEVICE), torch.optim.AdamW(twin.parameters())

@@ -3,8 +3,9 @@
 from prefect import flow
 from prefect.runtime import flow_run
 
+from odpredict.domain.axes import Intervals
 from odpredict.flows.common import give_way, inessential, open_site, progress_bars, step, summarize
-from odpredict.runtime.helpers import HELPER_TAG, Helpers
+from odpredict.runtime.prefect.helpers import HELPER_TAG, Helpers
 
 
 def _name() -> str:
@@ -25,20 +26,20 @@ def backfill(start: str, end: str, replace: bool = False) -> None:
         replace: Also overwrite live issues, the record of what operators saw.
     """
     give_way()
-    from odpredict.forecasting.backfill import Tally
-    from odpredict.operations.shared_backfill import SharedBackfill
+    from odpredict.jobs.backfill import IssueCounts
+    from odpredict.jobs.shared_backfill import SharedBackfill
 
     site, progress = open_site(), progress_bars()
     span = site.clock.span(start, end)
 
-    def take(work: SharedBackfill, day: range, *, wait: bool = False) -> Tally | None:
+    def take(work: SharedBackfill, day: Intervals, *, wait: bool = False) -> IssueCounts | None:
         return step(f"issue {site.clock.issue_day(day.start)}", work.take, day, wait=wait)
 
     if HELPER_TAG in flow_run.tags:
-        tally = Tally()
+        tally = IssueCounts()
         if joined := step("join the backfill", SharedBackfill.join, site, span, replace):
             for day in reversed(joined.days):
-                tally += take(joined, day) or Tally()
+                tally += take(joined, day) or IssueCounts()
         summarize(site, f"This helper wrote {tally.written} issues.")
         return
 

@@ -19,7 +19,7 @@ from prefect.runtime import flow_run
 
 from odpredict.errors import DatabaseUnreachable, first_line
 from odpredict.progress import Progress
-from odpredict.runtime.names import SITE_ID_VARIABLE, ZONE_VARIABLE, run_name, slug
+from odpredict.runtime.prefect.names import SITE_ID_VARIABLE, ZONE_VARIABLE, run_name, slug
 from odpredict.site import Site
 
 P = ParamSpec("P")

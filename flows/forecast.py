@@ -22,13 +22,13 @@ from odpredict.flows.common import (
     summarize,
 )
 from odpredict.ingest.inbox import load_inbox
-from odpredict.runtime import alarms
-from odpredict.runtime.names import SITE_ID_VARIABLE
+from odpredict.runtime.prefect import alarms
+from odpredict.runtime.prefect.names import SITE_ID_VARIABLE
 from odpredict.site import Site
 from odpredict.store.maintenance import claiming
 
 if TYPE_CHECKING:
-    from odpredict.forecasting.groundwork import Groundwork
+    from odpredict.jobs.forecast import WarmStart
 
 LIVE_FILES_SECONDS = 30
 PROMPT_START = timedelta(minutes=1)
@@ -51,21 +51,22 @@ def forecast(at: str | None = None) -> State | None:
     if not (at or clock.is_current(issue) or clock.now() - scheduled < PROMPT_START):
         return Completed(name="Skipped", message="Its interval is over. The current run fills it in.")
 
-    from odpredict.forecasting.issuing import issue_forecast
+    from odpredict.jobs.forecast import issue_forecast
 
     _sleep_until(site, scheduled)
     # A slow load goes on beside the forecast and serves the next one. One that hangs ends with this process.
     loading = Thread(target=copy_context().run, args=(_load_live_files, site), daemon=True)
     loading.start()
     loading.join(LIVE_FILES_SECONDS)
-    run = step("issue the forecast", issue_forecast, site, issue, groundwork=GROUNDWORK)
-    assert run is not None
+    issued = step("issue the forecast", issue_forecast, site, issue, warm_start=WARM_START)
+    assert issued is not None
+    run = issued.run
     if clock.is_current(issue):
         alarms.announce_forecast(site, issue, run.reason)
         with inessential("ping the heartbeat"):
             alarms.ping_heartbeat()
-    outcome = f"is {run.status}{f': {run.reason}' if run.reason else ''}" if run.written else "was issued already"
-    busiest = [(name, round(entries)) for name, entries in run.busiest]
+    outcome = f"is {run.status}{f': {run.reason}' if run.reason else ''}" if issued.written else "was issued already"
+    busiest = [(name, round(entries)) for name, entries in issued.busiest]
     summarize(site, f"The forecast of {clock.label(issue)} {outcome}.", ("busiest stations", "entries"), busiest)
     loading.join(clock.seconds)
     _fill_missed(site)
@@ -79,7 +80,7 @@ def _load_live_files(site: Site) -> None:
 
 
 def _fill_missed(site: Site) -> None:
-    from odpredict.forecasting.backfill import fill_missed, recently_missed
+    from odpredict.jobs.backfill import fill_missed, recently_missed
 
     with inessential("fill in missed issues"):
         if recently_missed(site):
@@ -90,16 +91,16 @@ def _fill_missed(site: Site) -> None:
                     get_run_logger().info("Missed issues: %s.", tally)
 
 
-def _warm_up() -> "Groundwork | None":
+def _warm_up() -> "WarmStart | None":
     """A worker starts the process early, so all but the newest counts are read before the scheduled time."""
     with suppress(Exception):  # the run itself reports whatever is wrong
         site = Site.deployed(os.environ[SITE_ID_VARIABLE])
         if (scheduled := scheduled_time()) > site.clock.now():
-            from odpredict.operations.warm_up import warm_up
+            from odpredict.jobs.forecast import warm_up
 
-            groundwork = warm_up(site, site.clock.interval(scheduled))
+            warm_start = warm_up(site, site.clock.interval(scheduled))
             _sleep_until(site, scheduled - HEAD_START)
-            return groundwork
+            return warm_start
     return None
 
 
@@ -107,4 +108,4 @@ def _sleep_until(site: Site, moment: datetime) -> None:
     time.sleep(max((moment - site.clock.now()).total_seconds(), 0))
 
 
-GROUNDWORK = _warm_up() if "PREFECT__FLOW_RUN_ID" in os.environ else None
+WARM_START = _warm_up() if "PREFECT__FLOW_RUN_ID" in os.environ else None

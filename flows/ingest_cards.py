@@ -7,9 +7,9 @@ from prefect import flow, get_run_logger
 
 from odpredict.errors import InputError, OdpredictError, TooLittleHistory
 from odpredict.flows.common import dated_name, give_way, inessential, open_site, scheduled_time, step, summarize
-from odpredict.operations.nightly_cards import day_due, has_arrived, known_from
-from odpredict.runtime.schedules import SCORE_AFTER
-from odpredict.runtime.triggering import start_run
+from odpredict.jobs.nightly_cards import day_due, has_arrived, known_from
+from odpredict.runtime.prefect.schedules import SCORE_AFTER
+from odpredict.runtime.prefect.triggering import start_run
 from odpredict.site import KINDS
 
 LOOK_EVERY_SECONDS = 60
@@ -29,8 +29,8 @@ def ingest_cards(wait_minutes: float | None = None) -> None:
             Left empty, the run loads what is there.
     """
     give_way()
-    from odpredict.forecasting.outlook import write_outlook
     from odpredict.ingest.inbox import load_inbox
+    from odpredict.jobs.outlook import write_outlook
 
     site, scheduled = open_site(), scheduled_time()
     clock = site.clock

@@ -10,7 +10,7 @@ def ingest_weather() -> None:
     """Load weather files from the inbox, and fetch weather and air quality from the provider."""
     give_way()
     from odpredict.ingest.inbox import load_inbox
-    from odpredict.weather import fetch_weather
+    from odpredict.ingest.weather import fetch_weather
 
     site = open_site()
     reports = step("load weather files", load_inbox, site, ["weather"])

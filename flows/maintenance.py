@@ -3,9 +3,9 @@
 from prefect import flow
 
 from odpredict.flows.common import dated_name, give_way, open_site, step, summarize
-from odpredict.operations.backups import nightly_backup
-from odpredict.operations.retention import apply_retention
-from odpredict.runtime.tidying import delete_old_runs
+from odpredict.jobs.backup import nightly_backup
+from odpredict.jobs.retention import apply_retention
+from odpredict.runtime.prefect.tidying import delete_old_runs
 
 
 @flow(name="maintenance", flow_run_name=dated_name)

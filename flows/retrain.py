@@ -13,15 +13,15 @@ def retrain(until: str | None = None) -> None:
         until: Train on what was known at this local time, like 2024-03-04T07:30. Left empty, it is now.
     """
     give_way()
-    from odpredict.forecasting import retraining
+    from odpredict.jobs import train
 
     site = open_site()
     issue = site.clock.issue_at(until or None)
-    versions = step("train the models", retraining.retrain, site, issue, None, progress_bars())
+    versions = step("train the models", train.retrain, site, issue, None, progress_bars())
     published = ", ".join(version.model for version in versions if version.accepted) or "nothing new"
     summarize(
         site,
         f"Trained on what was known at {site.clock.label(issue)}. Published: {published}.",
         ("id", "model", "device", "validation RMSE", "accepted", "note"),
-        [(one.id, one.model, one.device, one.validation_rmse, one.accepted, one.note) for one in versions],
+        [(one.id, one.model, one.state.device, one.validation_rmse, one.accepted, one.note) for one in versions],
     )

@@ -8,9 +8,9 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Self
 
-from odpredict import embedded
-from odpredict.clock import Clock
+from odpredict.domain.clock import Clock
 from odpredict.errors import SettingsError, WrongSite
+from odpredict.runtime import postgres
 from odpredict.settings import FILE_NAME, Settings, default_name, parse_settings, read_settings
 from odpredict.store import migrations
 from odpredict.store.database import Connection, Database
@@ -41,6 +41,11 @@ class Site:
     @property
     def state_folder(self) -> Path:
         return self.folder / STATE_FOLDER
+
+    @property
+    def backup_folder(self) -> Path | None:
+        given = self.settings.operations.backup_folder
+        return self.folder / Path(given).expanduser() if given else None
 
     @classmethod
     def load(cls, folder: Path | str | None = None) -> Self:
@@ -82,11 +87,11 @@ class Site:
             raise SettingsError(f'{FILE_NAME} already sets the time zone "{written}". Pass that, or edit the file.')
         for kind in KINDS:
             (folder / "inbox" / kind).mkdir(parents=True, exist_ok=True)
-        cls.upgrade(folder)
+        cls.migrate(folder)
         return cls.load(folder)
 
     @staticmethod
-    def upgrade(folder: Path | str | None = None) -> list[int]:
+    def migrate(folder: Path | str | None = None) -> list[int]:
         """Bring the schema up to date. Returns the numbers of the migrations applied."""
         path = site_folder(folder)
         settings, database = open_folder(path, create=True)
@@ -119,7 +124,7 @@ def open_folder(folder: Path, *, create: bool = False) -> tuple[Settings, Databa
     if not (folder / FILE_NAME).exists():
         raise SettingsError(f"{folder} has no {FILE_NAME}. Run `odpredict init --timezone ZONE`, or pass --site DIR.")
     settings = read_settings(folder)
-    url = os.environ.get(DATABASE_VARIABLE) or embedded.start(folder, create=create)
+    url = os.environ.get(DATABASE_VARIABLE) or postgres.start(folder, create=create)
     return settings, Database(url, settings.network.timezone)
 
 

@@ -12,9 +12,9 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from odpredict import embedded
 from odpredict.cli import main
 from odpredict.ingest import load_file
+from odpredict.runtime import postgres
 from odpredict.simulation import Simulator
 from odpredict.site import Site
 from odpredict.store.database import Database
@@ -40,7 +40,7 @@ def shared_data():
 def new_database(tmp_path_factory):
     """Makes an empty database and returns its URL."""
     folder = tmp_path_factory.mktemp("server")
-    url = embedded.start(folder, create=True)
+    url = postgres.start(folder, create=True)
     with Database(url).connection() as connection:  # syncing hundreds of throwaway databases would take minutes
         connection.execute("alter system set fsync = off")
         connection.execute("select pg_reload_conf()")
@@ -53,7 +53,7 @@ def new_database(tmp_path_factory):
         return f"{parts.scheme}://{parts.netloc}/{name}?{parts.query}".rstrip("?")
 
     yield make
-    embedded.stop(folder)
+    postgres.stop(folder)
 
 
 @pytest.fixture

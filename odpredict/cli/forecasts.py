@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from odpredict.cli.common import From, SiteOption, To, open_site, print_table, progress_bars, say
+from odpredict.domain.feeds import FEEDS
 from odpredict.errors import InputError
 
 if TYPE_CHECKING:
-    from odpredict.evaluation.backtest import Backtest
+    from odpredict.jobs.backtest import Backtest
     from odpredict.site import Site
 
 app = typer.Typer()
@@ -31,42 +32,43 @@ def train(
     folder: SiteOption = None,
 ) -> None:
     """Train the models and pick what to publish."""
-    from odpredict.forecasting.retraining import retrain
+    from odpredict.jobs.train import retrain
 
     site = open_site(folder)
     with progress_bars() as progress:
         versions = retrain(site, site.clock.issue_at(until), names, progress)
     print_table(
         ("id", "model", "device", "validation_rmse", "accepted", "note"),
-        ((v.id, v.model, v.device, v.validation_rmse, "yes" if v.accepted else "no", v.note) for v in versions),
+        ((v.id, v.model, v.state.device, v.validation_rmse, "yes" if v.accepted else "no", v.note) for v in versions),
     )
 
 
 @app.command()
 def forecast(at: At = None, replace: Replace = False, folder: SiteOption = None) -> None:
     """Issue one forecast."""
-    from odpredict.forecasting.issuing import issue_forecast
+    from odpredict.jobs.forecast import issue_forecast
 
     site = open_site(folder)
     clock, issue = site.clock, site.clock.issue_at(at)
-    run = issue_forecast(site, issue, replace=replace)
-    if run is None:
+    issued = issue_forecast(site, issue, replace=replace)
+    if issued is None:
         following = clock.label(clock.first_issue(clock.next_day(issue)))
         raise InputError(
             f"No forecast is due at {clock.label(issue)}, outside service hours. The next is at {following}."
         )
-    if not run.written:
+    run = issued.run
+    if not issued.written:
         say(f"The live forecast of {clock.label(issue)} is kept. Only --replace overwrites it.")
         return
     simulated = " for a simulated network" if site.settings.network.simulated else ""
     say(f"Issued {clock.label(issue)}{simulated}: {run.mode}, {run.status}{f' ({run.reason})' if run.reason else ''}.")
-    print_table(("busiest station", "entries"), ((name, round(entries)) for name, entries in run.busiest))
+    print_table(("busiest station", "entries"), ((name, round(entries)) for name, entries in issued.busiest))
 
 
 @app.command()
 def backfill(start: From, end: To, replace: Replace = False, folder: SiteOption = None) -> None:
     """Issue every forecast in a past range, training first if no version is old enough."""
-    from odpredict.forecasting.backfill import backfill as run_backfill
+    from odpredict.jobs.backfill import backfill as run_backfill
 
     site = open_site(folder)
     with progress_bars() as progress:
@@ -77,7 +79,7 @@ def backfill(start: From, end: To, replace: Replace = False, folder: SiteOption 
 @app.command()
 def outlook(at: At = None, folder: SiteOption = None) -> None:
     """Write the outlook for today and tomorrow, and for stations seven days."""
-    from odpredict.forecasting.outlook import write_outlook
+    from odpredict.jobs.outlook import write_outlook
 
     site = open_site(folder)
     print(f"{write_outlook(site, site.clock.issue_at(at))} intervals written")
@@ -86,7 +88,7 @@ def outlook(at: At = None, folder: SiteOption = None) -> None:
 @app.command()
 def score(folder: SiteOption = None) -> None:
     """Score stored forecasts against the actuals, into the view forecast_accuracy."""
-    from odpredict.evaluation.scoring import score_days
+    from odpredict.jobs.score import score_days
 
     site = open_site(folder)
     with progress_bars() as progress:
@@ -106,7 +108,7 @@ def backtest(
     folder: SiteOption = None,
 ) -> None:
     """Replay weekly retraining and every forecast in a past range, and print the scores. Publishes nothing."""
-    from odpredict.evaluation.backtest import backtest as run_backtest
+    from odpredict.jobs.backtest import backtest as run_backtest
     from odpredict.output import replacing
 
     site = open_site(folder)
@@ -122,9 +124,10 @@ def _print_backtest(site: "Site", result: "Backtest", output: Path | None) -> No
     from odpredict.evaluation.metrics import METRICS
 
     feeds = site.settings.feeds
-    for words, delay in (("Gate counts", feeds.counts_delay_minutes), ("Card records", feeds.cards_delay_minutes)):
+    for feed, words in FEEDS.items():
+        delay = feeds.delay_minutes(feed)
         known = f"nightly at {feeds.cards_ready:%H:%M}" if delay is None else f"with a delay of {delay} minutes"
-        print(f"{words} are assumed known {known}.")
+        print(f"{words.capitalize()} are assumed known {known}.")
     print(*result.trainings, f"{result.issues} issues replayed.", sep="\n")
     header = ("group", "target", "model", "horizon", "cells", *METRICS)
     order = sorted(

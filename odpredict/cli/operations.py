@@ -41,10 +41,11 @@ def demo(
     folder: Annotated[Path | None, typer.Option("--site", metavar="DIR", help="Default: ./odpredict-demo.")] = None,
 ) -> None:
     """Make a simulated site, train, start everything, and print a worker's first forecast."""
-    from odpredict.embedded.server import is_free
-    from odpredict.operations.demo import prepare
-    from odpredict.report import write_report
-    from odpredict.runtime import connection, processes
+    from odpredict.runtime.local import processes
+    from odpredict.runtime.postgres.server import is_free
+    from odpredict.runtime.prefect import connection
+    from odpredict.serve.report import write_report
+    from odpredict.simulation.demo import prepare
     from odpredict.site import DEMO_FOLDER, site_folder
 
     path = (chosen_folder(folder) or Path(DEMO_FOLDER)).resolve()
@@ -60,7 +61,7 @@ def demo(
     say("Starting Prefect and its workers")
     processes.up(site, port)
     api_url = connection.connect(site)
-    from odpredict.runtime.triggering import start_run
+    from odpredict.runtime.prefect.triggering import start_run
 
     say("Waiting for a worker's forecast")
     start_run(site, "forecast", wait=True)
@@ -88,7 +89,8 @@ def up(
     folder: SiteOption = None,
 ) -> None:
     """Run the database, the Prefect server and a worker for each pool, and deploy."""
-    from odpredict.runtime import connection, processes
+    from odpredict.runtime.local import processes
+    from odpredict.runtime.prefect import connection
     from odpredict.runtime.state import RunState
 
     site = open_site(folder)
@@ -117,7 +119,7 @@ def up(
 
 
 def _address(api_url: str | None) -> str:
-    from odpredict.runtime.connection import public
+    from odpredict.runtime.prefect.connection import public
 
     return public(api_url or "").removesuffix("/api")
 
@@ -125,7 +127,7 @@ def _address(api_url: str | None) -> str:
 @app.command()
 def down(folder: SiteOption = None) -> None:
     """Stop whatever runs for this site, the embedded database included."""
-    from odpredict.runtime import processes
+    from odpredict.runtime.local import processes
     from odpredict.site import FILE_NAME, STATE_FOLDER, site_folder
 
     path = site_folder(chosen_folder(folder))
@@ -145,10 +147,10 @@ def deploy(
 
 
 def _deploy(site: "Site", take_over: bool = False, wait: float = 0) -> list[str]:
-    from odpredict.runtime.connection import connect
+    from odpredict.runtime.prefect.connection import connect
 
     connect(site, wait)
-    from odpredict.runtime import deployments
+    from odpredict.runtime.prefect import deployments
 
     return deployments.deploy(site, take_over=take_over)
 
@@ -161,13 +163,13 @@ def worker(
     folder: SiteOption = None,
 ) -> None:
     """Run a worker. On another machine it needs only ODPREDICT_DATABASE_URL and PREFECT_API_URL."""
-    from odpredict.runtime.connection import connect
+    from odpredict.runtime.prefect.connection import connect
     from odpredict.site import SITE_VARIABLE, Site, site_folder
 
     os.environ[SITE_VARIABLE] = str(site_folder(chosen_folder(folder)))  # runs start in a folder of their own
     site = Site.deployed()
     connect(site, wait)
-    from odpredict.runtime.worker import work
+    from odpredict.runtime.prefect.worker import work
 
     work(site, pools, with_healthcheck=with_healthcheck)
 
@@ -175,7 +177,7 @@ def worker(
 @app.command()
 def backup(file: BackupFile, folder: SiteOption = None) -> None:
     """Save the database and the settings in one file, while the site goes on working."""
-    from odpredict.operations.backups import back_up
+    from odpredict.jobs.backup import back_up
 
     back_up(open_site(folder), file)
     say(f"Wrote {file}, {file.stat().st_size / 1e6:,.1f} MB.")
@@ -184,7 +186,7 @@ def backup(file: BackupFile, folder: SiteOption = None) -> None:
 @app.command()
 def restore(file: BackupFile, folder: SiteOption = None) -> None:
     """Put a backup in place of the site's data, which is saved first, or make a site from it in an empty folder."""
-    from odpredict.operations import backups
+    from odpredict.jobs import backup as backups
     from odpredict.site import site_folder
 
     saved = backups.restore(site_folder(chosen_folder(folder), or_demo=False), file)

@@ -14,7 +14,7 @@ app = typer.Typer()
 @app.command()
 def weather(folder: SiteOption = None) -> None:
     """Fetch weather and air quality from Open-Meteo, back to the first day of ridership."""
-    from odpredict.weather import fetch_weather
+    from odpredict.ingest.weather import fetch_weather
 
     fetched = fetch_weather(open_site(folder))
     if fetched.skipped:
@@ -29,7 +29,7 @@ def report(
     folder: SiteOption = None,
 ) -> None:
     """Write one HTML page with the map, the OD matrix, stations, accuracy and feeds. It works offline."""
-    from odpredict.report import write_report
+    from odpredict.serve.report import write_report
 
     site = open_site(folder)
     with progress_bars() as progress:
@@ -45,7 +45,7 @@ def export(
     folder: SiteOption = None,
 ) -> None:
     """Write a view's rows in a range to a file. A bare date is the start of that service day."""
-    from odpredict.export import export_view
+    from odpredict.serve.export import export_view
 
     say(f"{export_view(open_site(folder), view, start, end, output):,} rows written.")
     print(output.resolve())

@@ -12,8 +12,8 @@ from typing import Annotated, Any
 
 import typer
 
-from odpredict.cli.common import SiteOption, chosen_folder, open_site, print_table, say
-from odpredict.feeds import FEEDS
+from odpredict.cli.common import SiteOption, chosen_folder, open_site, print_table, progress_bars, say
+from odpredict.domain.feeds import FEEDS
 
 app = typer.Typer()
 ROWS_ON_A_TERMINAL = 500
@@ -34,11 +34,16 @@ def init(
 
 @app.command()
 def upgrade(folder: SiteOption = None) -> None:
-    """Bring the database's schema up to this version of odpredict."""
-    from odpredict.site import Site
+    """Bring the database's schema and the stored models up to this version of odpredict."""
+    from odpredict.jobs.upgrade import upgrade as upgrade_site
 
-    applied = Site.upgrade(chosen_folder(folder))
-    say(f"Applied migrations {', '.join(map(str, applied))}." if applied else "The schema is up to date.")
+    with progress_bars() as progress:
+        migrations, converted, retrained = upgrade_site(chosen_folder(folder), progress)
+    say(f"Applied migrations {', '.join(map(str, migrations))}." if migrations else "The schema is up to date.")
+    if converted:
+        say(f"Converted the model versions {', '.join(map(str, converted))}.")
+    if retrained:
+        say(f"Trained {' and '.join(retrained)} again, as the stored weights could not be converted.")
 
 
 @app.command(context_settings={"ignore_unknown_options": True})  # a query may start with a -- comment
@@ -72,7 +77,7 @@ def status(
 ) -> None:
     """Show the feeds, the last forecast, the models and the database. Exits 1 if something needs attention."""
     from odpredict.errors import DatabaseUnreachable
-    from odpredict.status import site_status
+    from odpredict.serve.status import site_status
 
     try:
         facts = site_status(open_site(folder))

@@ -1,62 +1,81 @@
 """The `blend` version: each model's weight, and the width of the bands, for each target and horizon."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import asdict, dataclass, field
-from typing import Self
+from dataclasses import dataclass, field
+from typing import NamedTuple, Self
 
 import numpy as np
-import safetensors.numpy
 
 from odpredict.ensemble import bands
-from odpredict.ensemble.targets import PROFILE, ROWS, by_target, from_targets
+from odpredict.ensemble.targets import Target, by_target, from_targets
 from odpredict.errors import InputError
 from odpredict.models.arrays import filled, ratio
-from odpredict.models.base import Prediction, Version
+from odpredict.models.base import Prediction, State
+from odpredict.plugins import PROFILE
 
-NAME = "blend"
 FORMAT = 1
 LEAST_WEIGHT = 0.05  # less is not worth a model's time
 DOUBT = 0.01  # a gain of this share of the squared error, on so few days, is half believed
 LAST_RESORT = 1e-6  # so that the next best takes over where a model has no opinion
+ROWS_SUFFIX = " by rows"
+
+
+class Member(NamedTuple):
+    model: str
+    by_rows: bool = False  # the entries that the model's trips add up to, which are weighed on their own
+
+    def __str__(self) -> str:
+        return self.model + ROWS_SUFFIX * self.by_rows
+
+    @classmethod
+    def parse(cls, stored: str) -> Self:
+        return cls(stored.removesuffix(ROWS_SUFFIX), stored.endswith(ROWS_SUFFIX))
+
+
+THE_PROFILE = Member(PROFILE)
 
 
 @dataclass(frozen=True)
 class Blend:
     """The empty blend shares equally between whatever models there are."""
 
-    weights: dict[str, dict[str, list[float]]] = field(default_factory=dict)  # by model, target and horizon
+    weights: dict[Member, dict[Target, list[float]]] = field(default_factory=dict)  # each a list by horizon
     # By target; by horizon, and last for the profile; for workdays and for days off; by size.
-    dispersions: dict[str, list[list[list[float]]]] = field(default_factory=dict)
+    dispersions: dict[Target, list[list[list[float]]]] = field(default_factory=dict)
 
-    def save(self) -> Version:
-        return Version(NAME, safetensors.numpy.save({}), {"format": FORMAT, **asdict(self)})
+    def save(self) -> State:
+        weights = {str(member): shares for member, shares in self.weights.items()}
+        return State(config={"format": FORMAT, "weights": weights, "dispersions": self.dispersions})
 
     @classmethod
-    def load(cls, version: Version) -> Self:
-        if version.config.get("format") != FORMAT:
+    def load(cls, state: State) -> Self:
+        if state.config.get("format") != FORMAT:
             raise InputError("This blend was stored by another release. Run `odpredict train` again.")
-        return cls(version.config["weights"], version.config["dispersions"])
+        weights = {Member.parse(member): shares for member, shares in state.config["weights"].items()}
+        return cls(weights, state.config["dispersions"])
 
     def needs(self, model: str) -> bool:
-        shares = [*self.weights.get(model, {}).values(), *self.weights.get(model + ROWS, {}).values()]
-        return model not in self.weights or any(map(any, shares))
+        shares = [each for member, own in self.weights.items() if member.model == model for each in own.values()]
+        return Member(model) not in self.weights or any(map(any, shares))
 
-    def mix(self, predictions: Mapping[str, Prediction]) -> Prediction:
+    def mix(self, predictions: Mapping[Member, Prediction]) -> Prediction:
         """The weighted mean of those that have a value. The profile must be among them."""
-        values = {model: by_target(prediction) for model, prediction in predictions.items()}
+        if len(predictions) == 1:
+            return from_targets(by_target(predictions[THE_PROFILE]))
+        values = {member: by_target(prediction) for member, prediction in predictions.items()}
         return from_targets(
             {
-                target: self.mean(target, {model: own[target] for model, own in values.items() if target in own})
-                for target in values[PROFILE]
+                target: self.mean(target, {member: own[target] for member, own in values.items() if target in own})
+                for target in values[THE_PROFILE]
             }
         )
 
-    def mean(self, target: str, values: Mapping[str, np.ndarray]) -> np.ndarray:
-        """Of one target's forecasts by model, each with the horizon as its first axis."""
-        usual = values[PROFILE]
+    def mean(self, target: Target, values: Mapping[Member, np.ndarray]) -> np.ndarray:
+        """Of one target's forecasts, each with the horizon as its first axis."""
+        usual = values[THE_PROFILE]
         total, weights = np.zeros_like(usual), np.zeros_like(usual)
-        for model, own in values.items():
-            weight = self._weight(model, target, len(usual), values).reshape(-1, *[1] * (usual.ndim - 1))
+        for member, own in values.items():
+            weight = self._weight(member, target, len(usual), values).reshape(-1, *[1] * (usual.ndim - 1))
             total += weight * filled(own)
             weights += weight * ~np.isnan(own)
         return np.where(np.isnan(usual), usual, ratio(total, weights))
@@ -75,15 +94,14 @@ class Blend:
             low[target], high[target] = np.stack(each, axis=1)
         return from_targets(low), from_targets(high)
 
-    def _weight(self, model: str, target: str, horizons: int, models: Collection[str]) -> np.ndarray:
-        if fitted := self.weights.get(model, {}).get(target):
+    def _weight(self, member: Member, target: Target, horizons: int, members: Collection[Member]) -> np.ndarray:
+        if fitted := self.weights.get(member, {}).get(target):
             weight = np.take(fitted, np.arange(horizons), mode="clip")
-        elif model.endswith(ROWS):
+        elif member.by_rows:
             return np.zeros(horizons, np.float32)
         else:  # promoted by an operator, so it gets as much as an average member
-            weight = np.full(
-                horizons, (model != PROFILE) / max(sum(not other.endswith(ROWS) for other in models) - 2, 1)
-            )
+            others = sum(not other.by_rows for other in members) - 2
+            weight = np.full(horizons, (member != THE_PROFILE) / max(others, 1))
         return (weight + LAST_RESORT).astype(np.float32)
 
 

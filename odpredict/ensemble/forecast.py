@@ -1,120 +1,108 @@
-"""The published forecast of one issue."""
+"""A forecast as a function of a snapshot, model versions and a request. Arrays in, arrays out."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from odpredict.ensemble import blend
-from odpredict.ensemble.blend import Blend
+from odpredict.domain.estimate import Estimate
+from odpredict.domain.runs import Task
+from odpredict.ensemble.blend import THE_PROFILE, Blend, Member
 from odpredict.ensemble.members import ask
 from odpredict.ensemble.reconcile import entries_by_rows, reconcile, within_network
-from odpredict.ensemble.targets import PROFILE, ROWS, TARGETS, is_day_off
+from odpredict.ensemble.targets import Target, is_day_off
 from odpredict.errors import InputError, first_line
-from odpredict.models import profile, registry
-from odpredict.models.base import Model, Prediction, Version
+from odpredict.models import profile
+from odpredict.models.base import Prediction, Request
+from odpredict.models.versions import Version
+from odpredict.plugins import BLEND, PROFILE, installed_models
 from odpredict.snapshot import Snapshot
 
 STALE_INTERVALS = 2
-# The blend was weighted with the feeds up. Only this model is trained to do without them.
-WITHOUT_FEEDS = {model: {target: [0.5] for target in TARGETS} for model in (PROFILE, "residual")}
 
 
-@dataclass(frozen=True)
-class Estimate:
-    """[H, N, N] or [H, N, 2]. Never negative; NaN is no forecast (a station that does not exist, exits never seen)."""
-
-    model: str
-    mean: np.ndarray
-    p10: np.ndarray | None = None  # whole numbers for OD
-    p90: np.ndarray | None = None
+class Answers(NamedTuple):
+    predictions: dict[str, Prediction]  # by model
+    problems: list[str]  # a model that raised, gave nonsense or would not load
 
 
 @dataclass(frozen=True)
 class Forecast:
+    snapshot: Snapshot  # under the request's scenario
+    request: Request
+    model: str  # the blend, or the profile where no other model had a say
     od: Estimate | None
     stations: Estimate
     usual: Prediction  # the profile
-    version_ids: list[int]  # of the versions behind the published forecast and `members`
-    problems: list[str]  # why the run is degraded: a model that raised, gave nonsense or would not load
-    # Every model's own prediction, the profile's too. Those that the published forecast did not need are computed only
-    # when this is iterated, after the published one is committed. A failure there is appended to `problems`.
-    members: Callable[[], Iterator[tuple[str, Prediction]]]
+    problems: list[str]
+    # Every model's own prediction, the profile's too. Those without a weight are asked only by this call, so that a
+    # slow one does not delay what is published.
+    members: Callable[[], Answers]
 
 
-class Ensemble:
-    def __init__(self, versions: Sequence[Version]) -> None:
-        """The newest accepted version of each model, `blend` among them, or none. Never raises on a damaged one."""
-        self.versions = versions
-        self._members = {version.model: version for version in versions if version.model != blend.NAME}
-        self._loaded: dict[str, Model] = {}
-        self._blend, self._problems = Blend(), []
-        for version in versions:
-            if version.model == blend.NAME:
-                try:
-                    self._blend = Blend.load(version)
-                except (InputError, KeyError) as error:
-                    self._problems.append(f"the blend would not load: {first_line(error)}")
+def forecast(snapshot: Snapshot, versions: Sequence[Version], request: Request) -> Forecast:
+    """From the versions of the request's task, at most one for each model. Never raises on a damaged one."""
+    snapshot, targets = snapshot.under(request.scenario), request.targets
+    models = {version.model: version for version in versions if version.task == request.task}
+    blend, problems = _load_blend(models.pop(BLEND, None))
+    usual = profile.predict(snapshot, targets, with_od=request.with_od)
+    stale = request.task == Task.NEXT and _is_stale(snapshot)
+    if stale:
+        blend = _without_feeds(blend)
+    asked = {PROFILE: usual}
 
-    def forecast(self, snapshot: Snapshot) -> Forecast:
-        """For `snapshot.targets`. Closed stations are zero. The same inputs always give the same result."""
-        usual, problems, stale = profile.predict(snapshot, snapshot.targets), list(self._problems), _is_stale(snapshot)
-        needed = [name for name in self._members if (name in WITHOUT_FEEDS if stale else self._blend.needs(name))]
-        asked = {PROFILE: usual, **dict(self._ask(needed, snapshot, usual, problems))}
-        others = [name for name in self._members if name not in needed]
-        if not stale and len(asked) <= len(needed):  # one has failed, so the next best must stand in
-            asked, others = asked | dict(self._ask(others, snapshot, usual, problems)), []
-        rows = {
-            name + ROWS: entries_by_rows(snapshot, own.od)
-            for name, own in asked.items()
-            if own.od is not None and name + ROWS in self._blend.weights
-        }
-        mixed = (replace(self._blend, weights=WITHOUT_FEEDS) if stale else self._blend).mix(asked | rows)
-
-        def members() -> Iterator[tuple[str, Prediction]]:
-            for some in (asked.items(), self._ask(others, snapshot, usual, problems)):
-                yield from ((name, within_network(snapshot, snapshot.targets, values)) for name, values in some)
-
-        od, stations = self._publish(snapshot, snapshot.targets, mixed, asked, like_profile=stale or len(asked) == 1)
-        ids = [version.id for version in self.versions if version.id is not None]
-        return Forecast(od, stations, within_network(snapshot, snapshot.targets, usual), ids, problems, members)
-
-    def outlook(self, snapshot: Snapshot, targets: np.ndarray, *, with_od: bool) -> Forecast:
-        """For any positions up to a week ahead, from complete days only. Called for some hours at a time."""
-        usual = within_network(snapshot, targets, profile.predict(snapshot, targets, with_od=with_od))
-        od, stations = self._publish(snapshot, targets, usual, {PROFILE: usual}, like_profile=True)
-        return Forecast(od, stations, usual, [], list(self._problems), lambda: iter([(PROFILE, usual)]))
-
-    def _ask(
-        self, names: Sequence[str], snapshot: Snapshot, usual: Prediction, problems: list[str]
-    ) -> Iterator[tuple[str, Prediction]]:
+    def ask_all(names: list[str], problems: list[str]) -> None:
         for name in names:
             try:
-                if name not in self._loaded:
-                    self._loaded[name] = registry.model_class(name).load(self._members[name])
-                prediction = ask(self._loaded[name], snapshot, usual)
+                asked[name] = ask(models.pop(name).loaded, snapshot, request, usual)
             except Exception as error:  # whatever a model does, a forecast must go out
                 problems.append(f"{name} failed: {first_line(error)}")
-            else:
-                yield name, prediction
 
-    def _publish(
-        self,
-        snapshot: Snapshot,
-        targets: np.ndarray,
-        mixed: Prediction,
-        members: dict[str, Prediction],
-        *,
-        like_profile: bool,
-    ) -> tuple[Estimate | None, Estimate]:
-        mean = reconcile(snapshot, targets, mixed)
-        low, high = self._blend.bounds(mean, is_day_off(snapshot, targets), like_profile=like_profile)
-        name = blend.NAME if len(members) > 1 else PROFILE
-        assert mean.stations is not None and low.stations is not None and high.stations is not None
+    needed = [name for name in models if blend.needs(name)]
+    ask_all(needed, problems)
+    if not stale and not asked.keys() >= set(needed):  # one has failed, so the next best must stand in
+        ask_all(list(models), problems)
+
+    def members() -> Answers:
+        later_problems: list[str] = []
+        ask_all(list(models), later_problems)
+        return Answers({name: within_network(snapshot, targets, own) for name, own in asked.items()}, later_problems)
+
+    votes = {Member(name): own for name, own in asked.items()}
+    for name, own in asked.items():
+        if own.od is not None and (rows := Member(name, by_rows=True)) in blend.weights:
+            votes[rows] = entries_by_rows(snapshot, targets, own.od)
+    mean = reconcile(snapshot, targets, blend.mix(votes))
+    low, high = blend.bounds(mean, is_day_off(snapshot, targets), like_profile=stale or len(asked) == 1)
+    assert mean.stations is not None and low.stations is not None and high.stations is not None
+    return Forecast(
+        snapshot,
+        request,
+        model=BLEND if len(asked) > 1 else PROFILE,
+        od=None if mean.od is None else Estimate(mean.od, low.od, high.od),
         # A true p90 is 0 for a mean below 0.1, which reads like an error. Whole counts fall in the band all the same.
-        bounds = np.minimum(low.stations, mean.stations), np.maximum(high.stations, mean.stations)
-        od = None if mean.od is None else Estimate(name, mean.od, low.od, high.od)
-        return od, Estimate(name, mean.stations, *bounds)
+        stations=Estimate(
+            mean.stations, np.minimum(low.stations, mean.stations), np.maximum(high.stations, mean.stations)
+        ),
+        usual=within_network(snapshot, targets, usual),
+        problems=problems,
+        members=members,
+    )
+
+
+def _load_blend(version: Version | None) -> tuple[Blend, list[str]]:
+    try:
+        return Blend.load(version.state) if version else Blend(), []
+    except (InputError, KeyError) as error:
+        return Blend(), [f"the blend would not load: {first_line(error)}"]
+
+
+def _without_feeds(blend: Blend) -> Blend:
+    """The blend was weighted with the feeds up. Without them, the models that can cope share with the profile."""
+    shares = {Member(name): float(spec.tolerates_outages) for name, spec in installed_models().items()}
+    weights = {member: {target: [share] for target in Target} for member, share in (shares | {THE_PROFILE: 1}).items()}
+    return replace(blend, weights=weights)
 
 
 def _is_stale(snapshot: Snapshot) -> bool:

@@ -5,7 +5,7 @@ import numpy as np
 from odpredict.ensemble.targets import by_target
 from odpredict.errors import OdpredictError
 from odpredict.models import profile
-from odpredict.models.base import Model, Prediction
+from odpredict.models.base import Model, Prediction, Request
 from odpredict.snapshot import Snapshot
 
 ABSURD_FACTOR = 10  # above or below the usual total
@@ -17,10 +17,10 @@ class Nonsense(OdpredictError):
     pass
 
 
-def ask(model: Model, snapshot: Snapshot, usual: Prediction) -> Prediction:
-    prediction = model.predict(snapshot)
+def ask(model: Model, snapshot: Snapshot, request: Request, usual: Prediction) -> Prediction:
+    prediction = model.predict(snapshot, request)
     given, expected = by_target(prediction), by_target(usual)
-    in_service = snapshot.timeline.in_service.take(snapshot.targets, mode="clip")
+    in_service = snapshot.timeline.in_service.take(request.targets, mode="clip")
     wanted = answered = 0
     for target in sorted(given.keys() & expected.keys()):
         if given[target].shape != expected[target].shape:

@@ -37,9 +37,9 @@ def reconcile(snapshot: Snapshot, targets: np.ndarray, prediction: Prediction) -
     return Prediction(od, prediction.stations)
 
 
-def entries_by_rows(snapshot: Snapshot, od: np.ndarray) -> Prediction:
+def entries_by_rows(snapshot: Snapshot, targets: np.ndarray, od: np.ndarray) -> Prediction:
     """The entries that a forecast of trips implies. Rows are scaled to the blend's entries, so they get a say."""
-    trips = within_network(snapshot, snapshot.targets, Prediction(od)).od
+    trips = within_network(snapshot, targets, Prediction(od)).od
     assert trips is not None
     entries = np.where(np.isnan(trips).all(axis=2), np.nan, np.nansum(trips, axis=2) / paired_share(snapshot))
     return Prediction(stations=np.stack([entries, np.full_like(entries, np.nan)], axis=-1))
@@ -48,7 +48,8 @@ def entries_by_rows(snapshot: Snapshot, od: np.ndarray) -> Prediction:
 def paired_share(snapshot: Snapshot) -> float:
     """Trips over entries, in the newest days that have both. A large network is measured on a sample of intervals."""
     past = snapshot.past
-    if "paired share" not in past.cache:
+
+    def compute() -> float:
         timeline = past.timeline
         t = np.flatnonzero(past.has_od & timeline.in_service)
         t = t[np.isin(timeline.day[t], np.unique(timeline.day[t])[-SHARE_DAYS:])]
@@ -59,5 +60,6 @@ def paired_share(snapshot: Snapshot) -> float:
         sample = np.random.default_rng(0).permutation(len(t))[: max(int(MOST_SHARE_CELLS / len(past.network) ** 2), 24)]
         trips = sum(int(cells["trips"].sum()) for cells in past.cells(t[sample]))
         counted = float(np.nansum(entries[sample] * past.od_usable(t[sample]), dtype=float))
-        past.cache["paired share"] = trips / counted if trips and counted else 1.0
-    return past.cache["paired share"]
+        return trips / counted if trips and counted else 1.0
+
+    return past.cached("paired share", compute)

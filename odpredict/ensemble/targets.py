@@ -1,26 +1,30 @@
 """The three things that are forecast, each weighted and bounded on its own."""
 
+from enum import StrEnum
+
 import numpy as np
 
-from odpredict.calendar import DayType
+from odpredict.domain.calendar import DayType
 from odpredict.models.base import Prediction
 from odpredict.snapshot import Snapshot
 
-TARGETS = ("od", "entries", "exits")
-PROFILE = "profile"
-ROWS = " by rows"  # after a model's name: the entries that its trips add up to, which the blend weighs as a member
+
+class Target(StrEnum):
+    OD = "od"
+    ENTRIES = "entries"
+    EXITS = "exits"
 
 
-def by_target(prediction: Prediction) -> dict[str, np.ndarray]:
+def by_target(prediction: Prediction) -> dict[Target, np.ndarray]:
     """Those that the prediction has, each with the horizon as its first axis."""
-    found = {} if prediction.od is None else {"od": prediction.od}
+    found = {} if prediction.od is None else {Target.OD: prediction.od}
     if prediction.stations is not None:
-        found |= {"entries": prediction.stations[..., 0], "exits": prediction.stations[..., 1]}
+        found |= {Target.ENTRIES: prediction.stations[..., 0], Target.EXITS: prediction.stations[..., 1]}
     return found
 
 
-def from_targets(values: dict[str, np.ndarray]) -> Prediction:
-    return Prediction(values.get("od"), np.stack([values["entries"], values["exits"]], axis=-1))
+def from_targets(values: dict[Target, np.ndarray]) -> Prediction:
+    return Prediction(values.get(Target.OD), np.stack([values[Target.ENTRIES], values[Target.EXITS]], axis=-1))
 
 
 def is_day_off(snapshot: Snapshot, t: np.ndarray) -> np.ndarray:

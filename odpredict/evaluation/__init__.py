@@ -1,1 +1,1 @@
-"""Metrics, nightly scoring and backtests."""
+"""Error measures of forecasts against actuals."""

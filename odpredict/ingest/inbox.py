@@ -158,7 +158,7 @@ def _load(site: Site, inbox: _Inbox, kind: str, arrival: Arrival, context: str, 
 
 
 def _record_refusal(site: Site, kind: str, arrival: Arrival, checksum: str, error: Exception) -> LoadReport:
-    from odpredict.ingest.reading.columns import printable
+    from odpredict.ingest.parse.columns import printable
 
     # Another error's text might quote a row.
     cause = str(error) if isinstance(error, OdpredictError | OSError) else f"{type(error).__name__}. Load it by hand."

@@ -8,24 +8,26 @@ from pathlib import Path
 
 import numpy as np
 
+from odpredict.domain.network import Station
 from odpredict.errors import InputError
 from odpredict.ingest import limits
 from odpredict.ingest.account import Account, Refused
 from odpredict.ingest.cards import card_key
-from odpredict.ingest.deriving.coverage import coverage_of
-from odpredict.ingest.deriving.listed import check_station_count, respell_ids
-from odpredict.ingest.kinds import listed, ridership, weather
-from odpredict.ingest.reading.columns import Schema
-from odpredict.ingest.reading.containers import damage_explained, open_tables
-from odpredict.ingest.reading.moments import TimeReader
-from odpredict.ingest.reading.rows import Reading, Rows
-from odpredict.ingest.reading.values import StationNames
+from odpredict.ingest.derive.coverage import coverage_of
+from odpredict.ingest.derive.reference_data import check_station_count, respell_ids
+from odpredict.ingest.kinds import reference_data as listed
+from odpredict.ingest.kinds import ridership, weather
+from odpredict.ingest.parse.columns import Schema
+from odpredict.ingest.parse.containers import damage_explained, open_tables
+from odpredict.ingest.parse.moments import TimeReader
+from odpredict.ingest.parse.rows import Reading, Rows
+from odpredict.ingest.parse.values import StationNames
 from odpredict.ingest.spool import Spool
 from odpredict.ingest.update import FEEDS, LISTINGS, Update
-from odpredict.network import Station
 from odpredict.store.database import lock
 from odpredict.store.network import read_network
-from odpredict.store.records import listings, packed
+from odpredict.store.records import packed
+from odpredict.store.records import reference_data as listings
 from odpredict.store.records.ledger import File
 
 

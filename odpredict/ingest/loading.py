@@ -8,15 +8,16 @@ import numpy as np
 from odpredict.errors import InputError
 from odpredict.ingest import limits
 from odpredict.ingest.account import LoadReport
-from odpredict.ingest.deriving.review import review
+from odpredict.ingest.derive.review import review
 from odpredict.ingest.intake import Intake
-from odpredict.ingest.reading.columns import printable
+from odpredict.ingest.parse.columns import printable
 from odpredict.ingest.update import FEEDS, SEALING, Update
 from odpredict.settings.base import nearest
 from odpredict.site import KINDS, Site
 from odpredict.store.database import lock
 from odpredict.store.network import read_network
-from odpredict.store.records import ledger, listings
+from odpredict.store.records import ledger
+from odpredict.store.records import reference_data as listings
 from odpredict.store.records.ledger import File
 
 INTERCHANGEABLE = ({"taps", "trips", "od"}, {"stations", "links", "gtfs"})

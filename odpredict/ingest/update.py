@@ -5,15 +5,16 @@ from dataclasses import dataclass, field
 from datetime import date
 
 from odpredict.errors import InputError
-from odpredict.ingest.deriving import listed
-from odpredict.ingest.deriving.cards import Publisher
-from odpredict.ingest.deriving.gaps import Circumstances, GapFinder
-from odpredict.ingest.deriving.periods import derive_gates
-from odpredict.ingest.deriving.tallies import Tallier
+from odpredict.ingest.derive import reference_data as listed
+from odpredict.ingest.derive.aggregates import Tallier
+from odpredict.ingest.derive.cards import Publisher
+from odpredict.ingest.derive.gaps import Circumstances, GapFinder
+from odpredict.ingest.derive.periods import derive_gates
 from odpredict.site import Site
 from odpredict.store.database import Connection, lock
 from odpredict.store.network import read_network
-from odpredict.store.records import ledger, listings, packed
+from odpredict.store.records import ledger, packed
+from odpredict.store.records import reference_data as listings
 from odpredict.store.records.ledger import File
 
 # Locks, always taken in this order. Gate counts and card records never wait for each other.

@@ -1,36 +1,36 @@
-"""The small interface that every model has."""
+"""The interface of a model: it is fitted to a `Training`, answers a `Request`, and is stored as a `State`."""
 
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol, Self
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from odpredict.progress import Progress
-from odpredict.settings.training import TrainingSettings
+from odpredict.domain.events import Event
+from odpredict.domain.runs import Task
+from odpredict.progress import Progress, silent
 from odpredict.snapshot import Snapshot
 
 
 @dataclass(frozen=True)
-class Prediction:
-    """Expected counts for a snapshot's targets and stations. NaN where a model has no opinion."""
+class Request:
+    task: Task
+    targets: np.ndarray  # [H] positions on the snapshot's timeline
+    scenario: Sequence[Event] = ()  # laid over the snapshot's own events before any model sees it
+    with_od: bool = True
 
-    od: np.ndarray | None = None  # [H, N, N]
-    stations: np.ndarray | None = None  # [H, N, 2]
+    @classmethod
+    def next(cls, snapshot: Snapshot) -> Self:
+        return cls(Task.NEXT, snapshot.targets)
 
 
 @dataclass(frozen=True)
-class Version:
-    """A trained model as it is stored."""
+class Prediction:
+    """Expected counts for a request's targets. NaN where a model has no opinion."""
 
-    model: str
-    weights: bytes  # safetensors, never a pickle
-    config: dict[str, Any] = field(default_factory=dict)  # JSON: format version, station ids, scaling and settings
-    device: str = "cpu"
-    validation_rmse: float | None = None
-    accepted: bool = False
-    note: str = ""  # why it was or was not accepted
-    id: int | None = None  # given by the store
-    trained_until: int | None = None  # an interval's number
+    od: np.ndarray | None = None  # [H, N, N]
+    stations: np.ndarray | None = None  # [H, N, 2]
 
 
 class Split(NamedTuple):
@@ -40,20 +40,49 @@ class Split(NamedTuple):
     validation: np.ndarray
 
 
-class Model(Protocol):
-    name: str
+@dataclass(frozen=True)
+class Training:
+    """Inputs come from `snapshot.training_view(t)`, and what to learn from `snapshot.training_targets`."""
+
+    snapshot: Snapshot
+    split: Split
+    options: Any  # the settings that the model declares
+    task: Task = Task.NEXT
+    max_minutes: float = 20
+    seed: int = 0
+    progress: Progress = silent
+
+
+class State(NamedTuple):
+    weights: bytes = b""  # safetensors or another plain format, never a pickle
+    config: dict[str, Any] = {}  # noqa: RUF012 - JSON, and never changed in place
+    device: str = "cpu"  # that it was trained on
+
+
+class Model(ABC):
+    @classmethod
+    @abstractmethod
+    def fit(cls, training: Training) -> Self: ...
+
+    @abstractmethod
+    def predict(self, snapshot: Snapshot, request: Request) -> Prediction: ...
+
+    @abstractmethod
+    def save(self) -> State: ...
 
     @classmethod
-    def can_learn(cls, snapshot: Snapshot) -> bool:
-        """Whether the site's data can feed this model."""
+    @abstractmethod
+    def load(cls, state: State) -> Self: ...
 
     @classmethod
-    def fit(cls, snapshot: Snapshot, split: Split, settings: TrainingSettings, progress: Progress) -> Self:
-        """Inputs come from `snapshot.rehearse(t)` (`snapshot.at` for validation), targets from `snapshot.lessons`."""
+    def upgrade(cls, state: State) -> State | None:
+        """A state of an earlier `config["format"]` in today's, or None if the model has to be trained again."""
+        return None
 
-    @classmethod
-    def load(cls, version: Version) -> Self: ...
+    def as_challenger(self) -> Self:
+        """What is judged on the validation days. A model that goes on to learn from them gives its earlier self."""
+        return self
 
-    def save(self) -> Version: ...
-
-    def predict(self, snapshot: Snapshot) -> Prediction: ...
+    def as_incumbent(self) -> Self:
+        """What a later version's `as_challenger` can fairly be set against."""
+        return self

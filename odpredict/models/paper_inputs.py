@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from odpredict.calendar import DayType
+from odpredict.domain.calendar import DayType
 from odpredict.models import profile
 from odpredict.models.arrays import filled
 from odpredict.snapshot import Snapshot
@@ -12,9 +12,9 @@ CALENDAR_FEATURES = 11
 TODAY_FEATURES = 4
 
 
-def log_ratio(values: np.ndarray, usual: np.ndarray, cushion: float) -> np.ndarray:
-    """Zero, which reads "as usual", where either is missing. The cushion keeps small counts from looking extreme."""
-    ratio = np.log((values + cushion) / (usual + cushion)).clip(-LARGEST_LOG_RATIO, LARGEST_LOG_RATIO)
+def log_ratio(values: np.ndarray, usual: np.ndarray, pseudocount: float) -> np.ndarray:
+    """Zero, which reads "as usual", where either is missing. The pseudocount keeps small counts tame."""
+    ratio = np.log((values + pseudocount) / (usual + pseudocount)).clip(-LARGEST_LOG_RATIO, LARGEST_LOG_RATIO)
     return filled(ratio)
 
 
@@ -43,10 +43,10 @@ def on_timeline(snapshot: Snapshot, t: np.ndarray) -> np.ndarray:
     return t.clip(0, len(snapshot.timeline) - 1)
 
 
-def total_ratio(counts: np.ndarray, usual: np.ndarray, cushion: float) -> np.ndarray:
+def total_ratio(counts: np.ndarray, usual: np.ndarray, pseudocount: float) -> np.ndarray:
     """The log-ratio of the sums over the first axis, leaving out what either lacks."""
     both = ~np.isnan(counts + usual)
-    return log_ratio(counts.sum(axis=0, where=both), usual.sum(axis=0, where=both), cushion)
+    return log_ratio(counts.sum(axis=0, where=both), usual.sum(axis=0, where=both), pseudocount)
 
 
 def today_so_far(snapshot: Snapshot) -> np.ndarray:

@@ -1,7 +1,7 @@
 """What the two published networks share: how they are scaled, trained, stored and asked."""
 
 import math
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from dataclasses import replace
@@ -15,15 +15,12 @@ from torch.nn import functional
 
 from odpredict.errors import InputError, TooLittleHistory
 from odpredict.models.arrays import filled
-from odpredict.models.base import Split, Version
+from odpredict.models.base import Model, State, Training
 from odpredict.models.paper_inputs import log_ratio
+from odpredict.models.paper_settings import PaperSettings
 from odpredict.models.training import Plan, Trainer, one_cycle
-from odpredict.progress import Progress
-from odpredict.settings.paper_models import PaperSettings
-from odpredict.settings.training import TrainingSettings
 from odpredict.snapshot import Snapshot
 
-FORMAT = 2
 PAPER_EPOCHS = 200
 MOST_EPOCHS = 50  # of the one-cycle schedule, so that a short history is not learned by heart
 MOST_BYTES = 400e6  # of prepared examples; a longer history is sampled
@@ -60,12 +57,12 @@ class Standardiser(nn.Module):
         return ((values - self.mean) * self.scale).nan_to_num().clamp(-3, 3)
 
 
-class PaperModel(nn.Module, ABC, Generic[Options]):
+class PaperModel(nn.Module, Model, Generic[Options]):
     """`forward` takes a batch of examples and returns expected counts in the shape of their "usual" values."""
 
     name: str
     options_type: type[Options]
-    CUSHION: ClassVar[float]  # passengers added to both sides of a ratio
+    PSEUDOCOUNT: ClassVar[float]  # passengers added to both sides of a ratio
     HUBER_DELTA: ClassVar[float]
     WEIGHT_DECAY: ClassVar[float]
     peak: Tensor
@@ -74,13 +71,14 @@ class PaperModel(nn.Module, ABC, Generic[Options]):
         super().__init__()
         self.options, self.stations, self.horizons = options, list(stations), horizons
         self.trained_on = "cpu"
+        self._before_refit: list[Self] = []  # in a list, or it would become a layer
         self.register_buffer("peak", torch.ones(()))
 
     @abstractmethod
     def inputs(self, snapshot: Snapshot) -> Example: ...
 
     @abstractmethod
-    def actual(self, lessons: Snapshot, t: np.ndarray) -> np.ndarray: ...
+    def actual(self, training_targets: Snapshot, t: np.ndarray) -> np.ndarray: ...
 
     @abstractmethod
     def calibrate(self, snapshot: Snapshot, examples: list[Example]) -> None:
@@ -102,24 +100,24 @@ class PaperModel(nn.Module, ABC, Generic[Options]):
     def encode(self, counts: np.ndarray, usual: np.ndarray) -> np.ndarray:
         """A missing count reads as the usual one, never as zero."""
         if self.options.relative:
-            return log_ratio(counts, usual, 4 * self.CUSHION)
+            return log_ratio(counts, usual, 4 * self.PSEUDOCOUNT)
         return filled(counts, filled(usual))
 
     def decode(self, output: Tensor, usual: Tensor) -> Tensor:
         if not self.options.relative:
             return output.float() * self.peak
         ratio = output.float().clamp(-LARGEST_CORRECTION, LARGEST_CORRECTION).exp()
-        return (usual.nan_to_num() + self.CUSHION) * ratio - self.CUSHION
+        return (usual.nan_to_num() + self.PSEUDOCOUNT) * ratio - self.PSEUDOCOUNT
 
     # Training.
 
     @classmethod
-    def fit(cls, snapshot: Snapshot, split: Split, settings: TrainingSettings, progress: Progress) -> Self:
-        trainer = Trainer(cls.name, settings, progress)
-        model = cls(getattr(settings, cls.name), snapshot.network.ids, len(snapshot.targets))
-        progress(f"preparing {cls.name}", 0)
+    def fit(cls, training: Training) -> Self:
+        snapshot, split, trainer = training.snapshot, training.split, Trainer(cls.name, training)
+        model = cls(training.options, snapshot.network.ids, len(snapshot.targets))
+        training.progress(f"preparing {cls.name}", 0)
         random = trainer.random
-        rehearsals = map(snapshot.rehearse, random.permutation(split.train)[:MOST_ISSUES])
+        rehearsals = map(snapshot.training_view, random.permutation(split.train)[:MOST_ISSUES])
         examples = list(trainer.within(0.3, model.examples(snapshot, rehearsals, random, MOST_BYTES)))
         if not examples:
             raise TooLittleHistory(f"{cls.name} has no interval to learn from. Load more days, then train again.")
@@ -131,11 +129,14 @@ class PaperModel(nn.Module, ABC, Generic[Options]):
         plan, refit = model.plan(len(examples)), model.options.refit and bool(newest)
         model._learn(trainer, replace(plan, budget_share=0.7 if refit else 1), examples, newest[:MOST_CHECKED])
         if refit:  # the validation days are the newest, and so say most about the days to come
-            model.__dict__["held_out"] = deepcopy(model)  # for judging; as an attribute it would become a layer
+            model._before_refit = [deepcopy(model)]
             trainer.name += " on the newest days"
             briefly = replace(plan, steps=math.ceil(plan.steps / 2), schedule=one_cycle, hurry=True)
             model._learn(trainer, replace(briefly, learning_rate=plan.learning_rate / 2), examples + newest, [])
         return model
+
+    def as_challenger(self) -> Self:
+        return next(iter(self._before_refit), self)
 
     def _learn(self, trainer: Trainer, plan: Plan, examples: list[Example], checks: list[Example]) -> None:
         trainer.train(
@@ -151,7 +152,7 @@ class PaperModel(nn.Module, ABC, Generic[Options]):
     ) -> Iterator[Example]:
         """Those of the issues that have something to be scored against, until they fill `room` bytes."""
         for issue in issues:
-            actual = self.actual(known.lessons, issue.targets)
+            actual = self.actual(known.training_targets, issue.targets)
             actual[~known.timeline.in_service.take(issue.targets, mode="clip")] = np.nan
             if np.isnan(actual).all():
                 continue
@@ -181,7 +182,7 @@ class PaperModel(nn.Module, ABC, Generic[Options]):
         if self.options.loss == "squared":
             return (error / self.peak).square().mean()
         # Between Poisson weights, which favour quiet cells, and the RMSE's equal ones.
-        error = error / (batch["usual"].nan_to_num() + 4 * self.CUSHION) ** 0.25
+        error = error / (batch["usual"].nan_to_num() + 4 * self.PSEUDOCOUNT) ** 0.25
         return functional.huber_loss(error, torch.zeros_like(error), delta=self.HUBER_DELTA)
 
     def errors(self, batch: Batch) -> tuple[float, float]:
@@ -198,19 +199,17 @@ class PaperModel(nn.Module, ABC, Generic[Options]):
             counts = self(self.batch([example]))[0].clamp(0).numpy()
         return np.where(np.isnan(example["usual"]), np.float32("nan"), counts)
 
-    def save(self) -> Version:
-        config = {"format": FORMAT, "stations": self.stations, "horizons": self.horizons}
+    def save(self) -> State:
+        config = {"stations": self.stations, "horizons": self.horizons}
         weights = safetensors.torch.save({key: value.contiguous() for key, value in self.state_dict().items()})
-        return Version(self.name, weights, config | {"settings": self.options.model_dump()}, self.trained_on)
+        return State(weights, config | {"settings": self.options.model_dump()}, self.trained_on)
 
     @classmethod
-    def load(cls, version: Version) -> Self:
-        config = version.config
-        if config.get("format") != FORMAT:
-            raise InputError(f"This {cls.name} was stored by another release. Run `odpredict train` again.")
+    def load(cls, state: State) -> Self:
+        config = state.config
         model = cls(cls.options_type(**config["settings"]), config["stations"], config["horizons"])
-        model.load_state_dict(safetensors.torch.load(version.weights))
-        model.trained_on = version.device
+        model.load_state_dict(safetensors.torch.load(state.weights))
+        model.trained_on = state.device
         return model.eval()
 
 

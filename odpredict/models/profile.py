@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from odpredict.calendar import DayType
+from odpredict.domain.axes import Position, Slot
+from odpredict.domain.calendar import DayType
 from odpredict.models.arrays import ratio, weighted_mean
 from odpredict.models.base import Prediction
-from odpredict.models.memo import remembered
-from odpredict.models.newcomers import complete_counts, complete_trips
+from odpredict.models.cold_start import complete_counts, complete_trips
 from odpredict.snapshot import Snapshot, Timeline
 
 DAILY_DECAY = 0.93
@@ -45,17 +45,17 @@ def weightiest(weights: np.ndarray, most: int) -> np.ndarray:
     return days[weights[days] > NEGLIGIBLE * weights.max()]
 
 
-def station_profile(snapshot: Snapshot, t: int) -> np.ndarray:
+def station_profile(snapshot: Snapshot, t: Position) -> np.ndarray:
     """[N, 2] for one position. Read-only."""
     past, day = snapshot.past, int(snapshot.timeline.day[t])
-    whole_day = remembered(past, ("stations", day), lambda: mean_counts(past, day_weights(snapshot, day)))
-    return whole_day[_nearest_known_slot(past, "has_counts", t)]
+    whole_day = past.cached(("stations", day), lambda: mean_counts(past, day_weights(snapshot, day)))
+    return whole_day[_nearest_known_slot(past.timeline, past.has_counts, t)]
 
 
-def od_profile(snapshot: Snapshot, t: int) -> np.ndarray:
+def od_profile(snapshot: Snapshot, t: Position) -> np.ndarray:
     """[N, N] for one position. Read-only."""
     past, day = snapshot.past, int(snapshot.timeline.day[t])
-    slot = _nearest_known_slot(past, "has_od", t)
+    slot = _nearest_known_slot(past.timeline, past.has_od, t)
 
     def compute() -> np.ndarray:
         same_slot = past.timeline.grid[:, slot]
@@ -63,7 +63,7 @@ def od_profile(snapshot: Snapshot, t: int) -> np.ndarray:
         days = weightiest(weights, MOST_OD_DAYS)
         return mean_trips(past, same_slot[days], weights[None, days])[0]
 
-    return remembered(past, ("od", day, slot), compute)
+    return past.cached(("od", day, slot), compute)
 
 
 def predict(snapshot: Snapshot, targets: np.ndarray, *, with_od: bool = True) -> Prediction:
@@ -102,10 +102,10 @@ def mean_trips(past: Snapshot, t: np.ndarray, weights: np.ndarray) -> np.ndarray
     return means
 
 
-def _nearest_known_slot(past: Snapshot, known: str, t: int) -> int:
+def _nearest_known_slot(timeline: Timeline, known: np.ndarray, t: Position) -> Slot:
     """A time of day that the history lacks, as when service hours grow, borrows the nearest one that it has."""
-    timeline, slot = past.timeline, int(past.timeline.slot[t])
-    if known not in past.cache:
-        past.cache[known] = np.unique(timeline.slot[getattr(past, known)])
-    slots = past.cache[known]
-    return int(slots[np.abs(slots - slot).argmin()]) if len(slots) and timeline.in_service[t] else slot
+    slot = Slot(timeline.slot[t])
+    if not timeline.in_service[t] or known[timeline.grid[:, slot]].any() or not known.any():
+        return slot
+    slots = np.unique(timeline.slot[known])
+    return Slot(slots[np.abs(slots - slot).argmin()])

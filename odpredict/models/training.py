@@ -12,8 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from odpredict.progress import Progress
-from odpredict.settings.training import TrainingSettings
+from odpredict.models.base import Training
 
 log = logging.getLogger(__name__)
 
@@ -96,15 +95,13 @@ class Trainer:
     On a CPU the same seed, data and machine give the same result, unless the budget cuts the work short.
     """
 
-    def __init__(
-        self, name: str, settings: TrainingSettings, progress: Progress, clock: Callable[[], float] = time.monotonic
-    ) -> None:
-        self.name, self._progress, self._clock = name, progress, clock
-        self._budget = 60 * settings.max_minutes
+    def __init__(self, name: str, training: Training, clock: Callable[[], float] = time.monotonic) -> None:
+        self.name, self._progress, self._clock = name, training.progress, clock
+        self._budget = 60 * training.max_minutes
         self._deadline = clock() + self._budget
         self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-        self.random = np.random.default_rng(settings.seed)
-        torch.manual_seed(settings.seed)
+        self.random = np.random.default_rng(training.seed)
+        torch.manual_seed(training.seed)
 
     def within(self, share: float, items: Iterable) -> Iterator:
         """The items until this share of the budget has passed, and at least one: for preparing examples."""

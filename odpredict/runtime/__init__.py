@@ -1,1 +1,1 @@
-"""Running a site on Prefect: its deployments, alarms and workers, and the processes behind `up` and `down`."""
+"""What a site runs on: Prefect, the local processes of `up`, and the embedded PostgreSQL."""

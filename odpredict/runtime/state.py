@@ -9,7 +9,7 @@ from typing import Any
 
 import psutil
 
-from odpredict.embedded.locks import is_held
+from odpredict.runtime.postgres.locks import is_held
 from odpredict.site import STATE_FOLDER
 
 # Every process under `up` inherits this variable, so that `down` finds it even after its parent was killed.

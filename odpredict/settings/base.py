@@ -16,12 +16,17 @@ def nearest(word: str, choices: Iterable[str]) -> str:
 class Section(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True, allow_inf_nan=False)
 
+    @classmethod
+    def further_keys(cls) -> Iterable[str]:
+        """Those that are allowed beside the fields."""
+        return ()
+
     @model_validator(mode="before")
     @classmethod
     def _refuse_unknown_keys(cls, given: Any) -> Any:
         for key in given if isinstance(given, dict) else ():
-            if key not in cls.model_fields:
-                raise ValueError(f'unknown key "{key}". The nearest valid one is "{nearest(key, cls.model_fields)}"')
+            if key not in cls.model_fields and key not in (valid := [*cls.model_fields, *cls.further_keys()]):
+                raise ValueError(f'unknown key "{key}". The nearest valid one is "{nearest(key, valid)}"')
         return given
 
 

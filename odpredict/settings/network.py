@@ -6,6 +6,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
 from pydantic import Field, field_validator, model_validator
 
+from odpredict.domain.feeds import FeedName
 from odpredict.settings.base import Section, TimeOfDay, nearest
 
 INTERVALS = (5, 10, 15, 20, 30, 60)
@@ -78,3 +79,7 @@ class FeedSettings(Section):
     cards_ready: TimeOfDay = time(4)
     cards_delay_minutes: int | None = Field(default=None, ge=0, le=10_080)
     counts_delay_minutes: int | None = Field(default=None, ge=0, le=10_080)
+
+    def delay_minutes(self, feed: FeedName) -> int | None:
+        """None for a nightly feed."""
+        return self.counts_delay_minutes if feed == "gates" else self.cards_delay_minutes

@@ -7,8 +7,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from odpredict.network import Link, Network, Station
-from odpredict.routes import KM_PER_DEGREE, Routes
+from odpredict.assignment.routes import KM_PER_DEGREE, Routes
+from odpredict.domain.network import Link, Network, Station
 
 SPACING_KM = 1.4
 INTERCHANGE_KM = 0.75

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
-from odpredict.calendar import Day, DayType
-from odpredict.clock import Clock
+from odpredict.domain.calendar import Day, DayType
+from odpredict.domain.clock import Clock
 from odpredict.simulation.city import City
 
 STEP = 300  # seconds
@@ -59,7 +59,7 @@ def tally(times: np.ndarray, keys: np.ndarray, first: int, step: int, shape: tup
 def day_steps(clock: Clock, day: Day) -> np.ndarray:
     """When each step of a whole service day starts."""
     span = clock.whole_day(day.date)
-    return np.arange(span.start * clock.seconds, span.stop * clock.seconds, STEP) - clock.phase
+    return np.arange(clock.epoch(span.start), clock.epoch(span.stop), STEP)
 
 
 def day_trips(city: City, clock: Clock, day: Day, trips_per_day: int, rain: np.ndarray, seed: int) -> Trips:
@@ -91,16 +91,16 @@ def day_trips(city: City, clock: Clock, day: Day, trips_per_day: int, rain: np.n
     trips, purpose = Trips.joined([out, back]), np.concatenate([purpose, why])
     wetness = (1 - np.exp(-rain / 1.5)).astype(np.float32).take((trips.entered - steps[0]) // STEP, mode="clip")
     service = clock.service(day.date)
-    opens, closes = (interval * clock.seconds - clock.phase for interval in (service.start, service.stop))
+    opens, closes = (clock.epoch(interval) for interval in (service.start, service.stop))
     goes = rng.random(len(purpose), np.float32) >= DOWNPOUR_LOSS[purpose] * wetness
     return trips.where(goes & (opens <= trips.entered) & (trips.entered < closes))
 
 
 def _wall_hours(clock: Clock, steps: np.ndarray) -> np.ndarray:
     """The local time of each step in hours, going on past 24."""
-    starts = map(clock.start, ((steps + clock.phase) // clock.seconds).tolist())
+    starts = map(clock.start, (clock.containing(steps)).tolist())
     hours = np.array([start.hour + start.minute / 60 for start in starts])
-    return np.unwrap(hours + (steps + clock.phase) % clock.seconds / 3600, period=24)
+    return np.unwrap(hours + (steps - clock.epoch(clock.containing(steps))) / 3600, period=24)
 
 
 def _timing(hours: np.ndarray) -> np.ndarray:

@@ -5,10 +5,12 @@ from datetime import date
 
 import numpy as np
 
-from odpredict.clock import DAY, Clock, days
+from odpredict.domain.axes import Interval, Intervals
+from odpredict.domain.clock import DAY, Clock, days
+from odpredict.domain.events import Event
 from odpredict.simulation.demand import Trips
 from odpredict.simulation.simulator import Simulator
-from odpredict.snapshot import CELL, Cells, Event, Feed, History, Record, Timeline, Weather
+from odpredict.snapshot import CELL, Cells, Feed, History, Record, Timeline, Weather
 from odpredict.snapshot.weather import HOUR
 
 DAYS_AHEAD = 8  # room on the timeline for an outlook
@@ -30,7 +32,7 @@ def simulated_history(
     clock, settings, stations = simulator.clock, simulator.settings, len(simulator.network)
     timeline = Timeline(clock, simulator.calendar, days(first - DAY, end + DAYS_AHEAD * DAY))
     step = 60 * (gate_minutes or clock.minutes)
-    gates, cards, cells = [], [], dict[int, np.ndarray]()
+    gates, cards, cells = [], [], dict[Interval, np.ndarray]()
     for day in days(first, end):
         span = clock.whole_day(day)
         counts = simulator.gate_counts(
@@ -42,8 +44,8 @@ def simulated_history(
             gates.append(Record(interval, steps))
             if interval in cells:
                 lag = int(cells[interval]["lag"].max(initial=0))
-                cards.append(Record(interval, steps.sum(axis=0, keepdims=True), "taps", True, lag))
-    hours = simulator.hours(*timeline.epoch([0, len(timeline) - 1]).tolist())
+                cards.append(Record(interval, steps.sum(axis=0, keepdims=True), False, True, lag))
+    hours = simulator.hours(*timeline.epoch(np.array([0, len(timeline) - 1])).tolist())
     return History(
         timeline,
         simulator.network,
@@ -51,13 +53,13 @@ def simulated_history(
         Feed(timeline, stations, settings.feeds.cards_delay_minutes, cards),
         Cells(lambda intervals: {interval: cells[interval] for interval in intervals}),
         Weather(hours, hours - 24 * HOUR, simulator.weather(hours)) if "weather" in feeds else Weather.none(),
-        events,
+        list(events),
         settings.forecast.history_days,
     )
 
 
-def _cells(trips: Trips, clock: Clock, span: range) -> dict[int, np.ndarray]:
-    entered, exited = ((times + clock.phase) // clock.seconds for times in (trips.entered, trips.exited))
+def _cells(trips: Trips, clock: Clock, span: Intervals) -> dict[Interval, np.ndarray]:
+    entered, exited = (clock.containing(times) for times in (trips.entered, trips.exited))
     shape = len(span), 2**16, 2**16, 2**16
     flat = np.ravel_multi_index((entered - span.start, trips.origin, trips.destination, exited - entered), shape)
     flat, counts = np.unique(flat, return_counts=True)

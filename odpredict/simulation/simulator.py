@@ -9,8 +9,8 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import csv, parquet
 
-from odpredict.calendar import Calendar
-from odpredict.clock import DAY, Clock, days
+from odpredict.domain.calendar import Calendar
+from odpredict.domain.clock import DAY, Clock, days
 from odpredict.settings import Settings
 from odpredict.simulation import sky
 from odpredict.simulation.city import City
@@ -106,7 +106,7 @@ class Simulator:
         return int(self.clock.local(moment).timestamp())
 
     def _date(self, epoch: int) -> date:
-        return self.clock.day((int(epoch) + self.clock.phase) // self.clock.seconds)
+        return self.clock.day(self.clock.containing(int(epoch)))
 
     def _dates(self, since: int, until: int) -> list[date]:
         return list(days(self._date(since), self._date(max(since, until - 1)) + DAY))

@@ -1,63 +1,89 @@
 """Everything that is stored about some days. Models never get this, only a `Snapshot` of it."""
 
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
+from functools import cached_property
 
 import numpy as np
 
-from odpredict.network import Network
+from odpredict.domain.axes import Position
+from odpredict.domain.events import Event, EventKind
+from odpredict.domain.feeds import FeedName
+from odpredict.domain.network import Network
+from odpredict.snapshot.cache import Cache
 from odpredict.snapshot.feeds import Cells, Feed
 from odpredict.snapshot.timeline import Timeline
 from odpredict.snapshot.weather import Weather
 
 
-class Event(NamedTuple):
-    """A closure, a time of unreliable counts or a crowd, over every interval that it touches."""
-
-    start: int
-    end: int
-    station: int
-    kind: str
-    to_station: int | None = None
-    whole: tuple[int, int] | None = None  # the intervals that it covers completely, where those are fewer
-
-
+@dataclass(frozen=True, eq=False)
 class History:
-    def __init__(
-        self,
-        timeline: Timeline,
-        network: Network,
-        gates: Feed,
-        cards: Feed,
-        cells: Cells,
-        weather: Weather,
-        events: Iterable[Event] = (),
-        history_days: int = 56,
-    ) -> None:
-        self.timeline, self.network, self.weather, self.history_days = timeline, network, weather, history_days
-        self.gates, self.cards, self.cells = gates, cards, cells
-        self.events = list(events)
-        # All [T, N]. Events are planned, so they are known in advance.
-        is_open = np.array([[station.is_open(day.date) for station in network.stations] for day in timeline.days], bool)
-        self.exists = is_open[timeline.day]
-        self.closed = self._covered("closed", completely=True)
-        self.unreliable = ~self.exists | self._covered("unreliable")
-        self.disturbed = self.unreliable | self._covered("closed")
+    """A new input is a new field that can be compared with `==`. Masks are [T, N]."""
+
+    timeline: Timeline
+    network: Network
+    gates: Feed
+    cards: Feed
+    cells: Cells = field(compare=False)  # the records of the cards feed tell when these change
+    weather: Weather
+    events: Sequence[Event] = ()
+    history_days: int = 56
+
+    def feed(self, name: FeedName) -> Feed:
+        return self.gates if name == "gates" else self.cards
+
+    def agrees_with(self, other: "History", *, before: Position) -> bool:
+        """Whether both hold the same, but for the feeds' records from a position on."""
+        pairs = ((getattr(self, each.name), getattr(other, each.name)) for each in fields(self) if each.compare)
+        return all(ours.agrees_with(its, before) if isinstance(ours, Feed) else ours == its for ours, its in pairs)
+
+    @cached_property
+    def cache(self) -> Cache:
+        return Cache(len(self.network))
+
+    @cached_property
+    def exists(self) -> np.ndarray:
+        days, stations = self.timeline.days, self.network.stations
+        return np.array([[station.is_open(day.date) for station in stations] for day in days], bool)[self.timeline.day]
+
+    @cached_property
+    def closed(self) -> np.ndarray:
+        """For the whole interval."""
+        return self._covered(EventKind.CLOSED, completely=True)
+
+    @cached_property
+    def unreliable(self) -> np.ndarray:
+        """Left out of scores."""
+        return ~self.exists | self._covered(EventKind.UNRELIABLE)
+
+    @cached_property
+    def disturbed(self) -> np.ndarray:
+        """Left out of the models' inputs."""
+        return self.unreliable | self._covered(EventKind.CLOSED)
+
+    @cached_property
+    def unusual(self) -> np.ndarray:
+        """Left out of profiles and training."""
+        timeline = self.timeline
         excluded = np.array([day.excluded for day in timeline.days])[timeline.day, None]
-        self.unusual = self.disturbed | excluded | self._covered("crowd")
+        unusual = self.disturbed | excluded | self._covered(EventKind.CROWD)
         for event in self.events:
             if event.to_station is not None:  # both ends of a link stay open, but their flows change
-                start, end = timeline.position((event.start, event.end))
-                self.unusual[start:end, [event.station, event.to_station]] = True
-        # The times at which a day may have become completely known.
+                unusual[timeline.between(event.start, event.end), [event.station, event.to_station]] = True
+        return unusual
+
+    @cached_property
+    def checkpoints(self) -> np.ndarray:
+        """The intervals at which a day may have become completely known."""
+        timeline = self.timeline
         day_ends = np.append(timeline.last_in_service, np.flatnonzero(np.diff(timeline.day)))
         first_issues = [timeline.clock.first_issue(day.date) for day in timeline.days]
-        self.checkpoints = np.unique([0, *gates.known_from[day_ends], *cards.known_from[day_ends], *first_issues])
+        return np.unique([0, *self.gates.known_from[day_ends], *self.cards.known_from[day_ends], *first_issues])
 
-    def _covered(self, kind: str, *, completely: bool = False) -> np.ndarray:
+    def _covered(self, kind: EventKind, *, completely: bool = False) -> np.ndarray:
         covered = np.zeros_like(self.exists)
         for event in self.events:
             if event.kind == kind and event.to_station is None:
-                start, end = self.timeline.position((completely and event.whole) or (event.start, event.end))
-                covered[start:end, event.station] = True
+                start, end = (event.covered.start, event.covered.stop) if completely else (event.start, event.end)
+                covered[self.timeline.between(start, end), event.station] = True
         return covered

@@ -1,15 +1,16 @@
 """The time axis of a history."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import date
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from odpredict.calendar import Calendar
-from odpredict.clock import Clock
+from odpredict.domain.axes import Interval, Intervals, Position
+from odpredict.domain.calendar import Calendar
+from odpredict.domain.clock import Clock
 
 NEVER = np.iinfo(np.int32).max
+Positions = Position | np.ndarray
 
 
 class Timeline:
@@ -38,28 +39,36 @@ class Timeline:
         self.grid = np.full((len(spans), clock.slots_per_day), -1)
         self.grid[self.day[::-1], self.slot[::-1]] = np.arange(len(self))[::-1]
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Timeline) and self.days == other.days and np.array_equal(self.slot, other.slot)
+
     def __len__(self) -> int:
         return len(self.interval)
 
-    def position(self, interval: ArrayLike) -> np.ndarray:
+    def position(self, interval: Interval | Intervals | Sequence[Interval] | np.ndarray) -> np.ndarray:
         """The position of each interval, or of the next one that the timeline has."""
         return np.searchsorted(self.interval, np.asarray(interval))
 
-    def epoch(self, t: ArrayLike) -> np.ndarray:
+    def between(self, start: Interval, end: Interval) -> slice:
+        return slice(*self.position([start, end]))
+
+    def epoch(self, t: Positions) -> np.ndarray:
         """When each position starts, in seconds since 1970."""
-        return self.interval[np.clip(t, 0, len(self) - 1)] * self.clock.seconds - self.clock.phase
+        return self.clock.epoch(self.interval.take(t, mode="clip"))
 
     def known_from(self, delay_minutes: int | None) -> np.ndarray:
         """For each position, the interval at whose start a feed with this delay has delivered it."""
         if delay_minutes is not None:
-            return self.interval + self.clock.known_from(0, delay_minutes)
-        nightly = np.array([self.clock.known_from(int(last), None) for last in self.interval[self.last_in_service]])
+            return self.interval + self.clock.known_from(Interval(0), delay_minutes)
+        nightly = np.array(
+            [self.clock.known_from(Interval(last), None) for last in self.interval[self.last_in_service]]
+        )
         known = nightly[self.day]
         for t in np.flatnonzero(known <= self.interval):  # closed hours after the night's delivery
-            known[t] = self.clock.known_from(int(self.interval[t]), None)
+            known[t] = self.clock.known_from(Interval(self.interval[t]), None)
         return known
 
-    def _slots(self, span: range) -> np.ndarray:
+    def _slots(self, span: Intervals) -> np.ndarray:
         clock = self.clock
         if len(span) == clock.slots_per_day and clock.start(span.start).time() == clock.day_turns:
             return np.arange(len(span))

@@ -19,6 +19,11 @@ class Weather:
         self._values = np.full((*shape, len(FACTORS)), np.nan, np.float32)
         self._known_at[place], self._values[place] = known_at, values
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Weather) and all(
+            np.array_equal(table, vars(other)[name], equal_nan=True) for name, table in vars(self).items()
+        )
+
     @classmethod
     def none(cls) -> "Weather":
         return cls(np.empty(0, np.int64), np.empty(0), np.empty((0, len(FACTORS))))

@@ -11,8 +11,8 @@ from typing import IO, Any
 from psycopg import sql
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
-from odpredict.embedded import programs
 from odpredict.errors import OdpredictError
+from odpredict.runtime.postgres import programs
 from odpredict.store.access import read_analyst
 from odpredict.store.database import Connection, Database
 from odpredict.store.identity import read_identity

@@ -6,21 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from odpredict.clock import Clock
+from odpredict.domain.axes import Interval
+from odpredict.domain.clock import Clock
+from odpredict.domain.estimate import Estimate
+from odpredict.domain.runs import Task
 from odpredict.store.binary import copy_rows, sent_array
 from odpredict.store.database import Connection, scalar
-from odpredict.store.shelves import Shelves, partition
+from odpredict.store.partitions import Shelves, partition
 
 # The inverse of odpredict_store.decode_trips.
 CODES_AN_E_FOLD, SMALLEST_UNIT, LARGEST_CODE = 2048, 0.01, np.iinfo(np.int16).max
-
-
-class Values(NamedTuple):
-    """One interval: [N, N] for OD, or [N, 2] for stations."""
-
-    mean: np.ndarray
-    p10: np.ndarray | None = None
-    p90: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
@@ -30,9 +25,12 @@ class SliceWriter:
     connection: Connection
     clock: Clock
     shelves: Shelves
-    issue: int
-    status: str = "ok"
-    outlook: bool = False
+    issue: Interval
+    task: Task
+
+    @property
+    def outlook(self) -> bool:
+        return self.task == Task.OUTLOOK
 
     def clear(self) -> None:
         self.connection.execute(
@@ -41,18 +39,12 @@ class SliceWriter:
             [self.clock.start(self.issue), self.outlook],
         )
 
-    def set_status(self, status: str) -> None:
-        self.connection.execute(
-            "update odpredict_store.slices set status = %s where issued_at = %s and not outlook",
-            [status, self.clock.start(self.issue)],
-        )
-
-    def add_slice(self, target: str, interval: int, model: str, published: bool = True) -> int:
+    def add_slice(self, target: str, interval: Interval, model: str, published: bool = True) -> int:
         return scalar(
             self.connection,
             """insert into odpredict_store.slices
                    (shelf, target, outlook, interval_start, issued_at, horizon, model, published, status)
-               values (%s, %s, %s, %s, %s, %s, %s, %s, %s) returning id""",
+               values (%s, %s, %s, %s, %s, %s, %s, %s, 'ok') returning id""",
             [
                 self._shelf(interval, published),
                 target,
@@ -62,11 +54,10 @@ class SliceWriter:
                 self._horizon(interval),
                 model,
                 published,
-                self.status,
             ],
         )
 
-    def add_od(self, interval: int, model: str, values: Values, published: bool = True) -> None:
+    def add_od(self, interval: Interval, model: str, values: Estimate, published: bool = True) -> None:
         slice_id, shelf = self.add_slice("od", interval, model, published), self._shelf(interval, published)
         codes = _small(np.log1p(np.fmax(values.mean, 0) / SMALLEST_UNIT) * CODES_AN_E_FOLD)
         origins = np.flatnonzero(codes.any(axis=1))
@@ -81,7 +72,7 @@ class SliceWriter:
         copy_rows(self.connection, partition(shelf), columns)
 
     def add_stations(
-        self, interval: int, model: str, values: Values, published: bool = True, usual: np.ndarray | None = None
+        self, interval: Interval, model: str, values: Estimate, published: bool = True, usual: np.ndarray | None = None
     ) -> None:
         columns = {"slice": np.array([self.add_slice("stations", interval, model, published)], np.int64)}
         for name, table in (("{}", values.mean), ("{}_p10", values.p10), ("{}_p90", values.p90), ("usual_{}", usual)):
@@ -90,12 +81,12 @@ class SliceWriter:
                 columns |= {name.format("entries"): entries, name.format("exits"): exits}
         copy_rows(self.connection, "station_rows", columns)
 
-    def _horizon(self, interval: int) -> int:
+    def _horizon(self, interval: Interval) -> int:
         if self.outlook:
             return 1 + (self.clock.day(interval) - self.clock.next_day(self.issue)).days
         return 1 + interval - self.issue
 
-    def _shelf(self, interval: int, published: bool) -> int:
+    def _shelf(self, interval: Interval, published: bool) -> int:
         return self.shelves.main if published and not self.outlook and interval == self.issue else self.shelves.extra
 
 
@@ -114,7 +105,8 @@ def slices_between(connection: Connection, start: datetime, end: datetime) -> li
     rows = connection.execute(
         """select id, shelf, target, interval_start, case when outlook then 'outlook' else mode end,
                   model, horizon, published
-           from odpredict_store.slices left join odpredict_store.runs using (issued_at)
+           from odpredict_store.slices
+           left join (select issued_at, mode from odpredict.forecast_runs) r using (issued_at)
            where target in ('od', 'stations') and outlook in (false, true)
              and interval_start >= %s and interval_start < %s
            order by interval_start""",
@@ -123,11 +115,11 @@ def slices_between(connection: Connection, start: datetime, end: datetime) -> li
     return [Slice(*row) for row in rows]
 
 
-def read_slice(connection: Connection, slice_: Slice, stations: int) -> Values:
+def read_slice(connection: Connection, slice_: Slice, stations: int) -> Estimate:
     return (_read_od if slice_.target == "od" else _read_stations)(connection, slice_, stations)
 
 
-def _read_od(connection: Connection, slice_: Slice, stations: int) -> Values:
+def _read_od(connection: Connection, slice_: Slice, stations: int) -> Estimate:
     rows = connection.execute(
         """select origin, array_send(trips), array_send(p10), array_send(p90)
            from odpredict_store.od_rows where shelf = %s and slice = %s""",
@@ -140,10 +132,10 @@ def _read_od(connection: Connection, slice_: Slice, stations: int) -> Values:
             row = sent_array(sent, np.int16)
             table[origin, : len(row)] = row
     mean = np.expm1(tables[0] / CODES_AN_E_FOLD) * SMALLEST_UNIT
-    return Values(mean, *tables[1:]) if rows and rows[0][2] else Values(mean)
+    return Estimate(mean, *tables[1:]) if rows and rows[0][2] else Estimate(mean)
 
 
-def _read_stations(connection: Connection, slice_: Slice, stations: int) -> Values:
+def _read_stations(connection: Connection, slice_: Slice, stations: int) -> Estimate:
     (arrays,) = connection.execute(
         """select array_send(entries), array_send(exits), array_send(entries_p10), array_send(exits_p10),
                   array_send(entries_p90), array_send(exits_p90)
@@ -153,7 +145,7 @@ def _read_stations(connection: Connection, slice_: Slice, stations: int) -> Valu
     )
     columns = np.array([sent_array(sent, np.float32) for sent in arrays if sent], np.float32)
     columns = np.pad(columns, ((0, 0), (0, stations - columns.shape[1])), constant_values=np.nan)
-    return Values(*columns.reshape(-1, 2, stations).swapaxes(1, 2))
+    return Estimate(*columns.reshape(-1, 2, stations).swapaxes(1, 2))
 
 
 def _small(values: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ from typing import Any
 
 from psycopg.rows import dict_row
 
-from odpredict.clock import Clock
+from odpredict.domain.clock import Clock
 from odpredict.store.database import Connection, scalar
 
 
@@ -45,8 +45,8 @@ def last_run(connection: Connection) -> dict[str, Any] | None:
 
 
 def model_versions(connection: Connection, *, published_only: bool = False) -> list[dict[str, Any]]:
-    query = """select id, model, trained_until, device, validation_rmse, published, note from odpredict.model_versions
-               where published or not %s order by id"""
+    query = """select id, model, task, trained_until, device, validation_rmse, published, note
+               from odpredict.model_versions where published or not %s order by id"""
     return connection.cursor(row_factory=dict_row).execute(query, [published_only]).fetchall()
 
 

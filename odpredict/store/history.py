@@ -7,11 +7,14 @@ from itertools import groupby
 
 import numpy as np
 
-from odpredict.calendar import Calendar
-from odpredict.clock import DAY, Clock, days
+from odpredict.domain.axes import Interval, Intervals
+from odpredict.domain.calendar import Calendar
+from odpredict.domain.clock import DAY, Clock, days
+from odpredict.domain.events import Event, EventKind
+from odpredict.domain.feeds import FEEDS
 from odpredict.errors import TooLittleHistory
 from odpredict.settings import Settings
-from odpredict.snapshot import CELL, FACTORS, Cells, Event, Feed, Gap, History, Record, Timeline, Weather
+from odpredict.snapshot import CELL, FACTORS, Cells, Feed, Gap, History, Record, Timeline, Weather
 from odpredict.store.database import Connection, scalar
 from odpredict.store.network import read_network
 
@@ -22,7 +25,7 @@ Span = tuple[datetime, datetime]
 
 
 def read_history(
-    connection: Connection, settings: Settings, issues: range, *, days_ahead: int = 0, days_back: int | None = None
+    connection: Connection, settings: Settings, issues: Intervals, *, days_ahead: int = 0, days_back: int | None = None
 ) -> History:
     """Trips are fetched when a model asks, so keep the connection's read-only transaction open while it may."""
     clock, network = Clock(settings), read_network(connection)
@@ -34,16 +37,15 @@ def read_history(
         dates.update(_days_with_history(connection, clock, first, settings.forecast.history_days))
     calendar = Calendar(settings.network, dict(connection.execute("select date, kind from odpredict_store.calendar")))
     timeline, spans = Timeline(clock, calendar, dates), _spans(clock, dates)
-    delays = {"gates": settings.feeds.counts_delay_minutes, "cards": settings.feeds.cards_delay_minutes}
     gates, cards = (
         Feed(
             timeline,
             len(network),
-            delay,
+            settings.feeds.delay_minutes(feed),
             _records(connection, clock, feed, spans),
             _gaps(connection, clock, feed, spans),
         )
-        for feed, delay in delays.items()
+        for feed in FEEDS
     )
     return History(
         timeline,
@@ -55,42 +57,6 @@ def read_history(
         _events(connection, clock, spans),
         settings.forecast.history_days,
     )
-
-
-def fingerprint(connection: Connection, history: History, settled: int, issue: int) -> str:
-    """It changes with all that `issue` reads, but for the counts, trips and gaps from the interval `settled` on.
-
-    A row's xmin is the transaction that wrote it.
-    """
-    clock, rows = history.timeline.clock, "select (count(*), sum(xmin::text::bigint)) from odpredict_store"
-    return scalar(
-        connection,
-        f"""select (({rows}.stations), ({rows}.links), ({rows}.calendar), ({rows}.events),
-                    ({rows}.weather_values where time > %(first)s - interval '1 hour' and known_at <= %(issue)s),
-                    ({rows}.station_counts where feed in ('gates', 'cards')
-                                             and interval_start >= %(first)s and interval_start < %(settled)s),
-                    array(select (feed, station, starts, least(ends, %(settled)s), noticed, lasting)
-                          from odpredict_store.gaps where ends > %(first)s and noticed < %(settled)s order by 1)
-                   )::text""",
-        {
-            "first": clock.start(int(history.timeline.interval[0])),
-            "settled": clock.start(settled),
-            "issue": clock.start(issue),
-        },
-    )
-
-
-def read_newest(connection: Connection, history: History, settled: int) -> bool:
-    """Bring what the fingerprint leaves out up to date. False if the history has to be read afresh instead."""
-    clock, intervals = history.timeline.clock, history.timeline.interval
-    first, start, end = (clock.start(int(interval)) for interval in (intervals[0], settled, intervals[-1] + 1))
-    for name, feed in (("gates", history.gates), ("cards", history.cards)):
-        records = _records(connection, clock, name, [(start, end)])
-        if not feed.has_room_for(records):
-            return False
-        feed.renew(int(history.timeline.position(settled)), records, _gaps(connection, clock, name, [(first, end)]))
-    history.cells.renew(settled, partial(_cells, connection, clock))
-    return True
 
 
 def _days_with_history(connection: Connection, clock: Clock, first: date, history_days: int) -> Iterable[date]:
@@ -112,10 +78,11 @@ def _spans(clock: Clock, dates: set[date]) -> list[Span]:
 
 
 def _records(connection: Connection, clock: Clock, feed: str, spans: list[Span]) -> list[Record]:
-    query = """select date_part('epoch', interval_start)::bigint, parts, steps, source, has_od, longest_lag
+    query = """select date_part('epoch', interval_start)::bigint, parts, steps,
+                      source = 'trips', has_od, longest_lag, date_part('epoch', changed_at)
                from odpredict_store.station_counts where feed = %s and interval_start >= %s and interval_start < %s"""
     return [
-        Record((epoch + clock.phase) // clock.seconds, np.frombuffer(steps, "<i4").reshape(parts, -1, 2), *rest)
+        Record(clock.containing(epoch), np.frombuffer(steps, "<i4").reshape(parts, -1, 2), *rest)
         for span in spans
         for epoch, parts, steps, *rest in connection.execute(query, [feed, *span], binary=True).fetchall()
     ]
@@ -133,11 +100,11 @@ def _gaps(connection: Connection, clock: Clock, feed: str, spans: list[Span]) ->
     ]
 
 
-def _cells(connection: Connection, clock: Clock, intervals: list[int]) -> Mapping[int, np.ndarray]:
+def _cells(connection: Connection, clock: Clock, intervals: list[Interval]) -> Mapping[Interval, np.ndarray]:
     query = """select (select string_agg(cells, '') from (
                            select cells from odpredict_store.od_cells where interval_start = start order by origin) c)
                from unnest(%s::timestamptz[]) with ordinality wanted (start, place) order by place"""
-    found: dict[int, np.ndarray] = {}
+    found: dict[Interval, np.ndarray] = {}
     for offset in range(0, len(intervals), INTERVALS_A_FETCH):
         batch = intervals[offset : offset + INTERVALS_A_FETCH]
         rows = connection.execute(query, [[clock.start(interval) for interval in batch]], binary=True)
@@ -165,9 +132,9 @@ def _events(connection: Connection, clock: Clock, spans: list[Span]) -> list[Eve
             clock.interval(starts),
             clock.next_boundary(ends),
             station,
-            kind,
+            EventKind(kind),
             to_station,
-            whole=(clock.next_boundary(starts), clock.interval(ends)),
+            whole=Intervals(clock.next_boundary(starts), clock.interval(ends)),
         )
         for starts, ends, station, kind, to_station in rows
     ]

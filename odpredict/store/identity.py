@@ -8,7 +8,7 @@ from typing import Any
 from psycopg.rows import class_row
 from psycopg.types.json import Jsonb
 
-from odpredict.clock import Clock
+from odpredict.domain.clock import Clock
 from odpredict.settings import Settings
 from odpredict.store.database import Connection, scalar
 

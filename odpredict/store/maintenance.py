@@ -17,7 +17,8 @@ def delete_empty_runs(connection: Connection, started_before: datetime) -> int:
     """Once its forecast is gone, an issue leaves the ledger too, so that a backfill can make it again."""
     return connection.execute(
         """delete from odpredict_store.runs r where started_at < %s and not exists (
-               select from odpredict_store.slices s where s.issued_at = r.issued_at and not s.outlook)""",
+               select from odpredict_store.slices s
+               where (s.issued_at, s.outlook) = (r.issued_at, r.task = 'outlook'))""",
         [started_before],
     ).rowcount
 
@@ -33,7 +34,7 @@ def delete_unused_versions(connection: Connection, created_before: datetime) -> 
                  and trained_until < (select max(trained_until) from odpredict_store.versions)
                  and not (accepted and 2 > (
                      select count(*) from odpredict_store.versions newer
-                     where newer.model = v.model and newer.accepted
+                     where (newer.model, newer.task) = (v.model, v.task) and newer.accepted
                        and (newer.trained_until, newer.id) > (v.trained_until, v.id)))""",
             [created_before],
         ).rowcount

@@ -2,7 +2,7 @@
 
 from psycopg.rows import args_row
 
-from odpredict.network import Link, Network, Station
+from odpredict.domain.network import Link, Network, Station
 from odpredict.store.database import Connection
 
 

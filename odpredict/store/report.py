@@ -21,7 +21,7 @@ def published_slices(
     """For each interval of a range, the newest published slice up to an issue."""
     rows = connection.execute(
         """select distinct on (interval_start) id, shelf, target, interval_start, mode, model, horizon, published
-           from odpredict_store.slices join odpredict_store.runs using (issued_at)
+           from odpredict_store.slices join odpredict.forecast_runs runs using (issued_at)
            where target = %s and not outlook and interval_start >= %s and interval_start < %s
              and published and issued_at <= %s
            order by interval_start, issued_at desc""",

@@ -1,46 +1,48 @@
-"""The ledger of issues."""
+"""The ledger of runs."""
 
-from collections.abc import Sequence
 from datetime import datetime
 from importlib.metadata import version
-from typing import NamedTuple
 
+from odpredict.domain.axes import Intervals
+from odpredict.domain.clock import Clock
+from odpredict.domain.runs import Mode, Run, Status, Task
 from odpredict.store.database import Connection, scalar
 
 SOFTWARE_VERSION = version("odpredict")
 
 
-class StoredRun(NamedTuple):
-    issued_at: datetime
-    mode: str
-    status: str
-    reason: str | None
-    started_at: datetime
-    finished_at: datetime | None
-
-
-def runs_between(connection: Connection, start: datetime, end: datetime) -> list[StoredRun]:
+def runs_between(connection: Connection, clock: Clock, issues: Intervals, task: Task = Task.NEXT) -> list[Run]:
     rows = connection.execute(
-        f"""select {", ".join(StoredRun._fields)} from odpredict_store.runs
-            where issued_at >= %s and issued_at < %s order by 1""",
-        [start, end],
+        """select issued_at, mode, started_at, finished_at, status, reason, version_ids from odpredict_store.runs
+           where task = %s and issued_at >= %s and issued_at < %s order by 1""",
+        [task, clock.start(issues.start), clock.start(issues.stop)],
     )
-    return [StoredRun(*row) for row in rows]
+    return [
+        Run(task, clock.interval(issued_at), Mode(mode), started_at, finished_at, Status(status), *rest)
+        for issued_at, mode, started_at, finished_at, status, *rest in rows
+    ]
 
 
 def first_live_issue(connection: Connection) -> datetime | None:
-    return scalar(connection, "select min(issued_at) from odpredict_store.runs where mode = 'live'")
+    return scalar(connection, "select min(issued_at) from odpredict.forecast_runs where mode = 'live'")
 
 
-def write_run(connection: Connection, run: StoredRun, version_ids: Sequence[int] = ()) -> None:
-    """A failure never replaces the record of a forecast that is still there."""
+def write_run(connection: Connection, clock: Clock, run: Run) -> None:
+    """Its slices take its status. A failure never replaces the record of a forecast that is still there."""
     connection.execute(
-        f"""insert into odpredict_store.runs ({", ".join(StoredRun._fields)}, version_ids, software_version)
-            values (%s, %s, %s, %s, %s, %s, %s, %s)
-            on conflict (issued_at) do update
-                set (mode, status, reason, started_at, finished_at, version_ids, software_version)
-                  = (excluded.mode, excluded.status, excluded.reason, excluded.started_at, excluded.finished_at,
-                     excluded.version_ids, excluded.software_version)
-                where excluded.status <> 'failed' or runs.status = 'failed'""",
-        [*run, list(version_ids), SOFTWARE_VERSION],
+        """with written as (
+               insert into odpredict_store.runs
+                   (task, issued_at, mode, started_at, finished_at, status, reason, version_ids, software_version)
+               values (%(task)s, %(issued_at)s, %(mode)s, %(started_at)s, %(finished_at)s, %(status)s, %(reason)s,
+                       %(version_ids)s, %(software)s)
+               on conflict (task, issued_at) do update
+                   set (mode, status, reason, started_at, finished_at, version_ids, software_version)
+                     = (excluded.mode, excluded.status, excluded.reason, excluded.started_at, excluded.finished_at,
+                        excluded.version_ids, excluded.software_version)
+                   where excluded.status <> 'failed' or runs.status = 'failed'
+               returning task, issued_at, status)
+           update odpredict_store.slices s set status = w.status from written w
+           where (s.issued_at, s.outlook) = (w.issued_at, w.task = 'outlook') and s.status <> w.status""",
+        run._asdict()
+        | {"issued_at": clock.start(run.issue), "version_ids": list(run.version_ids), "software": SOFTWARE_VERSION},
     )

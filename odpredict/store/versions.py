@@ -1,6 +1,6 @@
 """Model versions, and which of them issues use."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import datetime
 from hashlib import sha256
@@ -8,34 +8,51 @@ from uuid import uuid4
 
 from psycopg.types.json import Jsonb
 
-from odpredict.clock import Clock
+from odpredict.domain.axes import Interval
+from odpredict.domain.clock import Clock
+from odpredict.domain.runs import Task
 from odpredict.errors import InputError
-from odpredict.models.base import Version
+from odpredict.models.base import State
+from odpredict.models.versions import Version
 from odpredict.store.database import Connection, lock, scalar
 
 
-def add_versions(connection: Connection, clock: Clock, versions: Sequence[Version], until: int) -> list[Version]:
-    insert = """insert into odpredict_store.versions (training, model, trained_until, device, validation_rmse,
-                    accepted, passed, note, config, weights, checksum)
-                values (%s, %s, %s, %s, %s, %s, %s, %s, %s, %b, %s) returning id"""
+def add_versions(connection: Connection, clock: Clock, versions: Sequence[Version], until: Interval) -> list[Version]:
+    insert = """insert into odpredict_store.versions (training, model, task, trained_until, validation_rmse,
+                    accepted, passed, note, device, config, weights, checksum)
+                values (%s, %s, %s, %s, %s, %s, %s, %s, %s, %s, %b, %s) returning id"""
     training, stored = uuid4(), []
     for version in versions:
-        facts = [training, version.model, clock.start(until), version.device, version.validation_rmse]
+        facts = [training, version.model, version.task, clock.start(until), version.validation_rmse]
         verdict = [version.accepted, version.accepted, version.note]
-        content = [Jsonb(version.config), version.weights, sha256(version.weights).digest()]
-        version_id = scalar(connection, insert, [*facts, *verdict, *content])
+        version_id = scalar(connection, insert, [*facts, *verdict, *_columns(version.state)])
         stored.append(replace(version, id=version_id, trained_until=until))
     return stored
 
 
-def ids_in_use(connection: Connection, issued_at: datetime) -> tuple[int, ...]:
-    """The newest accepted version of each model that had not seen beyond `issued_at`."""
+def replace_state(connection: Connection, version_id: int, state: State) -> None:
+    update = "update odpredict_store.versions set (device, config, weights, checksum) = (%s, %s, %b, %s) where id = %s"
+    connection.execute(update, [*_columns(state), version_id])
+
+
+def _columns(state: State) -> list[object]:
+    return [state.device, Jsonb(state.config), state.weights, sha256(state.weights).digest()]
+
+
+def ids_in_use(connection: Connection, issued_at: datetime, tasks: Iterable[Task] = Task) -> tuple[int, ...]:
+    """The newest accepted version of each model and task that had not seen beyond `issued_at`."""
     rows = connection.execute(
-        """select distinct on (model) id from odpredict_store.versions where accepted and trained_until <= %s
-           order by model, trained_until desc, id desc""",
-        [issued_at],
+        """select distinct on (model, task) id from odpredict_store.versions
+           where accepted and trained_until <= %s and task = any (%s)
+           order by model, task, trained_until desc, id desc""",
+        [issued_at, list(tasks)],
     )
     return tuple(version_id for (version_id,) in rows)
+
+
+def ids_in_older_formats(connection: Connection, formats: dict[str, int]) -> list[int]:
+    query = "select id from odpredict_store.versions where (config -> 'format') < (%s::jsonb -> model) order by id"
+    return [version_id for (version_id,) in connection.execute(query, [Jsonb(formats)])]
 
 
 def ids_trained(connection: Connection, until: datetime, since: datetime) -> list[int]:
@@ -52,18 +69,18 @@ def any_trained_by(connection: Connection, moment: datetime) -> bool:
 def read_versions(connection: Connection, clock: Clock, ids: Sequence[int]) -> tuple[list[Version], list[str]]:
     """The versions that are whole, and a line on each that is not."""
     rows = connection.execute(
-        """select id, trained_until, checksum, model, weights, config, device, validation_rmse, accepted, note
+        """select id, trained_until, checksum, model, task, weights, config, device, validation_rmse, accepted, note
            from odpredict_store.versions where id = any (%s::bigint[]) order by id""",
         [list(ids)],
         binary=True,
     )
     whole, damaged = [], []
-    for version_id, trained_until, checksum, *fields in rows:
-        version = replace(Version(*fields), id=version_id, trained_until=clock.interval(trained_until))
-        if sha256(version.weights).digest() == checksum:
-            whole.append(version)
+    for version_id, until, checksum, model, task, weights, config, device, *verdict in rows:
+        if sha256(weights).digest() == checksum:
+            version = Version(model, State(weights, config, device), Task(task), *verdict)
+            whole.append(replace(version, id=version_id, trained_until=clock.interval(until)))
         else:
-            damaged.append(f"the weights of {version.model} version {version_id} are damaged")
+            damaged.append(f"the weights of {model} version {version_id} are damaged")
     return whole, damaged
 
 
@@ -73,16 +90,22 @@ def promote(connection: Connection, version_id: int) -> None:
     chosen = connection.execute(
         """update odpredict_store.versions v set accepted = true from odpredict_store.versions named
            where named.id = %s::numeric
-             and (v.id = named.id or (named.model = 'blend' and v.training = named.training and v.passed))
-           returning v.model, v.trained_until, v.id""",
+             and (v.id = named.id or (named.model = 'blend' and v.passed
+                                      and (v.training, v.task) = (named.training, named.task)))
+           returning v.model, v.task, v.trained_until, v.id""",
         [version_id],
     ).fetchall()
     if not chosen:
         raise InputError(f"There is no model version {version_id}. See `odpredict models list`.")
     connection.cursor().executemany(
-        "update odpredict_store.versions set accepted = false where model = %s and (trained_until, id) > (%s, %s)",
+        """update odpredict_store.versions set accepted = false
+           where (model, task) = (%s, %s) and (trained_until, id) > (%s, %s)""",
         chosen,
     )
+
+
+def set_aside(connection: Connection, ids: list[int]) -> None:
+    connection.execute("update odpredict_store.versions set accepted = false where id = any (%s)", [ids])
 
 
 def roll_back(connection: Connection) -> list[int]:

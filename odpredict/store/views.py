@@ -12,7 +12,7 @@ from psycopg import sql
 from psycopg.postgres import types
 from pyarrow import csv
 
-from odpredict.clock import DAY, Clock
+from odpredict.domain.clock import DAY, Clock
 from odpredict.errors import InputError, first_line
 from odpredict.settings.base import nearest
 from odpredict.store.database import Connection, scalar

@@ -5,8 +5,9 @@ from datetime import date, datetime
 
 import pytest
 
-from odpredict.models import profile, registry
-from odpredict.models.base import Prediction, Version
+from odpredict.ensemble import selection
+from odpredict.models import profile, versions
+from odpredict.models.base import Prediction, State
 from odpredict.settings import parse_settings
 from odpredict.simulation import Simulator, simulated_history
 from odpredict.snapshot import Snapshot
@@ -40,25 +41,28 @@ def fake_models(monkeypatch):
         name: str
         behaviour: object = None
 
-        def can_learn(self, snapshot):
-            return behaviours[self.name] is not None
-
-        def fit(self, *_):
+        def fit(self, _):
             return Fake(self.name, behaviours[self.name])
 
         def save(self):
             kept.append(self.behaviour)
-            return Version(self.name, b"", {"kept": len(kept) - 1})
+            return State(config={"kept": len(kept) - 1})
 
-        def load(self, version):
-            return Fake(self.name, kept[version.config["kept"]] if version.config else behaviours[self.name])
+        def load(self, state):
+            return Fake(self.name, kept[state.config["kept"]] if "kept" in state.config else behaviours[self.name])
 
-        def predict(self, snapshot):
-            usual, t = profile.predict(snapshot, snapshot.targets), snapshot.targets
+        def predict(self, snapshot, request):
+            usual, t = profile.predict(snapshot, request.targets), request.targets
             if callable(self.behaviour):
                 return self.behaviour(usual)
-            both = (usual.od, snapshot.outcomes.od(t)), (usual.stations, snapshot.outcomes.counts(t))
+            both = (usual.od, snapshot.actuals.od(t)), (usual.stations, snapshot.actuals.counts(t))
             return Prediction(*((ours + self.behaviour * (truth - ours)).clip(0) for ours, truth in both))
 
-    monkeypatch.setattr(registry, "model_class", Fake)
+        def as_challenger(self):
+            return self
+
+        as_incumbent = as_challenger
+
+    monkeypatch.setattr(versions, "model_class", Fake)
+    monkeypatch.setattr(selection, "model_class", Fake)
     return behaviours

@@ -3,14 +3,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from odpredict.ensemble import Ensemble, train_versions, trial, versions
-from odpredict.ensemble.blend import Blend
+from odpredict.ensemble import selection, trial
+from odpredict.ensemble.selection import train_versions
 from odpredict.ensemble.trial import split_days
 from odpredict.errors import InputError, TooLittleHistory
-from odpredict.models import registry
-from odpredict.models.base import Prediction, Version
+from odpredict.models.base import Prediction
 from odpredict.progress import silent
 from odpredict.settings.training import TrainingSettings
+from tests.support import blend_of, published, version_of
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +40,7 @@ def test_a_model_that_does_not_beat_the_profile_is_not_accepted_or_blended(weeks
     trained = train(weeks[0], ["residual", "pianet"])
     assert [version.accepted for version in trained.values()] == [True, False, True]
     assert trained["residual"].validation_rmse == pytest.approx(trained["pianet"].validation_rmse / 3, rel=0.1)
-    weights = trained["blend"].config["weights"]
+    weights = trained["blend"].state.config["weights"]
     assert "pianet" not in weights and (weights["profile"]["od"], weights["residual"]["od"]) == ([0, 0], [1, 1])
 
 
@@ -59,8 +59,8 @@ def test_a_new_network_is_set_against_one_of_the_current_version_s_and_not_again
     weeks, fake_models, monkeypatch
 ):
     fake_models["residual"] = 0.6
-    current, fake = train(weeks[0], ["residual"]), registry.model_class
-    monkeypatch.setattr(fake, "lone", fake("residual", 0.4), raising=False)
+    current, fake = train(weeks[0], ["residual"]), selection.model_class
+    monkeypatch.setattr(fake, "as_incumbent", lambda _: fake("residual", 0.4))
     fake_models["residual"] = 0.5
     assert train(weeks[1], ["residual"], current)["residual"].accepted
 
@@ -68,22 +68,22 @@ def test_a_new_network_is_set_against_one_of_the_current_version_s_and_not_again
 def test_a_model_that_was_not_retrained_stays_in_the_blend(weeks, fake_models):
     fake_models |= {"residual": 0.8, "pianet": 0.2}
     trained = train(weeks[1], ["pianet"], train(weeks[0], ["residual"]))
-    assert trained["blend"].config["weights"]["residual"]["od"] == [1, 1]
+    assert trained["blend"].state.config["weights"]["residual"]["od"] == [1, 1]
 
 
 def test_a_model_of_trips_improves_the_entries_that_its_rows_are_scaled_to(weeks, fake_models):
     fake_models["pianet"] = lambda usual: Prediction(od=usual.od * np.float32(1.2))
     snapshot = weeks[0].at(weeks[0].issue + 5)
-    blend = Blend({"profile": {"od": [0], "entries": [0], "exits": [1]}, "pianet by rows": {"entries": [1]}})
-    forecast = Ensemble([blend.save(), Version("pianet", b"")]).forecast(snapshot)
+    blend = blend_of({"profile": {"od": [0], "entries": [0], "exits": [1]}, "pianet by rows": {"entries": [1]}})
+    forecast = published([blend, version_of("pianet")], snapshot)
     np.testing.assert_allclose(forecast.od.mean, 1.2 * forecast.usual.od, rtol=1e-4)
 
 
 def test_a_slow_model_is_accepted_but_the_blend_does_not_wait_for_it(weeks, fake_models, monkeypatch):
-    monkeypatch.setattr(versions, "SLOWEST_SHARE", -1)
+    monkeypatch.setattr(selection, "SLOWEST_SHARE", -1)
     fake_models["pianet"] = 0.5
     trained = train(weeks[0], ["pianet"])
-    forecast = Ensemble(list(trained.values())).forecast(weeks[0].at(weeks[0].issue + 5))
+    forecast = published(list(trained.values()), weeks[0].at(weeks[0].issue + 5))
     assert trained["pianet"].accepted and "too slow" in trained["blend"].note
     np.testing.assert_allclose(forecast.stations.mean, forecast.usual.stations, rtol=1e-5)
 
@@ -93,8 +93,9 @@ def test_the_later_judging_runs_the_fewer_issues_it_insists_on(weeks, seconds, i
     assert len(trial.Trial(weeks[0], split_days(weeks[0]).validation, {}, seconds, silent).issues) == issues
 
 
-def test_a_named_model_that_the_data_cannot_feed_is_an_error_only_if_it_is_alone(weeks, fake_models):
-    fake_models |= {"residual": 0.5, "pianet": None}
-    assert list(train(weeks[0], ["pianet", "residual"])) == ["residual", "blend"]
+def test_a_named_model_that_the_data_cannot_feed_is_an_error_only_if_it_is_alone(known_at, fake_models):
+    fake_models["residual"] = lambda usual: usual
+    gates_only = known_at(19, 6, feeds=["gates"])
+    assert list(train(gates_only, ["pianet", "residual"])) == ["residual", "blend"]
     with pytest.raises(InputError, match="cannot feed pianet"):
-        train(weeks[0], ["pianet"])
+        train(gates_only, ["pianet"])

@@ -3,10 +3,11 @@ from datetime import date
 import numpy as np
 import pytest
 
-from odpredict.calendar import Calendar
+from odpredict.domain.calendar import Calendar
+from odpredict.domain.events import Event
 from odpredict.models import profile
 from odpredict.settings.network import NetworkSettings
-from odpredict.snapshot import Event, Timeline
+from odpredict.snapshot import Timeline
 
 
 def usual(snapshot):

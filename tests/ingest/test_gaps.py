@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from odpredict.ingest.deriving.silences import find_gaps
+from odpredict.ingest.derive.silences import find_gaps
 from odpredict.store.records.health import concerns
 
 HOURS = range(6, 22)

@@ -10,8 +10,8 @@ from pyarrow import parquet
 
 from odpredict.errors import InputError, SettingsError
 from odpredict.ingest import limits
-from odpredict.ingest.reading import tables
-from odpredict.ingest.reading.values import parse_number
+from odpredict.ingest.parse import tables
+from odpredict.ingest.parse.values import parse_number
 from odpredict.settings import parse_settings
 
 HEADER = "card,time,station,direction\n"

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 import numpy as np
 import pytest
 
-from odpredict.ingest.deriving.pairing import _by_card
+from odpredict.ingest.derive.pairing import _by_card
 from odpredict.store.records import packed
 from odpredict.store.records.health import concerns
 

@@ -13,7 +13,7 @@ from odpredict.models.hybrid_glm.edge_sums import Graph
 from odpredict.models.hybrid_glm.graph import attention_edges, improved_adjacency, plain_adjacency
 from odpredict.models.hybrid_glm.layers import Fusion, GraphAttention, Recurrent, attend
 from odpredict.models.hybrid_glm.network import HybridGLM
-from odpredict.settings.paper_models import HybridGlmSettings
+from odpredict.models.hybrid_glm.settings import HybridGlmSettings
 
 
 def line(stations):

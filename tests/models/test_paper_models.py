@@ -6,21 +6,22 @@ import numpy as np
 import pytest
 import torch
 
+from odpredict.domain.events import Event
+from odpredict.domain.network import Link, Network, Station
 from odpredict.errors import InputError, SettingsError, TooLittleHistory
 from odpredict.models import profile
-from odpredict.models.base import Split
-from odpredict.models.hybrid_glm import HybridGlm
+from odpredict.models.base import Split, Training
 from odpredict.models.hybrid_glm.external import EXTERNAL_FACTORS, external_factors
+from odpredict.models.hybrid_glm.model import HybridGlm
 from odpredict.models.neighbours import link_counts
 from odpredict.models.paper_inputs import nearest_days, recent
 from odpredict.models.paper_model import Standardiser
-from odpredict.models.pianet import Pianet
-from odpredict.network import Link, Network, Station
-from odpredict.progress import silent
+from odpredict.models.pianet.model import Pianet
 from odpredict.settings import parse_settings
 from odpredict.settings.training import TrainingSettings
 from odpredict.simulation import Simulator, simulated_history
-from odpredict.snapshot import FACTORS, Event, Snapshot, Weather
+from odpredict.snapshot import FACTORS, Snapshot, Weather
+from tests.support import predicted
 
 FIRST, END = date(2024, 3, 4), date(2024, 3, 13)
 NOON = datetime(2024, 3, 12, 12)  # a Tuesday
@@ -41,12 +42,12 @@ def at(known, moment=NOON):
 def fit(kind, snapshot, *, issues=24, seed=0, minutes=20, **options):
     """No validation days, so that the few steps' state is the one that is kept."""
     t = np.flatnonzero(snapshot.timeline.in_service & snapshot.past.has_counts)[-issues:]
-    settings = TrainingSettings(seed=seed, max_minutes=minutes, **{kind.name: {"steps": 4, "batch_size": 4} | options})
-    return kind.fit(snapshot, Split(t, t[:0]), settings, silent)
+    options = kind.options_type(**{"steps": 4, "batch_size": 4} | options)
+    return kind.fit(Training(snapshot, Split(t, t[:0]), options, max_minutes=minutes, seed=seed))
 
 
 def values(model, snapshot):
-    prediction = model.predict(snapshot)
+    prediction = predicted(model, snapshot)
     return prediction.od if model.name == "pianet" else prediction.stations
 
 
@@ -70,7 +71,7 @@ def test_an_untrained_network_gives_the_profile(kind):
 @both
 def test_a_stored_version_and_the_same_seed_give_the_same_forecast(kind, trained):
     snapshot, version = at(history()), trained[kind].save()
-    loaded = kind.load(replace(version, config=json.loads(json.dumps(version.config))))
+    loaded = kind.load(version._replace(config=json.loads(json.dumps(version.config))))
     forecast = values(trained[kind], snapshot)
     np.testing.assert_array_equal(values(loaded, snapshot), forecast)
     np.testing.assert_array_equal(values(fit(kind, snapshot), snapshot), forecast)
@@ -82,10 +83,10 @@ def test_the_model_that_is_judged_has_not_learned_from_the_validation_days(kind)
     snapshot = at(history())
     t = np.flatnonzero(snapshot.timeline.in_service & snapshot.past.has_counts)[-36:]
     refitted, plain = (
-        kind.fit(snapshot, Split(t[:24], t[24:]), TrainingSettings(**{kind.name: {"steps": 4, "refit": refit}}), silent)
+        kind.fit(Training(snapshot, Split(t[:24], t[24:]), kind.options_type(steps=4, refit=refit)))
         for refit in (True, False)
     )
-    np.testing.assert_array_equal(values(refitted.held_out, snapshot), values(plain, snapshot))
+    np.testing.assert_array_equal(values(refitted.as_challenger(), snapshot), values(plain, snapshot))
     assert not np.array_equal(values(kind.load(refitted.save()), snapshot), values(plain, snapshot))
 
 
@@ -119,13 +120,12 @@ def test_a_site_with_cards_alone_a_closure_and_a_missing_day_trains(kind, delays
     assert forecast.sum() == pytest.approx(usual(kind, snapshot).sum(), rel=0.2)
 
 
-def test_a_site_with_entries_only_gets_no_exits_and_no_pianet():
+def test_a_site_with_entries_only_gets_no_exits():
     known = history(feeds=("gates",))
     known.gates.totals[..., 1] = np.nan
     snapshot = at(known)
     forecast = values(fit(HybridGlm, snapshot), snapshot)
     assert np.isfinite(forecast[..., 0]).all() and np.isnan(forecast[..., 1]).all()
-    assert HybridGlm.can_learn(snapshot) and not Pianet.can_learn(snapshot)
 
 
 @both
@@ -136,7 +136,7 @@ def test_stations_are_matched_by_id_and_not_by_place(kind):
     before = values(model, at(known))
 
     moved = history(feeds=("gates", "cards"))
-    moved.network = Network(tuple(known.network.stations[key] for key in order))
+    moved = replace(moved, network=Network(tuple(known.network.stations[key] for key in order)))
     for feed in (moved.gates, moved.cards):
         feed.totals = feed.totals[:, order]
     for cells in moved.cells.of(moved.timeline.interval[moved.cards.has_od].tolist()):
@@ -161,7 +161,7 @@ def test_the_literal_forms_train_and_forecast_within_a_budget(kind, options):
 
 
 def test_literal_sets_the_papers_defaults_and_leaves_other_settings_standing():
-    settings = TrainingSettings(pianet={"literal": True, "kernel": 5}).pianet
+    settings = TrainingSettings(pianet={"literal": True, "kernel": 5}).of("pianet")
     assert (settings.kernel, settings.batch_size, settings.learning_rate, settings.like_days) == (5, 16, 0.001, False)
     with pytest.raises(SettingsError, match=r"training\.pianet"):
         parse_settings({"network": {"timezone": "UTC"}, "training": {"pianet": {"literal": "perhaps"}}})
@@ -170,7 +170,7 @@ def test_literal_sets_the_papers_defaults_and_leaves_other_settings_standing():
 @both
 def test_other_horizons_or_no_lessons_are_refused_with_the_remedy(kind, trained):
     with pytest.raises(InputError, match=r"trained for 2 horizons.*odpredict train"):
-        trained[kind].predict(at(history(horizons=3)))
+        predicted(trained[kind], at(history(horizons=3)))
     with pytest.raises(TooLittleHistory):
         fit(kind, at(history(), datetime(2024, 3, 4, 7)))
 
@@ -191,13 +191,13 @@ def test_the_recent_intervals_end_where_the_feeds_delay_begins():
 def test_a_station_without_links_is_joined_to_the_two_nearest():
     known = history(stations=4)
     stations = tuple(Station(str(key), "", 50, east) for key, east in enumerate([0.0, 0.1, 0.2, 0.19]))
-    known.network = Network(stations, (Link(0, 1), Link(1, 0), Link(1, 2, "a"), Link(1, 2, "b")))
+    known = replace(known, network=Network(stations, (Link(0, 1), Link(1, 0), Link(1, 2, "a"), Link(1, 2, "b"))))
     assert link_counts(at(known)).tolist() == [[0, 1, 0, 0], [1, 0, 2, 1], [0, 0, 0, 1], [0, 1, 1, 0]]
 
 
 def test_without_a_map_neighbours_are_the_stations_whose_counts_move_together():
     known = history(feeds=("gates",))
-    known.network = Network(tuple(Station(name, name) for name in known.network.ids))
+    known = replace(known, network=Network(tuple(Station(name, name) for name in known.network.ids)))
     known.gates.totals[:] = np.random.default_rng(0).poisson(50, (len(known.timeline), 2, 2))[:, [0, 1, 0, 1, 0, 1]]
     assert link_counts(at(known))[:2].tolist() == [[0, 0, 1, 0, 1, 0], [0, 0, 0, 1, 0, 1]]
 
@@ -207,7 +207,7 @@ def test_observed_weather_gives_the_latest_hour_and_the_extremes_so_far():
     hours = known.timeline.epoch(at(known).now + np.array([-2, -1, 0]))
     observed = np.full((3, len(FACTORS)), np.nan)
     observed[:, FACTORS.index("temperature_c")], observed[:, FACTORS.index("pm25")] = [5, 8, 30], [10, 20, 99]
-    known.weather = Weather(hours, hours + 3600, observed)
+    known = replace(known, weather=Weather(hours, hours + 3600, observed))
     snapshot = at(known)
     factors = dict(zip(EXTERNAL_FACTORS, external_factors(snapshot, snapshot.targets)[0], strict=True))
     given = {name: value for name, value in factors.items() if not np.isnan(value)}
@@ -223,12 +223,12 @@ def test_a_factor_that_training_never_saw_vary_stays_masked():
 def test_with_weather_the_glm_beats_itself_without_on_rainy_hours():
     known = history(end=date(2024, 4, 29), trips=60_000, feeds=("gates", "weather"))
     snapshot, timeline = at(known, datetime(2024, 4, 8, 5)), known.timeline
-    later = np.flatnonzero(timeline.in_service & snapshot.outcomes.has_counts & (timeline.interval > snapshot.issue))
-    rainy = later[snapshot.outcomes.weather(later)[:, FACTORS.index("precipitation_mm")] > 0]
+    later = np.flatnonzero(timeline.in_service & snapshot.actuals.has_counts & (timeline.interval > snapshot.issue))
+    rainy = later[snapshot.actuals.weather(later)[:, FACTORS.index("precipitation_mm")] > 0]
     errors = {}
     for ablation in ("none", "NoE"):
         model = fit(HybridGlm, snapshot, issues=400, steps=500, batch_size=16, ablation=ablation)
         forecasts = [values(model, snapshot.at(timeline.interval[t]))[0] for t in rainy]
-        errors[ablation] = np.sqrt(np.mean((forecasts - snapshot.outcomes.counts(rainy)) ** 2))
+        errors[ablation] = np.sqrt(np.mean((forecasts - snapshot.actuals.counts(rainy)) ** 2))
     assert len(rainy) >= 20
     assert errors["none"] < 0.95 * errors["NoE"]  # six seeds gave 0.85 to 0.92

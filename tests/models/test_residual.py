@@ -5,16 +5,18 @@ from datetime import date, datetime
 import numpy as np
 import pytest
 
+from odpredict.domain.network import Network
 from odpredict.ensemble.trial import split_days
 from odpredict.errors import InputError
 from odpredict.models import profile
-from odpredict.models.residual import Residual
-from odpredict.network import Network
-from odpredict.progress import silent
+from odpredict.models.base import Training
+from odpredict.models.residual.model import Residual
+from odpredict.models.versions import Version
 from odpredict.settings import parse_settings
 from odpredict.settings.training import TrainingSettings
 from odpredict.simulation import Simulator, simulated_history
 from odpredict.snapshot import Snapshot
+from tests.support import predicted
 
 FIRST, END = date(2024, 3, 4), date(2024, 3, 15)
 NOON = datetime(2024, 3, 14, 12)  # a Thursday
@@ -35,8 +37,8 @@ def at(known, moment=NOON):
 
 
 def fit(snapshot, minutes=20, **options):
-    settings = TrainingSettings(max_minutes=minutes, residual={"members": 1, "steps": 4} | options)
-    return Residual.fit(snapshot, split_days(snapshot), settings, silent)
+    settings = TrainingSettings(residual={"members": 1, "steps": 4} | options)
+    return Residual.fit(Training(snapshot, split_days(snapshot), settings.of("residual"), max_minutes=minutes))
 
 
 def with_busy_days(known, factors):
@@ -52,9 +54,9 @@ def model():
 
 def test_it_follows_a_busy_day_that_the_profile_cannot_know_of(model):
     snapshot = at(with_busy_days(history(), [1.0] * 11 + [1.3] * 9))
-    actual = snapshot.outcomes.counts(snapshot.targets)
+    actual = snapshot.actuals.counts(snapshot.targets)
     usual = profile.predict(snapshot, snapshot.targets).stations
-    assert abs(model.predict(snapshot).stations - actual).mean() < 0.6 * abs(usual - actual).mean()
+    assert abs(predicted(model, snapshot).stations - actual).mean() < 0.6 * abs(usual - actual).mean()
 
 
 def test_it_never_sees_the_future(model):
@@ -63,33 +65,33 @@ def test_it_never_sees_the_future(model):
     for feed in (changed.gates, changed.cards):
         feed.totals[now:] *= 5
     changed.cards.totals[now - 1] *= 5  # still on its way
-    before, after = model.predict(at(known)), model.predict(at(changed))
+    before, after = predicted(model, at(known)), predicted(model, at(changed))
     np.testing.assert_array_equal(before.stations, after.stations)
     np.testing.assert_array_equal(before.od, after.od)
 
 
 def test_with_the_feeds_down_it_stays_near_the_profile(model):
     snapshot = at(history()).without(["gates", "cards"])
-    usual, prediction = profile.predict(snapshot, snapshot.targets), model.predict(snapshot)
+    usual, prediction = profile.predict(snapshot, snapshot.targets), predicted(model, snapshot)
     assert prediction.stations.sum() == pytest.approx(usual.stations.sum(), rel=0.2)
     assert prediction.od.sum() == pytest.approx(usual.od.sum(), rel=0.2)
 
 
 def test_a_stored_version_forecasts_the_same(model):
     version, snapshot = model.save(), at(history())
-    loaded = Residual.load(replace(version, config=json.loads(json.dumps(version.config))))
+    loaded = Residual.load(version._replace(config=json.loads(json.dumps(version.config))))
     assert version.config["members"] == {"stations": 2, "pairs": 2}
-    for one in (model.held_out, model.lone):
+    for one in (model.as_challenger(), model.as_incumbent()):
         assert one.save().config["members"] == {"stations": 1, "pairs": 1} and one.trees is None
-    assert model.held_out.save().weights != model.lone.save().weights
-    np.testing.assert_array_equal(loaded.predict(snapshot).od, model.predict(snapshot).od)
-    np.testing.assert_array_equal(loaded.predict(snapshot).stations, model.predict(snapshot).stations)
+    assert model.as_challenger().save().weights != model.as_incumbent().save().weights
+    np.testing.assert_array_equal(predicted(loaded, snapshot).od, predicted(model, snapshot).od)
+    np.testing.assert_array_equal(predicted(loaded, snapshot).stations, predicted(model, snapshot).stations)
 
 
 def test_the_trees_have_a_say_in_the_next_entries_and_in_nothing_else(model):
     snapshot, without = at(history()), Residual.load(model.save())
     without.trees = None
-    differs = model.predict(snapshot).stations != without.predict(snapshot).stations
+    differs = predicted(model, snapshot).stations != predicted(without, snapshot).stations
     assert differs.all(axis=1).tolist() == differs.any(axis=1).tolist() == [[True, False], [False, False]]
 
 
@@ -98,23 +100,23 @@ def test_without_live_feeds_it_learns_from_its_errors_on_the_last_days():
     model, timeline = fit(at(steady), steps=1), grown.timeline
     grown.gates.totals[timeline.ordinal[timeline.day] >= NOON.toordinal() - 2] *= 1.2
     (ours, usual), (ours_then, usual_then) = (
-        (model.predict(at(known)).stations.sum(), profile.predict(at(known), at(known).targets).stations.sum())
+        (predicted(model, at(known)).stations.sum(), profile.predict(at(known), at(known).targets).stations.sum())
         for known in (steady, grown)
     )
     assert usual_then / usual + 0.04 < ours_then / ours < 1.2
 
 
-def test_a_version_of_another_release_asks_for_training(model):
-    with pytest.raises(InputError, match="train"):
-        Residual.load(replace(model.save(), config={"format": 0}))
+def test_a_version_of_another_release_asks_for_an_upgrade(model):
+    with pytest.raises(InputError, match="upgrade"):
+        assert Version("residual", model.save()._replace(config={"format": 0})).loaded
 
 
 def test_reordered_stations_keep_their_forecasts(model):
     known = history(feeds=["gates"])
-    before = model.predict(at(known)).stations
-    known.network = Network(known.network.stations[::-1])
+    before = predicted(model, at(known)).stations
+    known = replace(known, network=Network(known.network.stations[::-1]))
     known.gates.totals = known.gates.totals[:, ::-1]
-    np.testing.assert_allclose(model.predict(at(known)).stations[:, ::-1], before, rtol=2e-3)
+    np.testing.assert_allclose(predicted(model, at(known)).stations[:, ::-1], before, rtol=2e-3)
 
 
 def test_a_station_that_opens_after_training_gets_forecasts_on_its_first_day(model):
@@ -122,12 +124,12 @@ def test_a_station_that_opens_after_training_gets_forecasts_on_its_first_day(mod
         *old, new = network.stations
         return replace(network, stations=(*old, replace(new, opened_on=NOON.date(), like_station="S001")))
 
-    prediction = model.predict(at(history(stations=7, network=opening)))
+    prediction = predicted(model, at(history(stations=7, network=opening)))
     assert (prediction.stations[:, 6] > 0).all() and (prediction.od[:, 6].sum(axis=1) > 0).all()
 
 
 def test_it_has_no_opinion_on_horizons_that_were_added_after_training(model):
-    stations = model.predict(at(history(horizons=3))).stations
+    stations = predicted(model, at(history(horizons=3))).stations
     assert np.isnan(stations).all(axis=(1, 2)).tolist() == [False, False, True]
 
 
@@ -145,20 +147,20 @@ def test_it_trains_and_forecasts_at_any_hour_for_a_site_with(site):
     model, clock = fit(at(known)), known.timeline.clock
     for issue in clock.issues(at(known).issue - 12, at(known).issue + 1):
         snapshot = Snapshot.of(known, issue)
-        prediction, forecast = model.predict(snapshot), snapshot.timeline.in_service[snapshot.targets]
+        prediction, forecast = predicted(model, snapshot), snapshot.timeline.in_service[snapshot.targets]
         assert (prediction.od[forecast] >= 0).all() and (prediction.stations[forecast] >= 0).all()
 
 
 def test_trips_that_began_to_arrive_only_yesterday_are_forecast(model):
     known = history()
     known.cards.parts[known.timeline.ordinal[known.timeline.day] < NOON.toordinal() - 1] = 0
-    assert (model.predict(at(known)).od.sum(axis=2) > 0).all()
+    assert (predicted(model, at(known)).od.sum(axis=2) > 0).all()
 
 
 def test_a_site_that_counts_only_entries_gets_no_exits_and_no_trips():
     known = history(first=date(2024, 3, 9), feeds=["gates"])
     known.gates.totals[..., 1] = np.nan
-    prediction = fit(at(known)).predict(at(known))
+    prediction = predicted(fit(at(known)), at(known))
     assert prediction.od is None and np.isnan(prediction.stations[..., 1]).all() and prediction.stations[0, 0, 0] > 0
 
 

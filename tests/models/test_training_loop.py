@@ -3,8 +3,8 @@ import pytest
 import torch
 from torch import nn
 
+from odpredict.models.base import Training
 from odpredict.models.training import Plan, Stepper, Trainer
-from odpredict.settings.training import TrainingSettings
 
 
 class Lesson:
@@ -13,8 +13,10 @@ class Lesson:
     def __init__(self, *, best=1.0, minutes=20, step_seconds=0.0, pieces=1, piece_seconds=0.0, seed=0):
         self.best, self.step_seconds, self.pieces, self.piece_seconds = best, step_seconds, pieces, piece_seconds
         self.now, self.batches, self.shares = 0.0, [], []
-        settings = TrainingSettings(max_minutes=minutes, seed=seed)
-        self.trainer = Trainer("toy", settings, lambda task, share: self.shares.append(share), lambda: self.now)
+        training = Training(
+            None, None, None, max_minutes=minutes, seed=seed, progress=lambda _, share: self.shares.append(share)
+        )
+        self.trainer = Trainer("toy", training, lambda: self.now)
         self.network = nn.Linear(1, 1, bias=False)
         nn.init.zeros_(self.network.weight)
 

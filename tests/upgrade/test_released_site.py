@@ -15,7 +15,7 @@ from pathlib import Path
 import psycopg
 import pytest
 
-from odpredict import embedded
+from odpredict.runtime import postgres
 from odpredict.settings import read_settings
 from odpredict.simulation import Simulator
 from odpredict.site import Site
@@ -133,7 +133,7 @@ def released(tmp_path_factory):
             text=True,
         )
         assert done.returncode == 0, done.stderr
-        url = embedded.start(folder)
+        url = postgres.start(folder)
         with psycopg.connect(url) as connection:
             columns = dict(
                 connection.execute(
@@ -143,7 +143,7 @@ def released(tmp_path_factory):
             )
         yield Released(folder, columns, read_views(url, columns))
     finally:
-        embedded.stop(folder)
+        postgres.stop(folder)
 
 
 def test_the_release_stored_something_of_every_kind(released):

@@ -10,15 +10,15 @@ import pandas as pd
 
 from odpredict.errors import InputError
 from odpredict.ingest.account import Account
-from odpredict.ingest.kinds.listed import accepted, coordinates
-from odpredict.ingest.reading.columns import Schema
-from odpredict.ingest.reading.containers import members, tables_in
-from odpredict.ingest.reading.rows import Reading, Rows
-from odpredict.ingest.reading.tables import Table
-from odpredict.ingest.reading.times import parse_time_of_day
-from odpredict.ingest.reading.values import BadValue
+from odpredict.ingest.kinds.reference_data import accepted, coordinates
+from odpredict.ingest.parse.columns import Schema
+from odpredict.ingest.parse.containers import members, tables_in
+from odpredict.ingest.parse.rows import Reading, Rows
+from odpredict.ingest.parse.tables import Table
+from odpredict.ingest.parse.times import parse_time_of_day
+from odpredict.ingest.parse.values import BadValue
 from odpredict.settings.files import Layout
-from odpredict.store.records.listings import Row
+from odpredict.store.records.reference_data import Row
 
 # Tram, metro, rail, cable tram, funicular and monorail, with their extended codes.
 RAIL = {0, 1, 2, 5, 7, 12, *range(100, 200), *range(400, 500), *range(900, 1000), 1400}

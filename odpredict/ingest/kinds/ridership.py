@@ -9,16 +9,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from odpredict.clock import Clock
+from odpredict.domain.axes import Interval
+from odpredict.domain.clock import Clock
 from odpredict.errors import InputError
 from odpredict.ingest import records
 from odpredict.ingest.account import Account
 from odpredict.ingest.cards import keyed_hash
-from odpredict.ingest.reading.columns import Schema
-from odpredict.ingest.reading.moments import Instants, TimeReader
-from odpredict.ingest.reading.rows import Rows, mask
-from odpredict.ingest.reading.times import HOUR, NONE
-from odpredict.ingest.reading.values import BadValue, StationNames, comparable, is_blank, plain_id
+from odpredict.ingest.parse.columns import Schema
+from odpredict.ingest.parse.moments import Instants, TimeReader
+from odpredict.ingest.parse.rows import Rows, mask
+from odpredict.ingest.parse.times import HOUR, NONE
+from odpredict.ingest.parse.values import BadValue, StationNames, comparable, is_blank, plain_id
 from odpredict.ingest.records import MOST, PERIOD, TAP, TRIP
 from odpredict.settings.files import COLUMNS
 
@@ -82,7 +83,7 @@ class Converter:
     def convert(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         """A value for every row; `rows.ok` tells which of them count."""
         seconds, packed = {"taps": self._taps, "trips": self._trips}.get(self.kind, self._periods)(rows)
-        return (seconds + self.clock.phase) // self.clock.seconds, packed
+        return self.clock.containing(seconds), packed
 
     def _taps(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         directions = _directions(rows)
@@ -129,7 +130,7 @@ class Converter:
         rows.reject((periods["values"][:, 0] < 0) & (periods["values"][:, 1] < 0), "it has no count")
         rows.reject(start.repeat < 0, "it starts in the hour that the clocks skipped")
         length, seconds = self._lengths(rows, start), self._second_time_round(rows, start, periods)
-        into = (seconds + self.clock.phase) % self.clock.seconds
+        into = seconds - self.clock.epoch(self.clock.containing(seconds))
         site = f"the site's intervals of {self.clock.minutes} minutes"
         for coarse in np.unique(length[rows.ok & (length > self.clock.seconds)]).tolist():
             rows.reject(
@@ -231,7 +232,7 @@ def _without_exponents(rows: Rows, name: str, texts: pa.Array) -> pa.Array:
     return pc.replace_with_mask(texts, has_exponent, pa.array([f"{number:f}" for number in numbers], pa.string()))
 
 
-def settle(kind: str, interval: int, held: np.ndarray, account: Account) -> tuple[int, int, int, bytes]:
+def settle(kind: str, interval: Interval, held: np.ndarray, account: Account) -> tuple[int, int, int, bytes]:
     """An interval's records as they are stored, after their number and the entries among them."""
     if kind in ("od", "counts"):
         held = _without_repeats(held, account)

@@ -4,14 +4,14 @@ from datetime import UTC, datetime
 
 import numpy as np
 
-from odpredict.aqi import us_aqi
-from odpredict.clock import Clock
+from odpredict.domain.clock import Clock
 from odpredict.errors import InputError
-from odpredict.ingest.reading.columns import Schema
-from odpredict.ingest.reading.moments import TimeReader
-from odpredict.ingest.reading.rows import Reading
-from odpredict.ingest.reading.times import DAY, HOUR, zone_offsets
+from odpredict.ingest.parse.columns import Schema
+from odpredict.ingest.parse.moments import TimeReader
+from odpredict.ingest.parse.rows import Reading
+from odpredict.ingest.parse.times import DAY, HOUR, zone_offsets
 from odpredict.ingest.records import firsts
+from odpredict.ingest.weather.aqi import us_aqi
 from odpredict.settings.files import COLUMNS, MEASURES
 
 SCHEMA = Schema("weather", COLUMNS["weather"], (("time", "hour", "date"), MEASURES))

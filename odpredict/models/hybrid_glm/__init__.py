@@ -1,5 +1,6 @@
 """The hybrid GLM, from "A Hybrid GLM Model for Predicting Citywide Spatio-Temporal Metro Passenger Flow"."""
 
-from odpredict.models.hybrid_glm.model import HybridGlm
+from odpredict.models.hybrid_glm.settings import HybridGlmSettings
+from odpredict.plugins import ModelSpec
 
-__all__ = ["HybridGlm"]
+SPEC = ModelSpec("hybrid_glm", f"{__name__}.model:HybridGlm", settings=HybridGlmSettings, format=2)

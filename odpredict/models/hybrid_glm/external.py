@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from odpredict.calendar import DayType
+from odpredict.domain.calendar import DayType
 from odpredict.snapshot import FACTORS, Snapshot
 
 AIR = ("aqi", "pm25", "pm10", "so2", "no2", "o3", "co")

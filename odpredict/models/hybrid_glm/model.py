@@ -8,12 +8,13 @@ import torch
 from torch import Tensor
 
 from odpredict.models.arrays import filled
-from odpredict.models.base import Prediction
+from odpredict.models.base import Prediction, Request
 from odpredict.models.hybrid_glm.edge_sums import Graph
 from odpredict.models.hybrid_glm.external import EXTERNAL_FACTORS, external_factors, external_hours
 from odpredict.models.hybrid_glm.graph import attention_edges, improved_adjacency, plain_adjacency
 from odpredict.models.hybrid_glm.network import MEASURES, HybridGLM
 from odpredict.models.hybrid_glm.patterns import daily_and_weekly
+from odpredict.models.hybrid_glm.settings import HybridGlmSettings
 from odpredict.models.neighbours import link_counts
 from odpredict.models.paper_inputs import (
     CALENDAR_FEATURES,
@@ -26,7 +27,6 @@ from odpredict.models.paper_inputs import (
 )
 from odpredict.models.paper_model import PAPER_EPOCHS, Batch, Example, PaperModel, Standardiser, stacked
 from odpredict.models.training import Plan
-from odpredict.settings.paper_models import HybridGlmSettings
 from odpredict.snapshot import Snapshot
 
 CONTEXT = (TODAY_FEATURES + 5) * MEASURES
@@ -39,7 +39,7 @@ BY_STATION = ("close", "daily", "weekly", "context", "usual")
 class HybridGlm(PaperModel[HybridGlmSettings]):
     name = "hybrid_glm"
     options_type = HybridGlmSettings
-    CUSHION, HUBER_DELTA, WEIGHT_DECAY = 5.0, 10.0, 0.05
+    PSEUDOCOUNT, HUBER_DELTA, WEIGHT_DECAY = 5.0, 10.0, 0.05
     adjacency: Tensor
 
     def __init__(self, options: HybridGlmSettings, stations: Sequence[str], horizons: int) -> None:
@@ -51,11 +51,7 @@ class HybridGlm(PaperModel[HybridGlmSettings]):
         self.register_buffer("adjacency", torch.zeros(len(stations), len(stations)))
         self._graphs: dict[torch.device, Graph] = {}
 
-    @classmethod
-    def can_learn(cls, snapshot: Snapshot) -> bool:
-        return bool(snapshot.has_counts.any())
-
-    def predict(self, snapshot: Snapshot) -> Prediction:
+    def predict(self, snapshot: Snapshot, request: Request) -> Prediction:
         """The weights belong to the stations of training: there is no opinion on one that was added since."""
         keys = np.array([snapshot.network.keys.get(station, -1) for station in self.stations])
         example, present = self.inputs(snapshot), keys >= 0
@@ -69,7 +65,7 @@ class HybridGlm(PaperModel[HybridGlmSettings]):
         latest, hours = recent(snapshot, self.options.close), external_hours(snapshot)
         t = np.append(latest[-1], snapshot.targets)
         usual, periodic = usual_counts(snapshot, t), daily_and_weekly(snapshot, t, like_days=self.options.like_days)
-        level = filled(np.log(usual[1:2] + self.CUSHION) - 4) / 8
+        level = filled(np.log(usual[1:2] + self.PSEUDOCOUNT) - 4) / 8
         slopes = log_ratio(usual[[0, -1]], usual[1], 20) / 2
         daily, weekly = self.encode(periodic[:, 1:], usual[1:])
         return {
@@ -82,8 +78,8 @@ class HybridGlm(PaperModel[HybridGlmSettings]):
             "usual": usual[1:],
         }
 
-    def actual(self, lessons: Snapshot, t: np.ndarray) -> np.ndarray:
-        return lessons.counts(t)
+    def actual(self, training_targets: Snapshot, t: np.ndarray) -> np.ndarray:
+        return training_targets.counts(t)
 
     def calibrate(self, snapshot: Snapshot, examples: list[Example]) -> None:
         self.factors.learn(stacked(examples, "factors"))

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from odpredict.models.hybrid_glm.edge_sums import Graph
 from odpredict.models.hybrid_glm.layers import Fusion, Recurrent, SpatialBranches
-from odpredict.settings.paper_models import HybridGlmSettings
+from odpredict.models.hybrid_glm.settings import HybridGlmSettings
 
 MEASURES = 2
 FUSION_UNITS = 64

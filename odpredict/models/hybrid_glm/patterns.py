@@ -6,7 +6,6 @@ import numpy as np
 
 from odpredict.models import profile
 from odpredict.models.arrays import weighted_mean
-from odpredict.models.memo import remembered
 from odpredict.models.paper_inputs import nearest_days, on_timeline
 from odpredict.snapshot import Snapshot
 
@@ -15,7 +14,7 @@ def daily_and_weekly(snapshot: Snapshot, t: np.ndarray, *, like_days: bool) -> n
     """[2, len(t), N, 2], NaN where those days are missing."""
     timeline, t = snapshot.timeline, on_timeline(snapshot, t)
     found = [
-        remembered(snapshot.past, ("patterns", day, like_days), partial(_whole_day, snapshot, day, like_days))[:, slot]
+        snapshot.past.cached(("patterns", day, like_days), partial(_whole_day, snapshot, day, like_days))[:, slot]
         for day, slot in zip(timeline.day[t].tolist(), timeline.slot[t], strict=True)
     ]
     return np.stack(found, axis=1)

@@ -1,6 +1,7 @@
 """PIANet, from "Parallel Interactive Attention Network for Short-Term Origin-Destination Prediction in Urban Rail
 Transit"."""
 
-from odpredict.models.pianet.model import Pianet
+from odpredict.models.pianet.settings import PianetSettings
+from odpredict.plugins import ModelSpec, Need
 
-__all__ = ["Pianet"]
+SPEC = ModelSpec("pianet", f"{__name__}.model:Pianet", settings=PianetSettings, format=2, needs=[Need.OD])

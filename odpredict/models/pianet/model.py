@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from odpredict.models import profile
-from odpredict.models.base import Prediction
+from odpredict.models.base import Prediction, Request
 from odpredict.models.paper_inputs import (
     CALENDAR_FEATURES,
     TODAY_FEATURES,
@@ -21,7 +21,7 @@ from odpredict.models.paper_inputs import (
 from odpredict.models.paper_model import Batch, Example, PaperModel, Standardiser, stacked
 from odpredict.models.pianet.context import newest_step, smoothing
 from odpredict.models.pianet.network import PIANet
-from odpredict.settings.paper_models import PianetSettings
+from odpredict.models.pianet.settings import PianetSettings
 from odpredict.snapshot import Snapshot
 
 DAYS, INTERVALS, ENTRIES = 3, 3, 9  # the paper's λ1, λ2 and λ3
@@ -34,7 +34,7 @@ BY_PAIR, BY_ORIGIN = ("matrices", "smoothing", "usual", "actual"), ("entries", "
 class Pianet(PaperModel[PianetSettings]):
     name = "pianet"
     options_type = PianetSettings
-    CUSHION, HUBER_DELTA, WEIGHT_DECAY = 0.5, 4.0, 0.01
+    PSEUDOCOUNT, HUBER_DELTA, WEIGHT_DECAY = 0.5, 4.0, 0.01
     entries_peak: Tensor
     spread: Tensor
 
@@ -56,11 +56,7 @@ class Pianet(PaperModel[PianetSettings]):
         if not options.relative:
             self.register_buffer("spread", torch.ones(()))
 
-    @classmethod
-    def can_learn(cls, snapshot: Snapshot) -> bool:
-        return bool(snapshot.has_od.any())
-
-    def predict(self, snapshot: Snapshot) -> Prediction:
+    def predict(self, snapshot: Snapshot, request: Request) -> Prediction:
         # Kernels wider than 1 read neighbouring rows, so stations keep the order of training, with new ones last.
         rank = {station: i for i, station in enumerate(self.stations)}
         order = np.argsort([rank.get(station, len(rank)) for station in snapshot.network.ids], kind="stable")
@@ -85,9 +81,9 @@ class Pianet(PaperModel[PianetSettings]):
             "usual": usual[BEFORE:-BEFORE],
         }
 
-    def actual(self, lessons: Snapshot, t: np.ndarray) -> np.ndarray:
+    def actual(self, training_targets: Snapshot, t: np.ndarray) -> np.ndarray:
         # With live cards the newest intervals still lack their longer trips.
-        return lessons.past.od(t)
+        return training_targets.past.od(t)
 
     def calibrate(self, snapshot: Snapshot, examples: list[Example]) -> None:
         self.calendar.learn(stacked(examples, "calendar"))
@@ -107,7 +103,7 @@ class Pianet(PaperModel[PianetSettings]):
             matrices, entries = matrices / self.peak, batch["entries"] / self.entries_peak
         if self.options.context:
             context = [
-                0.3 * (batch["usual"].nan_to_num() + self.CUSHION).log(),
+                0.3 * (batch["usual"].nan_to_num() + self.PSEUDOCOUNT).log(),
                 3 * batch["smoothing"],
                 2 * batch["origins"].unsqueeze(3),
                 2 * batch["destinations"].unsqueeze(2),

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from odpredict.models.pianet.layers import DenseCompression, OmnidirectionalAttention
-from odpredict.settings.paper_models import PianetAblation
+from odpredict.models.pianet.settings import PianetAblation
 
 
 class PIANet(nn.Module):

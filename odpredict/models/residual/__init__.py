@@ -1,5 +1,6 @@
 """Small networks that correct the profile, for stations and for pairs."""
 
-from odpredict.models.residual.model import Residual
+from odpredict.models.residual.settings import ResidualSettings
+from odpredict.plugins import ModelSpec
 
-__all__ = ["Residual"]
+SPEC = ModelSpec("residual", f"{__name__}.model:Residual", settings=ResidualSettings, format=2, tolerates_outages=True)

@@ -5,7 +5,7 @@ import numpy as np
 from odpredict.models import profile
 from odpredict.models.arrays import filled
 from odpredict.models.residual import reference
-from odpredict.models.residual.reference import CUSHION
+from odpredict.models.residual.reference import PSEUDOCOUNT
 from odpredict.models.residual.station_inputs import AROUND, LARGEST, Today, fading
 from odpredict.snapshot import Snapshot
 
@@ -24,7 +24,7 @@ def day_inputs(snapshot: Snapshot, today: Today, horizons: int) -> dict[str, np.
     ahead, so_far = reference.stations(snapshot, snapshot.now + np.arange(-AROUND, horizons + AROUND)), today.reference
     usual, spread = so_far.usual[-LAGS:], so_far.spread[-LAGS:]
     onward, before = ahead.days[:DAYS] / ahead.spread, so_far.days[:DAYS, -LAGS:] / spread
-    own = filled((today.counts[-LAGS:] - usual) / np.sqrt(usual + CUSHION) / spread).clip(-5, 5)
+    own = filled((today.counts[-LAGS:] - usual) / np.sqrt(usual + PSEUDOCOUNT) / spread).clip(-5, 5)
     weights = fading(len(own), HALF_LIVES)
     weights /= weights.sum(axis=1, keepdims=True)
     level, likeness, oddness = (

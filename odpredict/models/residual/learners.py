@@ -26,7 +26,7 @@ class Learner(ABC):
     """Errors are divided by a low power of the usual count: near the RMSE's equal weights, but steadier."""
 
     POWER: ClassVar[float]
-    CUSHION: ClassVar[float]
+    PSEUDOCOUNT: ClassVar[float]
     HUBER_DELTA: ClassVar[float]  # in typical errors of the profile
     # Learning rates and weight decays, which the members take in turn: a mean gains from some that fit more closely.
     RECIPES: ClassVar[tuple[tuple[float, float], ...]]
@@ -38,7 +38,7 @@ class Learner(ABC):
     ) -> None:
         self.examples, self._held_from, self.device = [*train, *validation], len(train), device
         self.prior, self.keys = prior.to(device), torch.arange(prior.shape[-1], device=device)
-        errors = [(e["actual"] - e["usual"]) / (e["usual"] + self.CUSHION) ** self.POWER for e in train[::4]]
+        errors = [(e["actual"] - e["usual"]) / (e["usual"] + self.PSEUDOCOUNT) ** self.POWER for e in train[::4]]
         self._typical = math.sqrt(np.nanmean(np.square(errors), dtype=float)) + 0.1
 
     @abstractmethod
@@ -65,7 +65,7 @@ class Learner(ABC):
 
         def loss(chosen: np.ndarray) -> Tensor:
             forecast, actual, usual, weight = self.score(network, [self.examples[i] for i in chosen], trainer.random)
-            error = (forecast - actual).nan_to_num() / (self._typical * (usual + self.CUSHION) ** self.POWER)
+            error = (forecast - actual).nan_to_num() / (self._typical * (usual + self.PSEUDOCOUNT) ** self.POWER)
             return (weight * functional.huber_loss(error, 0 * usual, "none", self.HUBER_DELTA)).mean()
 
         def validate() -> Iterator[tuple[float, float]]:
@@ -83,7 +83,7 @@ class Learner(ABC):
 
 
 class StationLearner(Learner):
-    POWER, CUSHION, HUBER_DELTA = 0.25, 20, 1.5
+    POWER, PSEUDOCOUNT, HUBER_DELTA = 0.25, 20, 1.5
     RECIPES, MOST_EPOCHS = ((8e-3, 0.5), (4e-3, 0.15), (4e-3, 0.4)), 12
 
     def network(self) -> StationNetwork:
@@ -99,7 +99,7 @@ class StationLearner(Learner):
 
 
 class PairLearner(Learner):
-    POWER, CUSHION, HUBER_DELTA = 0.1, 2, 4.0
+    POWER, PSEUDOCOUNT, HUBER_DELTA = 0.1, 2, 4.0
     RECIPES, MOST_EPOCHS = ((1e-2, 0.2),), 28
     PACE = 2.7
 

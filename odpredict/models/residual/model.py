@@ -2,6 +2,7 @@
 
 import time
 from copy import copy
+from dataclasses import replace
 from importlib import import_module
 from typing import Self
 
@@ -10,52 +11,42 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from odpredict.errors import InputError
-from odpredict.models import newcomers
+from odpredict.domain.axes import Position
+from odpredict.features.augmentation import Augmentation
+from odpredict.models import cold_start
 from odpredict.models.arrays import filled, weighted_mean
-from odpredict.models.base import Prediction, Split, Version
-from odpredict.models.memo import remembered
+from odpredict.models.base import Model, Prediction, Request, State, Training
+from odpredict.models.residual.bias_correction import BiasCorrection
 from odpredict.models.residual.day_inputs import day_inputs
-from odpredict.models.residual.hindsight import Hindsight
 from odpredict.models.residual.layout import Layout
 from odpredict.models.residual.networks import PairNetwork, RingAttention, StationNetwork
 from odpredict.models.residual.pair_inputs import PairWindow
 from odpredict.models.residual.preparing import Preparation
 from odpredict.models.residual.station_inputs import Today, station_inputs
 from odpredict.models.residual.trees import SHARE, Trees
-from odpredict.models.residual.twists import Twist
 from odpredict.models.training import Trainer
-from odpredict.progress import Progress, silent
-from odpredict.settings.training import TrainingSettings
 from odpredict.snapshot import Snapshot
 
-FORMAT = 2
 MOST_PAIR_PASSES = 1e6  # pairs times horizons times networks, in a forecast
 MOST_REPLAYED_PAIRS = 5e5  # pairs times intervals; a larger network learns from its stations' errors alone
 
 
-class Residual:
+class Residual(Model):
     name = "residual"
 
     def __init__(self, stations: list[str], horizons: int, hops: Tensor, sizes: Tensor) -> None:
         self.stations, self.horizons, self.hops, self.sizes = stations, horizons, hops, sizes
         self.networks = nn.ModuleDict({"stations": nn.ModuleList(), "pairs": nn.ModuleList()})
         self.trees: Trees | None = None
-        self.device, self._identity = "cpu", object()  # the latter names its replays in the memo
+        self.device, self._identity = "cpu", object()  # the latter names its replays in the cache
         self._placed: tuple[list[str], Layout, Tensor] | None = None
 
-    @classmethod
-    def can_learn(cls, snapshot: Snapshot) -> bool:
-        return bool(snapshot.past.has_counts.any())
-
-    @property
-    def held_out(self) -> Self:
+    def as_challenger(self) -> Self:
         """Only the networks that never saw the validation days."""
         return self._only(slice(1))
 
-    @property
-    def lone(self) -> Self:
-        """One network of each kind that saw all days: what a later version's `held_out` can fairly be set against."""
+    def as_incumbent(self) -> Self:
+        """One network of each kind that saw all days."""
         return self._only(slice(-1, None))
 
     def _only(self, members: slice) -> Self:
@@ -67,21 +58,22 @@ class Residual:
     # Training.
 
     @classmethod
-    def fit(cls, snapshot: Snapshot, split: Split, settings: TrainingSettings, progress: Progress) -> Self:
+    def fit(cls, training: Training) -> Self:
+        snapshot, split, progress = training.snapshot, training.split, training.progress
         import_module("torch._dynamo")  # the first optimiser would, and spend seconds of a short budget on it
-        deadline, trainer = time.monotonic() + 60 * settings.max_minutes, Trainer(cls.name, settings, silent)
+        deadline, trainer = time.monotonic() + 60 * training.max_minutes, Trainer(cls.name, training)
         counts = snapshot.past.counts(split.train[:: len(split.train) // 500 + 1]).swapaxes(1, 2)
         sizes = filled(weighted_mean(np.ones(2 * len(counts)), counts.reshape(2 * len(counts), -1)))
-        hops = torch.from_numpy(newcomers.hops(snapshot))
+        hops = torch.from_numpy(cold_start.hops(snapshot))
         model = cls(snapshot.network.ids, len(snapshot.targets), hops, torch.from_numpy(sizes))
         model.device = trainer.device.type
-        preparation = Preparation(snapshot, *model._place(snapshot), settings.residual.steps, trainer, progress)
+        preparation = Preparation(snapshot, *model._place(snapshot), training.options.steps, trainer, progress)
         learners, seconds = preparation.learners(split), dict[str, float]()
-        rounds = [(member, kind) for member in range(settings.residual.members) for kind in learners]
+        rounds = [(member, kind) for member in range(training.options.members) for kind in learners]
         for done, (member, kind) in enumerate(rounds):
-            if done == len(learners) and settings.residual.trees:
+            if done == len(learners) and training.options.trees:
                 halfway = (time.monotonic() + deadline) / 2
-                model.trees = Trees.fit(learners["stations"].examples, settings.residual.trees, settings.seed, halfway)
+                model.trees = Trees.fit(learners["stations"].examples, training.options.trees, training.seed, halfway)
             started = time.monotonic()
             left = max(deadline - started, 1e-6) / max(len(learners) - done, 1)
             # The first network of each kind is judged on the validation days. The others learn from them too.
@@ -91,8 +83,8 @@ class Residual:
             def report(task: str, share: float, done: int = done) -> None:
                 progress(task, (done + share) / len(rounds))
 
-            own = settings.model_copy(update={"max_minutes": left / 60, "seed": settings.seed + member})
-            network, outcome = learners[kind].train(Trainer(cls.name, own, report), settings.residual.steps, member)
+            own = replace(training, max_minutes=left / 60, seed=training.seed + member, progress=report)
+            network, outcome = learners[kind].train(Trainer(cls.name, own), training.options.steps, member)
             if not member or outcome.ended_by == "plan":
                 model._of(kind).append(network)
             seconds[kind] = time.monotonic() - started
@@ -106,31 +98,35 @@ class Residual:
     # Forecasting.
 
     @torch.inference_mode()
-    def predict(self, snapshot: Snapshot) -> Prediction:
-        hindsight, horizons, stations = Hindsight(snapshot, self.horizons), len(snapshot.targets), len(snapshot.network)
+    def predict(self, snapshot: Snapshot, request: Request) -> Prediction:
+        bias_correction, horizons, stations = (
+            BiasCorrection(snapshot, self.horizons),
+            len(snapshot.targets),
+            len(snapshot.network),
+        )
         with_trips = bool(len(self._of("pairs")) and snapshot.past.has_od.any())
-        replays_trips = with_trips and stations**2 * hindsight.most_replays <= MOST_REPLAYED_PAIRS
+        replays_trips = with_trips and stations**2 * bias_correction.most_replays <= MOST_REPLAYED_PAIRS
 
-        def replay(t: int) -> np.ndarray:
+        def replay(t: Position) -> np.ndarray:
             """[N, 2] counts, and beside them [N, N] trips."""
 
             def compute() -> np.ndarray:
                 counts, trips = self._outputs(snapshot.replay(t), 1, None, with_trips=replays_trips)
                 return np.hstack([counts[0], np.empty((stations, 0), np.float32) if trips is None else trips[0]])
 
-            return remembered(snapshot.past, (self._identity, t), compute)
+            return snapshot.past.cached((self._identity, t), compute)
 
         counts, trips = self._outputs(snapshot, self.horizons, self.trees, with_trips=with_trips)
-        counts *= hindsight.on_counts(lambda t: replay(t)[:, :2])
+        counts *= bias_correction.on_counts(lambda t: replay(t)[:, :2])
         if trips is not None and replays_trips:
-            trips *= hindsight.on_trips(lambda t: replay(t)[:, 2:])
+            trips *= bias_correction.on_trips(lambda t: replay(t)[:, 2:])
         return Prediction(None if trips is None else _for_horizons(trips, horizons), _for_horizons(counts, horizons))
 
     def _outputs(
         self, snapshot: Snapshot, horizons: int, trees: Trees | None, *, with_trips: bool
     ) -> tuple[np.ndarray, np.ndarray | None]:
         """The networks' mean counts and trips for the first horizons."""
-        (layout, prior), today = self._place(snapshot), Today.of(snapshot, Twist())
+        (layout, prior), today = self._place(snapshot), Today.of(snapshot, Augmentation())
         arrays = station_inputs(snapshot, today, layout, self.horizons) | day_inputs(snapshot, today, self.horizons)
         inputs = {key: torch.from_numpy(values).float()[None] for key, values in arrays.items()}
         keys = torch.from_numpy(layout.keys)
@@ -164,7 +160,7 @@ class Residual:
         if self._placed is None or self._placed[0] != ids:
             places = {station: key for key, station in enumerate(self.stations)}
             keys = [places.get(station, len(places)) for station in ids]
-            hops = newcomers.hops(snapshot) if len(places) in keys else self.hops.numpy()[np.ix_(keys, keys)]
+            hops = cold_start.hops(snapshot) if len(places) in keys else self.hops.numpy()[np.ix_(keys, keys)]
             sizes = torch.cat([self.sizes, self.sizes.median()[None]])[keys]
             self._placed = ids, Layout(hops, keys), RingAttention.prior(torch.from_numpy(hops).float(), sizes)
         return self._placed[1:]
@@ -176,20 +172,18 @@ class Residual:
 
     # Storing.
 
-    def save(self) -> Version:
+    def save(self) -> State:
         tensors = self.networks.state_dict() | {"hops": self.hops, "sizes": self.sizes}
         if self.trees:
             tensors["trees"] = self.trees.save()
-        config = {"format": FORMAT, "stations": self.stations, "horizons": self.horizons}
+        config = {"stations": self.stations, "horizons": self.horizons}
         config["members"] = {kind: len(self._of(kind)) for kind in self.networks}
-        return Version(self.name, safetensors.torch.save(tensors), config, self.device)
+        return State(safetensors.torch.save(tensors), config, self.device)
 
     @classmethod
-    def load(cls, version: Version) -> Self:
-        config = version.config
-        if config.get("format") != FORMAT:
-            raise InputError(f"This {cls.name} was stored by another release. Run `odpredict train` again.")
-        tensors = safetensors.torch.load(version.weights)
+    def load(cls, state: State) -> Self:
+        config = state.config
+        tensors = safetensors.torch.load(state.weights)
         model = cls(config["stations"], config["horizons"], tensors.pop("hops"), tensors.pop("sizes"))
         if "trees" in tensors:
             model.trees = Trees.load(tensors.pop("trees"))
@@ -199,7 +193,7 @@ class Residual:
             model._of("pairs").append(PairNetwork(*shape, tensors["pairs.0.read.weight"].shape[1]))
         model.networks.load_state_dict(tensors)
         model.networks.eval()
-        model.device = version.device
+        model.device = state.device
         return model
 
 

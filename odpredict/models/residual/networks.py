@@ -8,14 +8,14 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from odpredict.models.residual import day_inputs
-from odpredict.models.residual.reference import CUSHION
+from odpredict.models.residual.reference import PSEUDOCOUNT
 
 EMBEDDING = 16
 UNKNOWN_SHARE = 0.1  # of stations in a training step, which are treated as new
 RINGS = (0.0, 4.0, 9.0, 16.0)  # hops at which each head starts to look
 RANK = 8
 DAYS_DROPPED = 0.25  # in a training step
-PAIR_CUSHION = 0.3
+PAIR_PSEUDOCOUNT = 0.3
 
 
 def _zeroed(inputs: int, outputs: int) -> nn.Linear:
@@ -107,14 +107,14 @@ class StationNetwork(nn.Module):
 
     def forward(self, inputs: dict[str, Tensor], keys: Tensor, prior: Tensor) -> Tensor:
         """[B, N, H, 2]: the usual counts times a ratio, plus a number of their standard deviations."""
-        features, usual = inputs["features"], inputs["usual"] + CUSHION
+        features, usual = inputs["features"], inputs["usual"] + PSEUDOCOUNT
         hidden = self.encoder(features, keys)
         hidden = hidden + self.attention(hidden, keys, prior)
         hidden = hidden + self.block(hidden)
         out = self.out(hidden) + self.gated(self.cues(features) * self.gates(hidden).sigmoid())
         ratio, shift = (part.view(usual.shape) for part in out.float().chunk(2, -1))
         shift = 0.3 * shift + 0.05 * self.days(hidden, inputs["days"], inputs["day_weights"])
-        return usual * (0.2 * ratio).clamp(-3, 3).exp() - CUSHION + shift * usual.sqrt() * inputs["spread"]
+        return usual * (0.2 * ratio).clamp(-3, 3).exp() - PSEUDOCOUNT + shift * usual.sqrt() * inputs["spread"]
 
 
 class PairNetwork(nn.Module):
@@ -145,7 +145,11 @@ class PairNetwork(nn.Module):
             hidden = hidden + functional.silu(layer(hidden))
         own, shift, follows = self.out(hidden).float().unbind(-1)
         ratio = 0.2 * own + 0.03 * (self.skip(hidden) * features).sum(-1) + level * (1 + follows)
-        return (usual + PAIR_CUSHION) * ratio.clamp(-3, 3).exp() - PAIR_CUSHION + 0.2 * shift * (usual + 0.1).sqrt()
+        return (
+            (usual + PAIR_PSEUDOCOUNT) * ratio.clamp(-3, 3).exp()
+            - PAIR_PSEUDOCOUNT
+            + 0.2 * shift * (usual + 0.1).sqrt()
+        )
 
 
 def hidden_weights(network: nn.Module) -> list[nn.Parameter]:

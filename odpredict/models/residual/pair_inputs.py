@@ -6,10 +6,9 @@ from functools import partial
 import numpy as np
 
 from odpredict.models.arrays import filled, ratio
-from odpredict.models.memo import remembered
 from odpredict.models.residual import reference
 from odpredict.models.residual.layout import Layout
-from odpredict.models.residual.reference import CUSHION
+from odpredict.models.residual.reference import PSEUDOCOUNT
 from odpredict.models.residual.station_inputs import LARGEST, Today, fading, log_ratio
 from odpredict.snapshot import Snapshot
 
@@ -51,9 +50,9 @@ class PairWindow:
     def _read_today(self, snapshot: Snapshot, today: Today, t: np.ndarray) -> None:
         due = np.flatnonzero(snapshot.is_due("cards")[t] & ~self._later & snapshot.is_live("cards"))
         self._due, self._trips = due, snapshot.od(t[due]).reshape(len(due), self._stations**2)
-        self._trips *= today.twist.on_trips(t[due], snapshot.now)
+        self._trips *= today.augmentation.on_trips(t[due], snapshot.now)
         # Gate counts say how many set out, which leaves the trips to say where they went.
-        entries = (today.counts[..., 0] + CUSHION) / (today.reference.usual[..., 0] + CUSHION)
+        entries = (today.counts[..., 0] + PSEUDOCOUNT) / (today.reference.usual[..., 0] + PSEUDOCOUNT)
         self._entries = filled((t[due, None] == today.t).astype(np.float32) @ filled(entries - 1)) + 1
 
     def pieces(self, *, keep: bool) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
@@ -62,7 +61,7 @@ class PairWindow:
         for start in range(0, self._stations**2, PAIRS_AT_ONCE):
             pairs = np.arange(start, min(start + PAIRS_AT_ONCE, self._stations**2))
             ahead = partial(self.ahead, pairs)
-            yield start, remembered(self._past, (*self._name, start), ahead) if is_kept else ahead(), self.now(pairs)
+            yield start, self._past.cached((*self._name, start), ahead) if is_kept else ahead(), self.now(pairs)
 
     def ahead(self, pairs: np.ndarray) -> np.ndarray:
         """[H, pairs, 1 + F] the smoothed usual trips, then the features that other days give."""

@@ -8,11 +8,11 @@ import numpy as np
 from torch import Tensor
 
 from odpredict.errors import TooLittleHistory
+from odpredict.features.augmentation import TURNS
 from odpredict.models.base import Split
 from odpredict.models.residual.examples import Example, Rehearsal, pair_examples, rehearsals, station_examples
 from odpredict.models.residual.layout import Layout
 from odpredict.models.residual.learners import BATCH, Learner, PairLearner, StationLearner
-from odpredict.models.residual.twists import TURNS
 from odpredict.models.training import Trainer
 from odpredict.progress import Progress
 from odpredict.snapshot import Snapshot

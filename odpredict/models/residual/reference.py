@@ -4,13 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from odpredict.calendar import DayType
+from odpredict.domain.calendar import DayType
 from odpredict.models import profile
 from odpredict.models.arrays import filled, weighted_mean
-from odpredict.models.memo import remembered
 from odpredict.snapshot import Snapshot
 
-CUSHION = 5  # passengers added to both sides of a station's ratios
+PSEUDOCOUNT = 5  # passengers added to both sides of a station's ratios
 OTHER_DAY_OFF = 0.35  # with weeks of history, Saturdays, Sundays and holidays have to help each other
 OTHER_BREAK = 0.25
 SHORT_DECAY, LONG_DECAY = 0.6, 0.97
@@ -47,7 +46,7 @@ def day_weights(snapshot: Snapshot, day: int) -> np.ndarray:
         weekly = like * LONG_DECAY**steps * (peers + 0.01)
         return np.stack([usual / (usual.max() or 1), lately, weekly])
 
-    return remembered(snapshot.past, ("residual weights", day), compute)
+    return snapshot.past.cached(("residual weights", day), compute)
 
 
 def stations(snapshot: Snapshot, t: np.ndarray) -> Stations:
@@ -72,11 +71,11 @@ def _of_day(snapshot: Snapshot, day: int) -> np.ndarray:
         if len(like := profile.weightiest(weights[0], ANALOG_DAYS)):
             values[1:3] = filled(weighted_mean(weights[1:], counts), usual)
             values[3] = np.median(filled(counts[like], usual), axis=0)
-            deviations = filled((counts[like] - usual) / np.sqrt(usual + CUSHION))
+            deviations = filled((counts[like] - usual) / np.sqrt(usual + PSEUDOCOUNT))
             values[4], values[5 : 5 + len(like)] = np.sqrt(np.square(deviations).mean(axis=0) + 0.3), deviations
         return values
 
-    return remembered(snapshot.past, ("residual stations", day), compute)
+    return snapshot.past.cached(("residual stations", day), compute)
 
 
 def pairs(snapshot: Snapshot, t: int) -> np.ndarray:
@@ -90,4 +89,4 @@ def pairs(snapshot: Snapshot, t: int) -> np.ndarray:
         means = profile.mean_trips(past, same_slot[days], weights[:, days]).reshape(3, -1)
         return filled(means, means[0])
 
-    return remembered(past, ("residual pairs", day, slot), compute)
+    return past.cached(("residual pairs", day, slot), compute)

@@ -9,13 +9,13 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from odpredict.calendar import DayType
+from odpredict.domain.calendar import DayType
+from odpredict.features.augmentation import Augmentation
 from odpredict.models.arrays import filled, weighted_mean
 from odpredict.models.paper_inputs import recent
 from odpredict.models.residual import reference
 from odpredict.models.residual.layout import Layout
-from odpredict.models.residual.reference import CUSHION
-from odpredict.models.residual.twists import Twist
+from odpredict.models.residual.reference import PSEUDOCOUNT
 from odpredict.snapshot import FACTORS, Snapshot
 
 LAGS = 6
@@ -33,22 +33,22 @@ class Today(NamedTuple):
     t: np.ndarray  # -1 before the day
     counts: np.ndarray  # [len(t), N, 2]
     reference: reference.Stations
-    twist: Twist
+    augmentation: Augmentation
 
     @classmethod
-    def of(cls, snapshot: Snapshot, twist: Twist) -> "Today":
+    def of(cls, snapshot: Snapshot, augmentation: Augmentation) -> "Today":
         timeline, newest = snapshot.timeline, int(recent(snapshot, 1)[0])
         opening = int(np.searchsorted(timeline.day, timeline.day[snapshot.now]))
         t = np.arange(min(opening, newest + 1 - LAGS), newest + 1)
         usual = reference.stations(snapshot, t if timeline.clock.round_the_clock else t.clip(opening))
         t = np.where((t >= opening) | timeline.clock.round_the_clock, t, -1)
-        counts = snapshot.counts(t) * twist.on_counts(t, snapshot.now) + 0 * usual.usual
-        counts[max(len(t) - twist.hidden, 0) :, twist.hidden_stations] = np.nan
-        return cls(t, counts, usual, twist)
+        counts = snapshot.counts(t) * augmentation.on_counts(t, snapshot.now) + 0 * usual.usual
+        counts[max(len(t) - augmentation.hidden, 0) :, augmentation.hidden_stations] = np.nan
+        return cls(t, counts, usual, augmentation)
 
 
-def log_ratio(values: np.ndarray, usual: np.ndarray, cushion: float = CUSHION) -> np.ndarray:
-    return np.log((values + cushion) / (usual + cushion))
+def log_ratio(values: np.ndarray, usual: np.ndarray, pseudocount: float = PSEUDOCOUNT) -> np.ndarray:
+    return np.log((values + pseudocount) / (usual + pseudocount))
 
 
 def fading(length: int, half_lives: np.ndarray) -> np.ndarray:
@@ -75,7 +75,7 @@ def station_inputs(snapshot: Snapshot, today: Today, layout: Layout, horizons: i
         "features": filled(features).clip(-LARGEST, LARGEST).astype(np.float16),
         "usual": ahead.usual[targets].swapaxes(0, 1).copy(),
         "spread": ahead.spread[targets].swapaxes(0, 1).copy(),
-        "surprises": filled(today.counts[:-4:-1, :, 0] - today.reference.usual[:-4:-1, :, 0]).T,
+        "residuals": filled(today.counts[:-4:-1, :, 0] - today.reference.usual[:-4:-1, :, 0]).T,
     }
 
 
@@ -89,20 +89,20 @@ def _so_far(today: Today, layout: Layout) -> list[np.ndarray]:
     surplus = (series[0] - series[1]).sum(axis=0)
     return [
         3 * log_ratio(*lags),
-        (lags[0, -3:] - lags[1, -3:]) / np.sqrt(lags[1, -3:] + CUSHION) / 3,
+        (lags[0, -3:] - lags[1, -3:]) / np.sqrt(lags[1, -3:] + PSEUDOCOUNT) / 3,
         5 * log_ratio(*totals[:2]),
         8 * log_ratio(*layout.near @ totals[:2]),
         10 * log_ratio(*totals[:2].sum(axis=2, keepdims=True)),
         5 * log_ratio(totals[2:, 1], totals[1, 1]),
         10 * log_ratio(*lags[:, -2:].sum(axis=2, keepdims=True)),
         4 * log_ratio(*layout.adjacent @ lags[:, -2:]),
-        ((surplus[:, ::-1] - surplus) / (totals[1, 0] + 10 * CUSHION))[None],
+        ((surplus[:, ::-1] - surplus) / (totals[1, 0] + 10 * PSEUDOCOUNT))[None],
         known[[-1, -3]] - 1.0,
     ]
 
 
 def _usual_shape(ahead: reference.Stations, targets: slice) -> list[np.ndarray]:
-    level = np.log(ahead.usual + CUSHION)
+    level = np.log(ahead.usual + PSEUDOCOUNT)
     near = slice(targets.start - 1, targets.stop)
     wide = np.nansum(np.stack(ahead[:3]), axis=1)
     return [
@@ -122,7 +122,7 @@ def _analogs(today: Today, ahead: np.ndarray, usual_ahead: np.ndarray, layout: L
     """
     window = slice(-ANALOG_LAGS, None)
     usual, spread, days = today.reference.usual[window], today.reference.spread[window], today.reference.days[:, window]
-    own = (today.counts[window] - usual) / np.sqrt(usual + CUSHION)
+    own = (today.counts[window] - usual) / np.sqrt(usual + PSEUDOCOUNT)
     others = days / spread
     padded = filled(np.concatenate([others + 0 * own, (own / spread).clip(-5, 5)[None]]))
     series = torch.from_numpy(padded).permute(2, 0, 1, 3).flatten(2)  # [N, days + 1, lags * 2]
@@ -137,7 +137,7 @@ def _analogs(today: Today, ahead: np.ndarray, usual_ahead: np.ndarray, layout: L
     )
     onward = torch.from_numpy(np.concatenate([days[:, -1:], ahead], axis=1)).permute(2, 0, 1, 3)  # [N, days, 1 + H, 2]
     found = [2 * (others[:, -1:] * (ahead[:, :1] / (ahead[:, :1].std(axis=0) + 0.5))).mean(axis=0)]
-    to_ratio = 6 / np.sqrt(np.concatenate([usual[-1:], usual_ahead]) + CUSHION)
+    to_ratio = 6 / np.sqrt(np.concatenate([usual[-1:], usual_ahead]) + PSEUDOCOUNT)
     for products, ridge in fits:
         mix = torch.linalg.solve(products[..., :-1] + ridge * torch.eye(len(days)), products[..., -1:])
         found.append(to_ratio * (mix[..., None] * onward).sum(1).transpose(0, 1).numpy())
@@ -154,7 +154,7 @@ def _fine_steps(snapshot: Snapshot, today: Today, layout: Layout) -> list[np.nda
             weights = reference.day_weights(snapshot, timeline.day[t])[:2]
             days, end = np.flatnonzero(weights[0]), len(steps[0]) - age * parts
             steps[0, end - parts : end] = (
-                snapshot.steps(t, parts) * today.twist.on_counts(np.array([t]), snapshot.now)
+                snapshot.steps(t, parts) * today.augmentation.on_counts(np.array([t]), snapshot.now)
                 + 0 * today.counts[-1 - age]
             )
             past = snapshot.past.steps(timeline.grid[days, timeline.slot[t]], parts)
@@ -163,7 +163,7 @@ def _fine_steps(snapshot: Snapshot, today: Today, layout: Layout) -> list[np.nda
     newest, faded = steps[:2, -1:], np.einsum("s,asnm->anm", fading(FINE_STEPS, np.array([1.5]))[0], steps)[:, None]
     return [
         3 * log_ratio(*steps[:2]),
-        (steps[0, -2:] - steps[1, -2:]) / np.sqrt(steps[1, -2:] + CUSHION) / 3,
+        (steps[0, -2:] - steps[1, -2:]) / np.sqrt(steps[1, -2:] + PSEUDOCOUNT) / 3,
         4 * log_ratio(faded[0], faded[1]),
         4 * log_ratio(faded[2], faded[1]),
         8 * log_ratio(*layout.near @ newest),

@@ -16,7 +16,7 @@ from torch import Tensor
 from odpredict.models.residual import day_inputs
 from odpredict.models.residual.examples import Example
 from odpredict.models.residual.learners import StationLearner
-from odpredict.models.residual.reference import CUSHION
+from odpredict.models.residual.reference import PSEUDOCOUNT
 
 SHARE = 0.35  # of the forecast
 MOST_ROWS, ROWS_A_LEAF = 250_000, 2000
@@ -45,7 +45,7 @@ class Trees:
         random, keys = np.random.default_rng(seed), np.arange(len(examples[0]["usual"]))
         usual, actual = (np.stack([example[key][:, 0, 0] for example in examples]) for key in ("usual", "actual"))
         unit = np.stack([_unit(example) for example in examples])
-        weights = np.where(np.isnan(actual), 0, unit**2 / np.sqrt(usual + StationLearner.CUSHION))  # as in its loss
+        weights = np.where(np.isnan(actual), 0, unit**2 / np.sqrt(usual + StationLearner.PSEUDOCOUNT))  # as in its loss
         if not weights.any():
             return None
         # Light rows are drawn seldom, and weigh more when they are.
@@ -77,13 +77,13 @@ class Trees:
 
 
 def _unit(inputs: Example) -> np.ndarray:
-    return np.sqrt(inputs["usual"][:, 0, 0] + CUSHION) * inputs["spread"][:, 0, 0]
+    return np.sqrt(inputs["usual"][:, 0, 0] + PSEUDOCOUNT) * inputs["spread"][:, 0, 0]
 
 
 def _rows(inputs: Example, keys: np.ndarray) -> np.ndarray:
     """Trees cannot multiply or add, so they are given the products and sums that the networks work out."""
     days = inputs["days"][:, 0, :DAYS].astype(np.float32)
-    departures, surprises = days[..., day_inputs.FEATURES], inputs["surprises"] / _unit(inputs)[:, None]
+    departures, residuals = days[..., day_inputs.FEATURES], inputs["residuals"] / _unit(inputs)[:, None]
     analogs = (departures[..., None] * days[..., day_inputs.LIKENESS]).sum(axis=1)
-    extras = [departures, days[:, :3, day_inputs.AROUND_TARGETS], analogs, surprises, surprises.cumsum(axis=1)[:, 1:]]
+    extras = [departures, days[:, :3, day_inputs.AROUND_TARGETS], analogs, residuals, residuals.cumsum(axis=1)[:, 1:]]
     return np.hstack([keys[:, None], inputs["features"], *extras], dtype=np.float32)

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from odpredict.clock import Clock
+from odpredict.domain.axes import Interval, Intervals
+from odpredict.domain.clock import Clock
 from odpredict.store.database import Connection
 from odpredict.store.records.packed import copy_rows
 
@@ -24,13 +25,13 @@ class Shape(NamedTuple):
 
 
 class Counts(NamedTuple):
-    interval: int
+    interval: Interval
     shape: Shape
     steps: np.ndarray  # [parts, stations, 2], -1 where missing
     longest_lag: int = 0
 
 
-def read_shapes(connection: Connection, clock: Clock, span: range) -> dict[int, Shape]:
+def read_shapes(connection: Connection, clock: Clock, span: Intervals) -> dict[int, Shape]:
     rows = connection.execute(
         """select interval_start, source, cardinality(entries), cardinality(exits) > 0, has_od
            from odpredict_store.station_counts where feed = 'cards' and interval_start >= %s and interval_start < %s""",
@@ -105,7 +106,7 @@ def _by_origin(clock: Clock, cells: Mapping[int, np.ndarray]) -> Iterator[tuple[
 
 
 def read_totals(
-    connection: Connection, clock: Clock, feed: str, span: range, stations: int
+    connection: Connection, clock: Clock, feed: str, span: Intervals, stations: int
 ) -> tuple[np.ndarray, list[str | None]]:
     """[intervals, stations, 2] with NaN for what is missing, and each interval's source."""
     totals = np.full((len(span), stations, 2), np.nan, np.float32)
@@ -118,7 +119,7 @@ def read_totals(
     )
     for epoch, source, parts, data in rows:
         place, steps = (
-            (epoch + clock.phase) // clock.seconds - span.start,
+            clock.containing(epoch) - span.start,
             np.frombuffer(data, "<i4").reshape(parts, -1, 2),
         )
         sources[place] = source
@@ -140,7 +141,7 @@ def stored_days(connection: Connection, feed: str, since: datetime) -> list[date
 GapRow = tuple[int | None, int, int, int, bool]  # station, start, end, noticed, lasting
 
 
-def read_gaps(connection: Connection, clock: Clock, feed: str, day: range) -> set[GapRow]:
+def read_gaps(connection: Connection, clock: Clock, feed: str, day: Intervals) -> set[GapRow]:
     rows = connection.execute(
         """select station, starts, ends, noticed, lasting from odpredict_store.gaps
            where feed = %s and ends > %s and ends <= %s""",
@@ -150,7 +151,7 @@ def read_gaps(connection: Connection, clock: Clock, feed: str, day: range) -> se
     return {(station, number(start), number(end), number(at), lasting) for station, start, end, at, lasting in rows}
 
 
-def replace_gaps(connection: Connection, clock: Clock, feed: str, day: range, gaps: Iterable[GapRow]) -> None:
+def replace_gaps(connection: Connection, clock: Clock, feed: str, day: Intervals, gaps: Iterable[GapRow]) -> None:
     connection.execute(
         "delete from odpredict_store.gaps where feed = %s and ends > %s and ends <= %s",
         [feed, clock.start(day.start), clock.start(day.stop)],

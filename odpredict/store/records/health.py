@@ -2,8 +2,9 @@
 
 from datetime import date, timedelta
 
-from odpredict.clock import Clock
-from odpredict.feeds import FEEDS, FeedName
+from odpredict.domain.axes import Intervals
+from odpredict.domain.clock import Clock
+from odpredict.domain.feeds import FEEDS, FeedName
 from odpredict.settings import Settings
 from odpredict.store.database import Connection, scalar
 
@@ -47,7 +48,7 @@ def concerns(connection: Connection, settings: Settings) -> list[str]:
     return found
 
 
-def missing_times(connection: Connection, clock: Clock, feed: FeedName, span: range) -> list[str]:
+def missing_times(connection: Connection, clock: Clock, feed: FeedName, span: Intervals) -> list[str]:
     """A line for each day with lasting gaps. The rest of today is no gap yet."""
     rows = connection.execute(
         """select name, starts, least(ends, now()) from odpredict_store.gaps
@@ -74,7 +75,7 @@ def missing_times(connection: Connection, clock: Clock, feed: FeedName, span: ra
     return lines
 
 
-def imbalances(connection: Connection, clock: Clock, span: range) -> list[str]:
+def imbalances(connection: Connection, clock: Clock, span: Intervals) -> list[str]:
     """A line for each past day whose taps have far more entries than exits or the reverse.
 
     Entries alone are fine at a site that has never had an exit, and so is the night that a file only spills into.

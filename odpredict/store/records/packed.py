@@ -7,20 +7,21 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from odpredict.domain.axes import Interval, Intervals
 from odpredict.store.database import Connection, scalar
 
 PAGE_BYTES = 16 << 20
 
 
 class Blob(NamedTuple):
-    interval: int
+    interval: Interval
     file_id: int
     is_new: bool  # written in this transaction
     data: bytes
 
 
 class Tally(NamedTuple):
-    interval: int
+    interval: Interval
     reach: int
     entries: int
     exits: int
@@ -82,7 +83,7 @@ def file_sizes(connection: Connection, file_id: int) -> list[tuple[int, int, int
     ).fetchall()
 
 
-def _pages(connection: Connection, table: str, size: str, kind: str, span: range) -> list[range]:
+def _pages(connection: Connection, table: str, size: str, kind: str, span: Intervals) -> list[range]:
     """Consecutive parts of `span` that hold about PAGE_BYTES each, where a row holds `size`."""
     sizes = connection.execute(
         f"""select interval_number, sum({size}) from odpredict_store.{table}
@@ -98,7 +99,7 @@ def _pages(connection: Connection, table: str, size: str, kind: str, span: range
     return pages
 
 
-def record_pages(connection: Connection, kind: str, span: range) -> Iterator[list[Blob]]:
+def record_pages(connection: Connection, kind: str, span: Intervals) -> Iterator[list[Blob]]:
     """The records that are not sealed, some whole intervals at a time, in the order of time and then of loading."""
     for page in _pages(connection, "records", "case when data is not null then 16 * size end", kind, span):
         rows = connection.execute(
@@ -111,7 +112,7 @@ def record_pages(connection: Connection, kind: str, span: range) -> Iterator[lis
         yield [Blob(at, file, is_new, _unsqueeze(kind, size, data)) for at, file, is_new, size, data in rows]
 
 
-def read_tallies(connection: Connection, kind: str, span: range, *, blobs: str = "") -> list[Tally]:
+def read_tallies(connection: Connection, kind: str, span: Intervals, *, blobs: str = "") -> list[Tally]:
     """`blobs` names what to fetch besides the sums: "counts", or "counts, cells"."""
     rows = connection.execute(
         f"""select interval_number, reach, entries, exits, trips, filled {blobs and ", " + blobs}
@@ -123,12 +124,12 @@ def read_tallies(connection: Connection, kind: str, span: range, *, blobs: str =
     return [Tally(*row) for row in rows]
 
 
-def whole_tallies(connection: Connection, kind: str, span: range) -> Iterator[Tally]:
+def whole_tallies(connection: Connection, kind: str, span: Intervals) -> Iterator[Tally]:
     for page in _pages(connection, "tallies", "length(cells)", kind, span):
         yield from read_tallies(connection, kind, page, blobs="counts, cells")
 
 
-def cells_reaching(connection: Connection, span: range) -> Iterator[tuple[int, bytes]]:
+def cells_reaching(connection: Connection, span: Intervals) -> Iterator[tuple[int, bytes]]:
     """The cells of trips files that began before the end of `span` and may end in it."""
     query = """select interval_number, cells from odpredict_store.tallies
                where kind = 'trips' and reach >= %s and interval_number < %s"""
@@ -152,12 +153,12 @@ def set_coverage(
     copy_rows(connection, "coverage", ["int8", "text", "int4", "int4", "bool"], rows)
 
 
-def read_coverage(connection: Connection, day: range) -> list[tuple[str, int, int]]:
+def read_coverage(connection: Connection, day: Intervals) -> list[tuple[str, int, int]]:
     query = "select distinct kind, first, stop from odpredict_store.coverage where first >= %s and first < %s"
     return connection.execute(query, [day.start, day.stop]).fetchall()
 
 
-def is_cut_short(connection: Connection, day: range) -> bool:
+def is_cut_short(connection: Connection, day: Intervals) -> bool:
     """Whether every file that covers this whole day is."""
     query = "select bool_and(is_cut_short) from odpredict_store.coverage where first = %s and stop = %s"
     return bool(scalar(connection, query, [day.start, day.stop]))
@@ -179,7 +180,7 @@ def forget_travellers(connection: Connection, changed: range) -> None:
     )
 
 
-def save_travellers(connection: Connection, interval: int, max_trip_minutes: int, data: bytes) -> None:
+def save_travellers(connection: Connection, interval: Interval, max_trip_minutes: int, data: bytes) -> None:
     """The two before it stay, for a live file that brings some late taps."""
     connection.execute(
         """delete from odpredict_store.travellers where interval_number <> all (array(
@@ -190,7 +191,7 @@ def save_travellers(connection: Connection, interval: int, max_trip_minutes: int
     copy_rows(connection, "travellers", ["int4", "int4", "bytea"], [(interval, max_trip_minutes, data)])
 
 
-def sealed_intervals(connection: Connection, span: range) -> set[int]:
+def sealed_intervals(connection: Connection, span: Intervals) -> set[int]:
     rows = connection.execute(
         """select distinct interval_number from odpredict_store.records
            where kind = 'taps' and interval_number >= %s and interval_number < %s and data is null""",
@@ -231,7 +232,7 @@ def expired_records(connection: Connection, age: timedelta) -> list[tuple[int, i
     ).fetchall()
 
 
-def seal(connection: Connection, day: range) -> None:
+def seal(connection: Connection, day: Intervals) -> None:
     connection.execute(
         """update odpredict_store.records set data = null, has_cards = false
            where kind = 'taps' and interval_number >= %s and interval_number < %s and data is not null""",
@@ -239,13 +240,13 @@ def seal(connection: Connection, day: range) -> None:
     )
 
 
-def taps_with_cards(connection: Connection, file_id: int, interval: int) -> bytes | None:
+def taps_with_cards(connection: Connection, file_id: int, interval: Interval) -> bytes | None:
     query = """select string_agg(data, '') from odpredict_store.records
                where kind = 'taps' and file_id = %s and interval_number = %s and has_cards"""
     return scalar(connection, query, [file_id, interval])
 
 
-def strip_cards(connection: Connection, file_id: int, interval: int, size: int, entries: int, data: bytes) -> None:
+def strip_cards(connection: Connection, file_id: int, interval: Interval, size: int, entries: int, data: bytes) -> None:
     connection.execute(
         """with gone as (delete from odpredict_store.records
                          where kind = 'taps' and file_id = %(file)s and interval_number = %(interval)s and has_cards)

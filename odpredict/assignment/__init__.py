@@ -1,0 +1,1 @@
+"""Trip assignment: routes through the network, and the passengers on each section. Arrays only."""

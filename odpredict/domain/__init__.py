@@ -1,0 +1,1 @@
+"""The terms of a metro: its clock, calendar, network, events and feeds."""

@@ -1,0 +1,1 @@
+"""The models' named inputs, and augmentation for training."""

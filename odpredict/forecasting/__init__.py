@@ -1,1 +1,0 @@
-"""Jobs that train models and issue forecasts."""

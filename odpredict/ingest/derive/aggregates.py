@@ -1,0 +1,242 @@
+"""Bringing the tallies of taps, trips and od up to date with their records."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import groupby
+
+import numpy as np
+
+from odpredict.domain.axes import Interval, Intervals
+from odpredict.domain.clock import Clock
+from odpredict.ingest import records
+from odpredict.ingest.derive.cells import NO_EXIT, cell_keys, keys_of, make_cells, make_tally, station_sums, sum_by_key
+from odpredict.ingest.derive.pairing import IS_NEW, Pairing
+from odpredict.ingest.derive.periods import newest_rows
+from odpredict.ingest.records import PERIOD, TAP, TRIP, unpack
+from odpredict.snapshot.feeds import CELL
+from odpredict.store.database import Connection
+from odpredict.store.records import packed
+from odpredict.store.records.packed import Blob, Tally
+
+FEW_CELLS = 500_000
+NEAR = 48  # intervals
+
+
+@dataclass
+class Changes:
+    """What has to be published again."""
+
+    intervals: set[int] = field(default_factory=set)
+    added: list[tuple[int, np.ndarray]] = field(default_factory=list)  # entry intervals that only gain these cells
+    duplicates: int = 0  # among the new file's records
+
+
+@dataclass
+class Tallier:
+    connection: Connection
+    clock: Clock
+    max_trip_minutes: int
+    changes: Changes = field(default_factory=Changes)
+    _cells_changed: int = 0
+
+    @property
+    def longest_lag(self) -> int:
+        return -(-self.max_trip_minutes // self.clock.minutes)
+
+    def update(self, kind: str, touched: set[int]) -> None:
+        if kind == "taps":
+            # Twice the limit, as a tie within one second depends on the tap before it.
+            for span in records.runs(touched, 4 * self.longest_lag):
+                self._taps(span)
+        elif kind == "trips":
+            for day in sorted({self.clock.day(interval) for interval in touched}):
+                span = self.clock.whole_day(day)
+                self._store(kind, span, self._trips(span))
+        else:
+            for span in records.runs(touched, NEAR):
+                self._store(kind, span, self._od(span))
+
+    def _store(self, kind: str, span: Intervals, pages: Iterable[list[Tally]], sealed: Iterable[int] = ()) -> None:
+        """Write the tallies that differ from the stored ones, and drop those of `span` that no page has."""
+        gone = {tally.interval: tally for tally in packed.read_tallies(self.connection, kind, span)}
+        for page in filter(None, pages):
+            within = range(page[0].interval, page[-1].interval + 1)
+            stored = (
+                {each.interval: each for each in packed.whole_tallies(self.connection, kind, within)} if gone else {}
+            )
+            changed = []
+            for tally in page:
+                gone.pop(tally.interval, None)
+                old = stored.get(tally.interval)
+                if old and sealed:
+                    tally = _with_sealed_trips(tally, old, list(sealed))
+                if not old or (old.counts, old.cells) != (tally.counts, tally.cells):
+                    changed.append(tally)
+                    self._note(kind, old, tally)
+            packed.replace_tallies(self.connection, kind, (), changed)
+        for interval in sealed:
+            gone.pop(interval, None)
+        for tally in gone.values():
+            self._note(kind, tally, None)
+        if gone:
+            packed.replace_tallies(self.connection, kind, gone, ())
+
+    def _note(self, kind: str, old: Tally | None, new: Tally | None) -> None:
+        changes = self.changes
+        for tally in filter(None, (old, new)):
+            changes.intervals.add(interval := tally.interval)
+            if kind == "trips" and tally.cells:
+                lags = np.frombuffer(tally.cells, CELL)["lag"]
+                changes.intervals.update((interval + np.unique(lags[lags != NO_EXIT]).astype(int)).tolist())
+            elif kind == "trips":
+                changes.intervals.update(range(interval, tally.reach + 1))
+        if kind != "taps":
+            return
+        self._cells_changed += len(new.cells) // CELL.itemsize if new else 0
+        if new and self._cells_changed < FEW_CELLS:  # a live file adds its trips; a large one rewrites the intervals
+            added = _more_trips(old, new)
+            if added is not None:
+                changes.added += records.groups(interval - added["lag"].astype(np.int64), added)
+                return
+        changes.intervals.update(range(interval - self.longest_lag, interval))
+
+    def _taps(self, touched: range) -> None:
+        margin = 2 * self.longest_lag
+        span, before = range(touched.start, touched.stop + margin), range(touched.start - margin, touched.start + 1)
+        packed.forget_travellers(self.connection, range(span.start, span.stop))
+        saved = packed.read_travellers(self.connection, before, self.max_trip_minutes)
+        start, travellers = saved or (before.start, b"")
+        sealed = packed.sealed_intervals(self.connection, range(before.start, span.stop))
+        pages = self._pair(range(start, span.stop), touched, np.frombuffer(travellers, TAP))
+        self._store("taps", span, pages, sealed)
+
+    def _pair(self, span: Intervals, touched: range, travellers: np.ndarray) -> Iterator[list[Tally]]:
+        clock, newest = self.clock, span.start
+        pairing: Pairing | None = None
+        pages = packed.record_pages(self.connection, "taps", span)
+        for page in pages:
+            if pairing:
+                travellers, pairing = pairing.travellers(self._epoch(newest + 1)), None
+            # Travellers are sorted again with each page, so a page must outweigh them.
+            while sum(len(blob.data) for blob in page) < 2 * travellers.nbytes and (more := next(pages, None)):
+                page += more
+            cards, events, parts = self._in_order_of_time(travellers, page)
+            page.clear()
+            pairing, newest = Pairing(cards, events, 60 * self.max_trip_minutes), max(parts)
+            self.changes.duplicates += int((events[pairing.is_duplicate] & IS_NEW).sum())
+            tallies = []
+            for interval, part in parts.items():
+                if interval < touched.start:
+                    continue
+                own, partners = events[part], pairing.entry_of[part]
+                stations = records.event_stations(own)
+                passengers = records.event_passengers(own) * ~pairing.is_duplicate[part]
+                ends = np.flatnonzero(partners >= 0)
+                entries = events[partners[ends]]
+                lags = interval - clock.containing(records.event_seconds(entries))
+                keys = cell_keys(records.event_stations(entries), stations[ends], lags)
+                cells = make_cells(keys, records.event_passengers(entries))
+                counts = station_sums(stations, ~records.event_is_entry(own), passengers)
+                tallies.append(
+                    make_tally(interval, counts, cells, self._filled(interval, records.event_seconds(own[-1:])))
+                )
+            yield tallies
+        if pairing and newest in touched:
+            waiting = pairing.travellers(self._epoch(newest))
+            packed.save_travellers(self.connection, newest, self.max_trip_minutes, waiting.tobytes())
+
+    def _in_order_of_time(
+        self, travellers: np.ndarray, page: list[Blob]
+    ) -> tuple[np.ndarray, np.ndarray, dict[int, slice]]:
+        cards, events, parts, done = [travellers["card"]], [travellers["event"]], {}, len(travellers)
+        for interval, group in groupby(page, lambda blob: blob.interval):
+            files = [(np.frombuffer(blob.data, TAP), np.uint64(blob.is_new)) for blob in group]
+            marked = np.concatenate([taps["event"] | is_new for taps, is_new in files])
+            order = np.argsort(marked)
+            cards.append(np.concatenate([taps["card"] for taps, _ in files]).take(order))
+            events.append(marked.take(order))
+            parts[interval], done = slice(done, done + len(order)), done + len(order)
+        return np.concatenate(cards), np.concatenate(events), parts
+
+    def _trips(self, day: Intervals) -> Iterator[list[Tally]]:
+        blobs = [blob for page in packed.record_pages(self.connection, "trips", day) for blob in page]
+        trips, duplicates = _distinct_trips(blobs)
+        del blobs
+        self.changes.duplicates += duplicates
+        clock, tallies = self.clock, []
+        for interval, own in records.groups(clock.containing(trips["entry"]), trips):
+            lags = np.minimum(clock.containing(own["exit"]) - interval, NO_EXIT - 1)
+            keys = cell_keys(own["origin"], own["destination"], np.where(own["exit"] == 0, NO_EXIT, lags))
+            counts, cells = station_sums(own["origin"], 0, own["passengers"]), make_cells(keys, own["passengers"])
+            tally = make_tally(interval, counts, cells, self._filled(interval, own["entry"]), max(0, int(lags.max())))
+            tallies.append(tally._replace(exits=int(own["passengers"][own["exit"] != 0].sum())))
+        yield tallies
+
+    def _od(self, span: Intervals) -> Iterator[list[Tally]]:
+        for page in packed.record_pages(self.connection, "od", span):
+            tallies = []
+            for interval, blobs in groupby(page, lambda blob: blob.interval):
+                rows = unpack((blob.data for blob in blobs), PERIOD)
+                rows = rows.compress(newest_rows(rows))
+                origins, destinations = records.series_stations(rows["series"])
+                trips = rows["values"][:, 0]
+                cells = make_cells(cell_keys(origins, destinations, 0), trips)
+                filled = int((rows["minute"] + rows["minutes"]).max()) / self.clock.minutes
+                tallies.append(make_tally(interval, station_sums(origins, 0, trips), cells, filled))
+            yield tallies
+
+    def _epoch(self, interval: Interval) -> int:
+        return self.clock.epoch(interval)
+
+    def _filled(self, interval: Interval, seconds: np.ndarray) -> float:
+        """Times that are rounded to the minute stand for that whole minute."""
+        into = int(seconds.max()) - self._epoch(interval)
+        return (into + (1 if into % 60 else 60)) / self.clock.seconds
+
+
+def _distinct_trips(blobs: list[Blob]) -> tuple[np.ndarray, int]:
+    """A day's trips, each once, and how many of the new file's were there already."""
+    by_file = sorted(blobs, key=lambda blob: (blob.file_id, blob.is_new))
+    trips = unpack((blob.data for blob in by_file), TRIP)
+    named = trips["id"] != 0
+    if not named.any() and len({blob.file_id for blob in blobs}) <= 1:
+        return trips, 0
+    sizes = [len(blob.data) // TRIP.itemsize for blob in by_file]
+    files, is_new = (np.repeat(each, sizes) for each in zip(*((b.file_id, b.is_new) for b in by_file), strict=True))
+    content = records.mix(*(trips[name] for name in TRIP.names or () if name != "id"))
+    likeness = np.concatenate(
+        [records.numbered(part) for part in np.split(content, np.flatnonzero(np.diff(files)) + 1)]
+    )
+
+    def distinct(places: np.ndarray) -> np.ndarray:
+        """Of trips with the same id, the one that ends last; and those without an id that no other trip is like."""
+        with_id, without = places[named[places]], places[~named[places]]
+        with_id = with_id[np.lexsort((content[with_id], -trips["exit"][with_id], trips["id"][with_id]))]
+        with_id = with_id[records.firsts(trips["id"][with_id])]
+        without = without[np.unique(likeness[without], return_index=True)[1]]
+        if len(with_id) and len(without):
+            without = without[~np.isin(likeness[without], records.numbered(content[with_id]))]
+        return np.concatenate([with_id, without])
+
+    kept, earlier = distinct(np.arange(len(trips))), np.flatnonzero(~is_new)
+    return trips.take(kept), len(trips) - len(earlier) - (len(kept) - len(distinct(earlier)))
+
+
+def _more_trips(old: Tally | None, new: Tally) -> np.ndarray | None:
+    """The cells that make the old tally into the new one, or None if it has lost any trips."""
+    after = np.frombuffer(new.cells, CELL)
+    if not old:
+        return after
+    before = np.frombuffer(old.cells, CELL)
+    signed = np.concatenate([after["trips"], -before["trips"].astype(np.int64)])
+    keys, trips = sum_by_key(np.concatenate([keys_of(after), keys_of(before)]), signed)
+    return None if (trips < 0).any() else make_cells(keys, trips)
+
+
+def _with_sealed_trips(new: Tally, old: Tally, sealed: list[int]) -> Tally:
+    """Trips that began on a sealed day cannot be paired again, so they stay as they are."""
+    before = np.frombuffer(old.cells, CELL)
+    kept = before[np.isin(old.interval - before["lag"].astype(np.int64), sealed)]
+    both = unpack((new.cells, kept.tobytes()), CELL)
+    cells = make_cells(keys_of(both), both["trips"])
+    return new._replace(trips=int(cells["trips"].sum()), cells=cells.tobytes())

@@ -1,0 +1,54 @@
+"""The times for which a file of taps, trips or od speaks, so that no record there means zero."""
+
+from datetime import date, datetime, time
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+
+from odpredict.domain.clock import DAY, Clock
+
+SPILL_HOURS = 4  # how far a day's last trips may run into the next day
+STRAY_SHARE = 0.01  # of the file's usual day
+MINOR_SHARE = 0.2
+FAR_DAYS = 7
+NIGHT_RECORDS = 50  # after midnight, for a night without any to be no coincidence
+
+
+class Coverage(NamedTuple):
+    spans: list[range]
+    days: list[date]  # those that it covers, whole or in part
+    strays: int  # records outside the spans
+
+
+def coverage_of(sizes: list[tuple[int, int, int]], clock: Clock) -> Coverage:
+    """`sizes` holds each interval of the file, in order, with its records and the entries among them."""
+    days = {day: np.array(list(rows)) for day, rows in groupby(sizes, lambda row: clock.day(row[0]))}
+    if not days:
+        return Coverage([], [], 0)
+    totals = np.sort([rows[:, 1].sum() for rows in days.values()])
+    usual = totals[np.searchsorted(np.cumsum(totals), totals.sum() / 2, side="right")]  # of the median record's day
+    spans: list[range] = []
+    covered, strays, begins_at_midnight = [], 0, False
+    for day, rows in days.items():
+        whole, share = clock.whole_day(day), rows[:, 1].sum() / usual
+        midnight = clock.next_boundary(datetime.combine(day + DAY, time()))
+        late = rows[:, 0] >= midnight if day + DAY in days else np.zeros(len(rows), bool)
+        early = (rows[:, 0] - whole.start) * clock.minutes < 60 * SPILL_HOURS * (day - DAY in days)
+        is_alone = not any(day + apart * DAY in days for apart in range(-FAR_DAYS, FAR_DAYS + 1) if apart)
+        is_stray = share < (MINOR_SHARE if is_alone else STRAY_SHARE)
+        is_spill = early.all() and day + DAY not in days and (share < MINOR_SHARE or not rows[:, 2].any())
+        # A file of calendar days leaves its last night to the next file.
+        own = [
+            range(whole.start, midnight)
+            if begins_at_midnight and rows[-1, 0] < midnight and day == max(days)
+            else whole
+        ]
+        if is_stray or is_spill or rows[~late, 1].sum() < STRAY_SHARE * rows[late, 1].sum():
+            own = [range(whole.start, rows[early, 0].max() + 1)] if early.any() else []
+            own += [range(midnight, whole.stop)] if late.any() else []
+            begins_at_midnight |= not spans and rows[late, 1].sum() >= NIGHT_RECORDS
+            strays += int(rows[~early & ~late, 1].sum())
+        spans += own
+        covered += [day] * bool(own)
+    return Coverage(spans, covered, strays)

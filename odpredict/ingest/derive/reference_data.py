@@ -1,0 +1,104 @@
+"""The stations, links, calendar and events that all loaded files add up to."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
+from datetime import date
+
+from odpredict.domain.network import Station
+from odpredict.errors import InputError
+from odpredict.ingest import limits
+from odpredict.ingest.parse.values import BadValue, StationNames, plain_id
+from odpredict.store.database import Connection
+from odpredict.store.network import read_network
+from odpredict.store.records import reference_data as listings
+from odpredict.store.records.reference_data import CREATED, Row
+
+
+def rebuild(connection: Connection, kinds: Iterable[str]) -> None:
+    kinds = set(kinds)
+    if kinds & {"stations", CREATED}:
+        known = read_network(connection).stations
+        created, listed = (listings.read_listings(connection, kind) for kind in (CREATED, "stations"))
+        listings.write_stations(connection, merge_stations(known, created, listed))
+    if "links" in kinds:
+        listings.replace_table(connection, "links", _both_ways(listings.read_listings(connection, "links")))
+    for kind, key in (("calendar", ("date",)), ("events", ("starts", "station", "to_station", "kind"))):
+        if kind in kinds:
+            newest = {tuple(row[name] for name in key): row for row in listings.read_listings(connection, kind)}
+            listings.replace_table(connection, kind, newest.values())
+
+
+def check_station_count(count: int) -> None:
+    if count > limits.STATIONS:
+        raise InputError(
+            f"it would bring the site past the limit of {limits.STATIONS:,} stations. Check that its rows are stations "
+            "and not gates or bus stops; `keep` or `route_types` leaves those out."
+        )
+
+
+def respell_ids(rows: list[Row], known: Iterable[Station]) -> None:
+    """A spreadsheet drops leading zeros: 7 is the known station 007, unless the file lists both."""
+    ids = {station.id for station in known}
+    lacking = {plain_id(station_id): station_id for station_id in ids - {row["station_id"] for row in rows}}
+    for row in rows:
+        if row["station_id"] not in ids:
+            row["station_id"] = lacking.get(plain_id(row["station_id"]), row["station_id"])
+
+
+def merge_stations(known: Iterable[Station], created: list[Row], listed: list[Row]) -> list[Station]:
+    """Every station at its key. One that no file names any more keeps its key, unlisted."""
+    stations = [replace(station, listed=False) for station in known]
+    merged = _last_rows_win(listed)
+    check_station_count(len(merged))
+    keys = {station.id: key for key, station in enumerate(stations)}
+    proper = StationNames(merged)
+    for row in created:  # a stations file takes over a station that was made from a name, with its records
+        key = row["key"]
+        stations += [Station("", "", listed=False)] * (key + 1 - len(stations))
+        with suppress(BadValue):
+            if keys.setdefault(merged[proper.key(row["name"])].id, key) == key:
+                continue
+        if stations[key].id not in {station.id for station in merged}:
+            stations[key] = Station(row["name"], row["name"])
+    for station in merged:
+        key = keys.setdefault(station.id, len(stations))
+        stations[key : key + 1] = [station]
+    check_station_count(len(stations))
+    names = StationNames(stations)
+    return [replace(station, like_station=_id_of(station, names)) for station in stations]
+
+
+def _last_rows_win(rows: list[Row]) -> list[Station]:
+    """A column that a later file lacks keeps its value."""
+    merged: dict[str, Row] = {}
+    for row in rows:
+        station_id = row["station_id"]
+        earlier = merged.get(station_id, {})
+        names = [*earlier.get("names", ()), *filter(None, [row.get("name")])]
+        merged[station_id] = earlier | row | {"names": names}
+    stations = []
+    for station_id, row in merged.items():
+        name = row["names"][-1] if row["names"] else station_id
+        aliases = tuple(alias for alias in dict.fromkeys([*row.get("aliases", ()), *row["names"]]) if alias != name)
+        opened, closed = (row.get(end) and date.fromisoformat(row[end]) for end in ("opened_on", "closed_on"))
+        place = row.get("lat"), row.get("lon")
+        stations.append(Station(station_id, name, *place, aliases, opened, closed, row.get("like_station")))
+    return stations
+
+
+def _id_of(station: Station, names: StationNames) -> str | None:
+    with suppress(BadValue):
+        return station.like_station and names.stations[names.key(station.like_station)].id
+    return None
+
+
+def _both_ways(rows: list[Row]) -> Iterable[Row]:
+    """A row stands for its way back too, unless it is one-way or the way back has a row of its own."""
+    given = {(row["from_key"], row["to_key"], row["line"]): row for row in rows}
+    implied = {
+        (end, start, line): row | {"from_key": end, "to_key": start}
+        for (start, end, line), row in given.items()
+        if not row["one_way"]
+    }
+    return (implied | given).values()

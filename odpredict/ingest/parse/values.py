@@ -1,0 +1,134 @@
+"""One cell's text as a number or a station."""
+
+import math
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Iterable
+from difflib import get_close_matches
+
+from odpredict.domain.network import Station
+from odpredict.errors import InputError
+from odpredict.ingest.account import UNKNOWN
+from odpredict.ingest.parse.columns import fold
+
+NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "null", "none", "\\n", "-", "--", "—"}
+GROUPED = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+") for mark in ".,"}
+NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?")
+
+
+class BadValue(ValueError):
+    """Its text completes a sentence that begins with the column and the cell."""
+
+
+class UnknownStation(BadValue):
+    pass
+
+
+def is_blank(text: str) -> bool:
+    return text.strip().lower() in NO_VALUE
+
+
+def parse_number(
+    text: str, decimal: str | None, separator: str, *, whole: bool = False, high: float = math.inf
+) -> float:
+    """NaN if blank. `decimal` is the layout's setting; without it, the separator and the highest possible
+    value hint at the decimal mark."""
+    if is_blank(text):
+        return math.nan
+    digits = re.sub(r"(?<=\d)[ '’](?=\d{3})", "", fold(text).replace("−", "-"))
+    mark = decimal or _decimal_mark(digits, separator, whole, high)
+    integral, _, fraction = digits.partition(mark)
+    if GROUPED[thousands := "," if mark == "." else "."].fullmatch(integral):
+        integral = integral.replace(thousands, "")
+    plain = f"{integral}.{fraction}" if fraction else integral
+    if thousands in integral or not NUMBER.fullmatch(plain) or math.isinf(float(plain)):
+        raise BadValue("is not a number")
+    return float(plain)
+
+
+def _decimal_mark(digits: str, separator: str, whole: bool, high: float) -> str:
+    marks = re.findall("[.,]", digits)
+    if not marks:
+        return "."
+    last, other = marks[-1], "," if marks[-1] == "." else "."
+    if not GROUPED[last].fullmatch(digits):
+        return last
+    if len(marks) > 1:
+        return other
+    if abs(int(digits.replace(last, ""))) > high:
+        return last
+    if separator in ",":  # also where there is no separator, as in a workbook
+        return "."
+    if whole and not digits.endswith("000"):
+        return other
+    if not whole and (last, separator) in ((",", ";"), (".", "\t"), (".", "|")):
+        return last
+    raise InputError(
+        f'"{digits}" may have a decimal mark or a thousands separator. '
+        'Name the file\'s decimal mark in odpredict.toml: decimal = "." or decimal = ","'
+    )
+
+
+def plain_id(text: str) -> str:
+    """A number as a spreadsheet leaves it: 007, 7.0, 7,00 and 7E+00 are all 7."""
+    if re.fullmatch(r"\d([.,]\d+)?[eE]\+0?\d", text):
+        text = f"{float(text.replace(',', '.')):f}"
+    match = re.fullmatch(r"'?0*(\d+)([.,]0+)?", text)
+    return match[1] if match else text
+
+
+def tidy(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", text.replace("\0", "")).split())
+
+
+def as_id(text: str) -> str:
+    """Leading zeros stay, but 12.0 is how a spreadsheet saves 12."""
+    return re.sub(r"^(\d+)[.,]0+$", r"\1", tidy(text))
+
+
+def comparable(text: str) -> str | float:
+    """Numbers compare as numbers, and other text without regard to case and spacing."""
+    plain = fold(text).replace(",", ".")
+    return float(plain) if NUMBER.fullmatch(plain) and len(plain) < 16 else fold(text)
+
+
+class StationNames:
+    """Finds a station's key by id, name or alias, trying the exact spelling first."""
+
+    def __init__(self, stations: Iterable[Station]) -> None:
+        self.stations = dict(enumerate(stations))
+        self._tiers: list[tuple[Callable[[str], str], bool, dict[str, set[int]]]] = [
+            (spell, by_id, {})
+            for spell in (str.strip, fold, lambda text: plain_id(fold(text).replace(" ", "")))
+            for by_id in (True, False)
+        ]
+        for key, station in self.stations.items():
+            self.add(key, station)
+
+    def add(self, key: int, station: Station) -> None:
+        self.stations[key] = station
+        for spell, by_id, index in self._tiers if station.listed else ():
+            for text in (station.id,) if by_id else (station.name, *station.aliases):
+                index.setdefault(spell(text), set()).add(key)
+
+    def key(self, text: str) -> int:
+        for spell, _, index in self._tiers:
+            if len(keys := index.get(spell(text), ())) == 1:
+                return next(iter(keys))
+            if keys:
+                ids = " and ".join(self.stations[key].id for key in sorted(keys))
+                raise BadValue(f"fits the stations {ids}. Use ids, or give each a name or aliases of its own")
+        if is_blank(text):
+            raise BadValue("names no station" if text.strip() else "is blank")
+        raise UnknownStation(UNKNOWN)
+
+    def describe_unknown(self, counts: Counter[str], most: int = 200) -> str:
+        """Each name with its rows and the closest known name."""
+        listed = (station for station in self.stations.values() if station.listed)
+        known = {fold(text): text for station in listed for text in (station.id, station.name, *station.aliases)}
+        parts = []
+        for name, count in counts.most_common(most):
+            closest = [known[text] for text in get_close_matches(fold(name), known, n=1, cutoff=0.5)]
+            parts.append(f"{name} ({count:,}{''.join(f', closest: {text}' for text in closest)})")
+        return ", ".join(parts) + (f" and {len(counts) - most:,} more" if len(counts) > most else "")

@@ -1,0 +1,45 @@
+"""The nightly outlook: whole days ahead, for rosters and timetables."""
+
+from collections.abc import Iterator
+
+from odpredict.domain.axes import Interval, Intervals
+from odpredict.domain.clock import DAY, days
+from odpredict.domain.runs import Mode, Run, Task
+from odpredict.ensemble.forecast import forecast
+from odpredict.jobs.inputs import VersionReader, require_history
+from odpredict.jobs.publish import publish
+from odpredict.models.base import Request
+from odpredict.site import Site
+from odpredict.snapshot import Snapshot
+from odpredict.store.database import holding
+from odpredict.store.history import read_history
+
+OD_DAYS, STATION_DAYS = 2, 7
+CELLS_AT_A_TIME = 4_000_000
+
+
+def write_outlook(site: Site, issue: Interval) -> int:
+    """Write the outlook as of `issue`, from the service day that is under way or next. Returns its intervals."""
+    clock = site.clock
+    mode = Mode.BACKFILL if issue < clock.interval(clock.now()) else Mode.LIVE
+    run = Run(Task.OUTLOOK, issue, mode, clock.now())
+    with site.database.transaction(read_only=True) as reading, site.database.connection() as writing:
+        history = read_history(reading, site.settings, Intervals(issue, issue + 1), days_ahead=STATION_DAYS)
+        snapshot = Snapshot.of(history, issue)
+        require_history(snapshot)
+        in_use, requests = VersionReader(clock, Task.OUTLOOK).in_use(reading, issue), list(outlook_requests(snapshot))
+        run = run._replace(version_ids=in_use.ids).degraded_by(in_use.damaged)
+        with holding(writing, f"outlook {issue}"):
+            publish(writing, site, run, (forecast(snapshot, in_use.versions, request) for request in requests))
+    return sum(len(request.targets) for request in requests)
+
+
+def outlook_requests(snapshot: Snapshot) -> Iterator[Request]:
+    """A day each, or some hours where the OD matrices of a day would not fit in memory."""
+    clock = snapshot.timeline.clock
+    today = clock.next_day(snapshot.issue)
+    for day in days(today, today + STATION_DAYS * DAY):
+        targets, with_od = snapshot.timeline.position(clock.service(day)), day < today + OD_DAYS * DAY
+        size = max(CELLS_AT_A_TIME // len(snapshot.network) ** 2, 1) if with_od else len(targets)
+        for start in range(0, len(targets), size):
+            yield Request(Task.OUTLOOK, targets[start : start + size], with_od=with_od)

@@ -1,0 +1,44 @@
+"""A trained model as it is stored, and the way back to the model."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pkgutil import resolve_name
+
+from odpredict import plugins
+from odpredict.domain.axes import Interval
+from odpredict.domain.runs import Task
+from odpredict.errors import InputError
+from odpredict.models.base import Model, State
+
+
+@dataclass(frozen=True)
+class Version:
+    model: str
+    state: State
+    task: Task = Task.NEXT
+    validation_rmse: float | None = None
+    accepted: bool = False
+    note: str = ""  # why it was or was not accepted
+    id: int | None = None  # given by the store
+    trained_until: Interval | None = None
+
+    @cached_property
+    def loaded(self) -> Model:
+        if self.state.config.get("format") != spec_of(self.model).format:
+            raise InputError(f"This {self.model} was stored by another release. Run `odpredict upgrade`.")
+        return model_class(self.model).load(self.state)
+
+
+def stamped(name: str, state: State) -> State:
+    """With the number of the format that the model writes today."""
+    return state._replace(config=state.config | {"format": spec_of(name).format})
+
+
+def spec_of(name: str) -> plugins.ModelSpec:
+    if spec := plugins.installed_models().get(name):
+        return spec
+    raise InputError(f"The model {name} is not installed here. Install its package on every worker.")
+
+
+def model_class(name: str) -> type[Model]:
+    return resolve_name(spec_of(name).implementation)

@@ -1,1 +1,0 @@
-"""Jobs that keep a site running: retention, backups, shared backfills and the demo's feed."""

@@ -1,0 +1,1 @@
+"""The processes that `up` starts on one machine, and `down` stops."""

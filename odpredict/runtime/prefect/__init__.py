@@ -1,0 +1,1 @@
+"""A site on Prefect: its deployments, schedules, automations and workers."""

@@ -1,0 +1,46 @@
+"""What flows send out, so that automations and outside monitors can tell how a site is doing."""
+
+import os
+import re
+import zlib
+
+import requests
+from prefect.events import emit_event
+
+from odpredict.domain.axes import Interval
+from odpredict.errors import OdpredictError
+from odpredict.site import Site
+
+HEARTBEAT_VARIABLE = "ODPREDICT_HEARTBEAT_URL"
+ISSUED, LAST_ISSUED, WARNING = "odpredict.forecast.issued", "odpredict.forecast.last-of-day", "odpredict.warning"
+
+
+class HeartbeatFailed(OdpredictError):
+    pass
+
+
+def resource_id(site: Site) -> str:
+    return f"odpredict.site.{site.id}"
+
+
+def announce_forecast(site: Site, issue: Interval, problem: str | None) -> None:
+    resource = {"prefect.resource.id": resource_id(site), "prefect.resource.name": site.name}
+    event = ISSUED if site.clock.is_issue(issue + 1) else LAST_ISSUED
+    emit_event(event, resource, payload={"issued_at": site.clock.label(issue)})
+    if problem:
+        warn(site, f"Forecasts are degraded: {problem}.", topic="degraded")
+
+
+def warn(site: Site, text: str, topic: str | None = None) -> None:
+    """Warnings on one topic count as repeats. By default that is those that differ only in their numbers."""
+    topic = topic or f"{zlib.crc32(re.sub('[0-9]+', '', text).encode()):08x}"
+    resource = {"prefect.resource.id": f"{resource_id(site)}.warning.{topic}", "prefect.resource.name": site.name}
+    emit_event(WARNING, resource, payload={"text": text})
+
+
+def ping_heartbeat() -> None:
+    if url := os.environ.get(HEARTBEAT_VARIABLE):
+        try:
+            requests.get(url, timeout=10).raise_for_status()
+        except requests.RequestException as error:  # its text would quote the URL, which is a secret
+            raise HeartbeatFailed(f"{type(error).__name__}. Check {HEARTBEAT_VARIABLE}.") from None

@@ -1,0 +1,1 @@
+"""What users read: the status, exports and the report."""

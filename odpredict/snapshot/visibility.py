@@ -1,0 +1,91 @@
+"""The one place that decides what was known at a time."""
+
+from enum import Enum, auto
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from odpredict.domain.axes import Interval
+from odpredict.domain.feeds import FEEDS, FeedName
+from odpredict.snapshot.history import History
+from odpredict.snapshot.timeline import NEVER
+
+HIDDEN = -1
+
+
+class Purpose(Enum):
+    INPUTS = auto()
+    PAST = auto()
+    TRAINING_TARGETS = auto()
+    ACTUALS = auto()
+
+
+class LaterDays(NamedTuple):
+    """In a training view, the days after the example's own stay visible."""
+
+    after: int  # the index of a day on the timeline
+    as_of: Interval
+
+
+class Viewpoint(NamedTuple):
+    """All that tells two snapshots of one history apart."""
+
+    issue: Interval
+    purpose: Purpose = Purpose.INPUTS
+    later_days: LaterDays | None = None
+    muted: frozenset[FeedName] = frozenset()
+    left_out: tuple[int, ...] = ()  # days that its past does without
+
+
+class Visibility:
+    """Positions `t` are on the timeline, or -1."""
+
+    def __init__(self, history: History, viewpoint: Viewpoint) -> None:
+        self._history, self._viewpoint = history, viewpoint
+
+    @cached_property
+    def as_of(self) -> np.ndarray:
+        """[T] the interval at whose start each position is looked at."""
+        history, timeline, viewpoint = self._history, self._history.timeline, self._viewpoint
+        if viewpoint.purpose == Purpose.ACTUALS:
+            return np.full(len(timeline), NEVER - 1)
+        as_of = np.full(len(timeline), viewpoint.issue)
+        if viewpoint.later_days:
+            as_of[timeline.day > viewpoint.later_days.after] = viewpoint.later_days.as_of
+        if viewpoint.purpose == Purpose.PAST and viewpoint.left_out:
+            as_of[np.isin(timeline.day, viewpoint.left_out)] = HIDDEN
+        gates, cards = ((feed.parts > 0) & (feed.known_from <= as_of) for feed in (history.gates, history.cards))
+        # The window ends with the newest data, so that an outage of any length leaves something to forecast from.
+        ordinal = timeline.ordinal[timeline.day]
+        return np.where(ordinal >= ordinal[gates | cards].max(initial=0) - history.history_days, as_of, HIDDEN)
+
+    @cached_property
+    def known(self) -> dict[FeedName, np.ndarray]:
+        """[T + 1] where each feed has a record that has been delivered. The last entry is False, for position -1."""
+        known, timeline = {}, self._history.timeline
+        for name in FEEDS:
+            feed = self._history.feed(name)
+            delivered = feed.known_from <= self.as_of
+            if self._viewpoint.purpose == Purpose.PAST or name in self._viewpoint.muted:
+                delivered &= delivered[timeline.last_in_service][timeline.day]
+            known[name] = np.append(delivered & (feed.parts > 0), False)
+        return known
+
+    def usable(self, t: np.ndarray, name: FeedName) -> np.ndarray:
+        """[..., N] where a station's record is known, and neither masked nor in a gap that has been noticed."""
+        history, feed, purpose = self._history, self._history.feed(name), self._viewpoint.purpose
+        masked = {Purpose.INPUTS: history.disturbed, Purpose.ACTUALS: history.unreliable}.get(purpose, history.unusual)
+        is_outcome = purpose in (Purpose.TRAINING_TARGETS, Purpose.ACTUALS)
+        gaps = feed.lasting_gap_known_from if is_outcome else feed.gap_known_from
+        no_gap = gaps.take(t, axis=0, mode="clip") > self.as_of[t][..., None]
+        return self.known[name][t][..., None] & ~masked[t] & no_gap
+
+    def is_unfinished(self, t: np.ndarray) -> np.ndarray:
+        """Whether some of those who entered then may still be travelling."""
+        return self.known["cards"][t] & ~self.has_exited(t, self._history.cards.longest_lag[t])
+
+    def has_exited(self, t: np.ndarray, lag: np.ndarray) -> np.ndarray:
+        """A trip is known only with the records of the interval of its exit."""
+        exit_position = np.minimum(t + lag.astype(np.int64), len(self._history.timeline) - 1)
+        return self._history.cards.known_from[exit_position] <= self.as_of[t]

@@ -1,0 +1,75 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from odpredict.jobs.outlook import write_outlook
+from odpredict.jobs.train import retrain
+from odpredict.models.base import State
+from odpredict.models.versions import Version
+from odpredict.store.versions import add_versions, ids_in_use
+
+TRAINED = '[training]\nmodels = ["residual"]\n[training.residual]\nmembers = 1\nsteps = 30'
+
+
+@pytest.fixture
+def three_trainings(make_site):
+    """Ids 1 and 2 on 11 March, 3 and 4 on the 18th, and 5, which validation refused, on the 25th."""
+    site = make_site()
+    both = [Version(model, State(b""), accepted=True) for model in ("residual", "blend")]
+    with site.database.transaction() as connection:
+        for day, versions in ((11, both), (18, both), (25, [Version("residual", State(b""))])):
+            add_versions(connection, site.clock, versions, site.clock.issue_at(f"2024-03-{day}"))
+    return site
+
+
+def in_use(site, time):
+    with site.database.connection() as connection:
+        return sorted(ids_in_use(connection, site.clock.parse(time)))
+
+
+def test_an_issue_uses_the_newest_accepted_versions_that_had_not_seen_beyond_it(three_trainings):
+    assert [in_use(three_trainings, f"2024-03-{day}") for day in (10, 11, 17, 30)] == [[], [1, 2], [1, 2], [3, 4]]
+
+
+def test_training_on_the_past_does_not_displace_a_newer_version(three_trainings, query):
+    site = three_trainings
+    with site.database.transaction() as connection:
+        add_versions(
+            connection, site.clock, [Version("residual", State(b""), accepted=True)], site.clock.issue_at("2024-03-01")
+        )
+    assert query(site, "select id from model_versions where published order by 1") == [(3,), (4,)]
+
+
+def test_an_operator_can_roll_back_and_promote(three_trainings, command):
+    seen = []
+    for words in (["rollback"], ["rollback"], ["promote", 4], ["promote", 5], ["promote", 2]):
+        assert command("models", *words).status == 0
+        seen.append(in_use(three_trainings, "2024-03-30"))
+    assert seen == [[1, 2], [], [3, 4], [4, 5], [1, 2]]
+    assert len(command("models", "list").out.splitlines()) == 1 + 5
+
+
+def test_two_trainings_at_once_leave_one_set_of_versions(simulated_site, query):
+    site, _ = simulated_site(TRAINED)
+    with ThreadPoolExecutor() as pool:
+        one, other = pool.map(retrain, [site] * 2, [site.clock.issue_at("2024-03-19")] * 2)
+    assert {version.id for version in one} == {version.id for version in other}
+    assert query(site, "select count(*) from model_versions where model = 'residual'") == [(1,)]
+
+
+def test_a_backfill_trains_first_and_only_once(simulated_site, command, query):
+    site, _ = simulated_site(TRAINED)
+    for _ in range(2):
+        assert command("backfill", "--from", "2024-03-19T08:00", "--to", "2024-03-19T10:00").status == 0
+    trained = "select date_part('hour', trained_until), device from model_versions where model = 'residual'"
+    assert [hour for hour, _ in query(site, trained)] == [8]
+
+
+def test_the_outlook_covers_two_days_of_od_and_seven_of_stations_and_is_safe_to_write_twice(simulated_site, query):
+    site, _ = simulated_site()
+    for _ in range(2):
+        assert write_outlook(site, site.clock.issue_at("2024-03-19T04:00")) == 7 * 16
+    span = "select count(distinct t), min(t)::date::text, max(t)::date::text from {} v (t)"
+    assert query(site, span.format("od_outlook")) == [(32, "2024-03-19", "2024-03-20")]
+    assert query(site, span.format("station_outlook")) == [(112, "2024-03-19", "2024-03-25")]
+    assert query(site, "select (select count(*) from station_forecast), count(*) from station_outlook") == [(0, 560)]

@@ -1,0 +1,268 @@
+"""One real server and its workers serve all of these. The last test stops them."""
+
+import shutil
+import socket
+import subprocess
+from datetime import timedelta
+from zipfile import ZipFile
+
+import psutil
+import pytest
+
+from odpredict.domain.clock import DAY
+from odpredict.jobs.forecast import issue_forecast
+from odpredict.runtime import postgres
+from odpredict.runtime.local import processes
+from odpredict.runtime.postgres.cluster import Cluster
+from tests.runtime.running_site import ODPREDICT, RunningSite, eventually
+
+FORECASTS = "select v::text from od_forecast_history v where issued_at >= %s and issued_at < %s order by 1"
+
+
+@pytest.fixture(scope="module")
+def live(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("running") / "my site"
+    try:
+        running = RunningSite(folder)
+        started = running.command("up", "--detach", "--port", running.port)
+        assert started.returncode == 0, started.stderr
+        yield running
+        running.pager.shutdown()
+    finally:
+        processes.down(folder)
+
+
+@pytest.fixture(scope="module")
+def unserved(live):
+    """A forecast run that no worker takes up. It is made early, so that the wait for it costs nothing."""
+    live.hasten("skip stale forecast runs")
+    return live.start("forecast", live.clock.start(live.issue - 1), queue="unserved")
+
+
+def pretend_live(live, issue):
+    issue_forecast(live.site, issue)
+    live.sql("update odpredict_store.runs set mode = 'live' where issued_at = %s returning 1", live.clock.start(issue))
+
+
+def test_up_deploys_seven_flows_to_two_pools_in_the_sites_zone(live):
+    flows = ("ingest-cards", "ingest-weather", "retrain", "forecast", "score", "maintenance", "backfill")
+    assert len(live.api("deployments/filter", {})) == len(flows)
+    for flow in flows:
+        deployment = live.deployment(flow)
+        assert deployment["work_pool_name"] == ("Test 地铁-gpu" if flow == "retrain" else "Test 地铁-cpu")
+        zones = [one["schedule"]["timezone"] for one in deployment["schedules"]]
+        assert zones == ([] if flow == "backfill" else [live.clock.zone.key])
+
+
+def test_a_second_up_starts_nothing_more(live):
+    before, automations = set(live.state.processes()), len(live.api("automations/filter", {}))
+    again = live.command("up", "--detach", "--port", live.port)
+    assert "up already" in again.stderr
+    assert set(live.state.processes()) == before
+    assert len(live.api("automations/filter", {})) == automations
+
+
+def test_a_busy_port_is_named(make_site, command):
+    make_site()
+    with socket.create_server(("127.0.0.1", 0)) as busy:
+        outcome = command("up", "--detach", "--port", busy.getsockname()[1])
+    assert (outcome.status, "is in use" in outcome.err) == (1, True)
+
+
+def test_after_an_outage_the_current_forecast_comes_first_and_the_missed_ones_follow(live, unserved):
+    clock, issue, inbox = live.clock, live.issue, live.site.folder / "inbox" / "counts"
+    pretend_live(live, issue - 4)
+    live.simulator.write("counts", inbox / "last-hour.csv", clock.start(issue - 1), clock.start(issue))
+    (inbox / "broken.csv").write_text("this,is\nnot,counts\n")
+    live.hasten("a forecast did not arrive")
+    stale, current = live.start("forecast", clock.start(issue - 2)), live.start("forecast")
+
+    assert live.ended(stale)["name"] == "Skipped"
+    assert live.simulator.network.stations[0].name in live.completed(current)
+    assert live.flow_run(stale)["name"] == f"forecast {clock.label(issue - 2)}"
+    runs = live.sql(
+        "select mode, reason from forecast_runs where issued_at > %s order by started_at", clock.start(issue - 4)
+    )
+    assert [mode for mode, _ in runs] == ["live", "backfill", "backfill", "backfill"]
+    assert {reason for _, reason in runs} == {f"the card records of {live.today - DAY} are missing"}
+    assert live.pager.pings == 1
+    (inbox / "broken.csv").unlink()
+
+
+def test_a_backfill_through_the_api_gives_the_same_rows_twice_and_leaves_live_issues_alone(live):
+    start, end = live.clock.start(live.issue - 7), live.clock.start(live.issue - 3)
+    if not live.sql("select from forecast_runs where issued_at = %s", live.clock.start(live.issue - 4)):
+        pretend_live(live, live.issue - 4)
+    live_runs = "select * from forecast_runs where mode = 'live' order by 1"
+    before, form = live.sql(live_runs), {"start": f"{start:%Y-%m-%dT%H:%M}", "end": f"{end:%Y-%m-%d %H:%M}"}
+
+    run = live.start("backfill", **form)
+    assert "3 issues written" in live.completed(run)
+    assert set(live.artifacts(run, "progress")) == {100}
+    first = live.sql(FORECASTS, start, end)
+    assert "3 issues written" in live.completed(live.start("backfill", **form))
+    assert first and live.sql(FORECASTS, start, end) == first
+    assert live.sql(live_runs) == before
+
+
+def test_bad_ranges_are_refused_and_the_repeat_is_not_reported(live):
+    backwards = live.start("backfill", start=str(live.today - DAY), end=str(live.today - 2 * DAY))
+    ahead = live.start("backfill", start=str(live.today), end=str(live.today + 3 * DAY))
+    assert "reversed" in live.ended(backwards)["message"]
+    assert "in the future" in live.ended(ahead)["message"]
+    (message,) = eventually(lambda: live.pager.about("backfill"))
+    assert message["text"].startswith("odpredict Test 地铁: backfill")
+
+
+def test_a_missing_nightly_file_fails_at_the_deadline_and_is_loaded_when_it_comes(live):
+    night = live.today - DAY
+    waited = live.ended(live.start("ingest-cards", wait_minutes=0.05))
+    assert (waited["name"], f"records of {night} had not arrived" in waited["message"]) == ("Failed", True)
+    eventually(lambda: live.pager.about("had not arrived"))
+    assert live.sql("select count(*) > 0 from station_outlook") == [(True,)]
+
+    live.simulator.write("od", live.site.folder / "inbox" / "od" / "night.csv", night)
+    summary = live.completed(live.start("ingest-cards", wait_minutes=0.05))
+    assert f"records of {night} are in" in summary and "night.csv" in summary
+
+
+def test_a_forecast_that_does_not_arrive_is_urgent(live):
+    if not live.pager.pings:
+        live.hasten("a forecast did not arrive")
+        live.completed(live.start("forecast"))
+    (message,) = eventually(lambda: live.pager.about("No forecast has arrived"))
+    assert message["text"].startswith("URGENT") and live.clock.label(live.issue) in message["text"]
+
+
+def test_the_server_ends_forecast_runs_that_pile_up_without_a_worker(live, unserved):
+    assert live.ended(unserved)["name"] == "Skipped"
+
+
+def test_the_nightly_flows_score_warn_tidy_and_back_up(live, unserved):
+    live.ended(unserved)
+    live.backdate([unserved], 20 * DAY)
+    live.simulator.write("weather", live.site.folder / "inbox" / "weather" / "today.csv", live.today - DAY)
+    runs = {flow: live.start(flow) for flow in ("score", "maintenance", "ingest-weather")}
+    summaries = {flow: live.completed(run) for flow, run in runs.items()}
+    assert "Days scored" in summaries["score"] and "today.csv" in summaries["ingest-weather"]
+    assert live.api("flow_runs/count", {"flow_runs": {"id": {"any_": [unserved]}}}) == 0
+    assert "| flow runs | 1 |" in summaries["maintenance"]
+    eventually(lambda: live.pager.about("The last forecast is degraded") or live.pager.about("No forecast has been"))
+    (backup,) = (live.site.folder / "backups").iterdir()
+    assert ZipFile(backup).testzip() is None
+
+
+def test_a_run_goes_on_through_a_restart_of_postgresql(live):
+    day = live.today - 6 * DAY
+    first, waiting = live.clock.first_issue(day), "select from pg_locks where locktype = 'advisory' and not granted"
+    with live.site.database.connection() as blocker:
+        blocker.execute("select pg_advisory_lock(hashtextextended(%s, 0))", [f"issue {first + 2}"])
+        run = live.start("backfill", start=str(day), end=f"{live.clock.start(first + 5):%Y-%m-%d %H:%M}")
+        eventually(lambda: live.sql(waiting))
+        postgres.stop(live.site.folder)  # `up` starts it again
+    eventually(Cluster(live.site.folder).running_url)
+    assert "5 issues written" in live.completed(run)
+
+
+def test_a_worker_that_dies_is_started_again_and_clears_up_after_the_outage(live):
+    live.hasten("end runs whose worker died")
+    run = live.start("ingest-cards", due=live.clock.now(), wait_minutes=0)
+    with live.site.database.exclusively(f"outlook {live.issue}"):
+        eventually(lambda: live.flow_run(run)["state_type"] == "RUNNING")
+        eventually(lambda: live.sql("select from pg_locks where locktype = 'advisory' and not granted"))
+        killed = set(live.state.processes("worker"))
+        for process in killed:
+            process.suspend()
+        coming = {"deployments": {"id": {"any_": [live.deployment("forecast")["id"]]}}}
+        piled_up = [one["id"] for one in live.api("flow_runs/filter", coming) if one["auto_scheduled"]]
+        live.backdate(piled_up, DAY)
+        for process in killed:
+            process.kill()
+    assert live.ended(run)["name"] == "Crashed"
+    assert {(live.ended(one)["name"], live.flow_run(one)["run_count"]) for one in piled_up} == {("Skipped", 0)}
+    assert set(live.state.processes("worker")) - killed
+    assert live.command("deploy").returncode == 0  # which restores the automations
+
+
+def test_the_backfill_form_in_the_real_ui_leads_to_rows(live):
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("chromium is not installed")
+    from playwright.sync_api import expect, sync_playwright
+
+    day, deployment = live.today - 4 * DAY, live.deployment("backfill")["id"]
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium)
+        page = browser.new_page(timezone_id="America/Los_Angeles")
+        page.route("**/*", lambda route: route.continue_() if route.request.url.startswith(live.url) else route.abort())
+        page.goto(f"{live.url}/deployments/deployment/{deployment}/run")
+        expect(page.get_by_text("in the site's local time")).to_be_visible(timeout=60_000)
+        page.get_by_label("start", exact=True).fill(str(day))
+        page.get_by_label("end", exact=True).fill(str(day + DAY))
+        with page.expect_response("**/create_flow_run") as created:
+            page.get_by_role("button", name="Submit").click()
+        run = created.value.json()["id"]
+        browser.close()
+    live.completed(run)
+    start, end = live.clock.parse(day), live.clock.parse(day + DAY)
+    issues = (
+        "select min(issued_at), count(distinct issued_at) from od_forecast_history where issued_at between %s and %s"
+    )
+    assert live.sql(issues, start - timedelta(hours=3), end + timedelta(hours=3)) == [(start, 24)]
+
+
+def test_another_site_shares_the_server_unless_it_has_the_same_name(live, make_site):
+    def deploy(name):
+        other = make_site(f'name = "{name}"')
+        urls = {"PREFECT_API_URL": f"{live.url}/api", "ODPREDICT_DATABASE_URL": other.database.url}
+        return live.command("deploy", folder=other.folder, **urls)
+
+    assert "Another site is deployed" in deploy(live.site.name).stderr
+    assert "forecast/second" in deploy("second").stdout
+    theirs = live.api("deployments/name/backfill/second", method="GET")["job_variables"]
+    body = {"parameters": {"start": "2024-03-04", "end": "2024-03-05"}, "job_variables": theirs}
+    misdirected = live.api(f"deployments/{live.deployment('backfill')['id']}/create_flow_run", body)["id"]
+    assert "for another site" in live.ended(misdirected)["message"]
+
+
+def test_two_workers_that_share_only_the_urls_complete_one_backfill_while_a_third_retrains(live, tmp_path):
+    first = live.today - 3 * DAY
+    settings = live.site.folder / "odpredict.toml"
+    settings.write_text(settings.read_text().replace('["profile"]', '["residual"]\nmax_minutes = 0.03'))
+    assert live.command("deploy").returncode == 0
+    urls = {"PREFECT_API_URL": f"{live.url}/api", "ODPREDICT_DATABASE_URL": live.site.database.url}
+    second = subprocess.Popen([*ODPREDICT, "worker", "cpu"], cwd=tmp_path, env=live.environment | urls)
+    try:
+        workers = "work_pools/Test 地铁-cpu/workers/filter"
+        eventually(lambda: any(f"{second.pid} backfill" in one["name"] for one in live.api(workers, {})))
+        # Whoever takes the first day is held up in it, so the rest falls to the other.
+        with live.site.database.exclusively(f"issue {live.clock.first_issue(first)}"):
+            backfill, retrain = (
+                live.start("backfill", start=str(first), end=str(first + 2 * DAY)),
+                live.start("retrain"),
+            )
+            second_day = live.clock.parse(first + DAY), live.clock.parse(first + 2 * DAY)
+            done = "select count(finished_at) from forecast_runs where issued_at >= %s and issued_at < %s"
+            eventually(lambda: live.sql(done, *second_day) == [(24,)])
+        assert "48 issues written" in live.completed(backfill)
+        assert "residual" in live.completed(retrain)
+        runs = live.api("flow_runs/filter", {"flow_runs": {"name": {"like_": f"backfill {first} to"}}})
+        assert len({run["labels"]["prefect.worker.name"] for run in runs}) == 2
+    finally:
+        second.terminate()
+        second.wait()
+
+
+def test_down_leaves_no_process_and_no_secret_behind(live):
+    secrets = (Cluster(live.site.folder).password_file.read_text(), "secret-token")
+    published = str([live.api(f"{what}/filter", {}) for what in ("deployments", "work_pools", "automations", "logs")])
+    with live.site.database.connection() as blocker:
+        blocker.execute("select pg_advisory_lock(hashtextextended('training', 0))")
+        run = live.start("retrain")
+        eventually(lambda: live.flow_run(run)["state_type"] == "RUNNING")
+        roots = [*live.state.processes("supervisor"), psutil.Process(int(Cluster(live.site.folder).postmaster()[0]))]
+        family = [*roots, *(child for root in roots for child in root.children(recursive=True))]
+        assert live.command("down").returncode == 0
+    assert [one for one in family if one.is_running() and one.status() != psutil.STATUS_ZOMBIE] == []
+    logs = "".join(log.read_text() for log in live.site.state_folder.rglob("*.log"))
+    assert not any(secret in logs + published for secret in secrets)
+    assert not (live.site.folder.parent / "home" / ".prefect").exists()
