@@ -39,7 +39,7 @@ def test_a_version_stays_while_it_is_published_named_or_the_one_to_roll_back_to(
             add_versions(
                 connection,
                 site.clock,
-                [Version("pianet", State(b""), {}, "cpu", 1.0, accepted, "")],
+                [Version("pianet", State(), accepted=accepted)],
                 issue + 168 * week,
             )
     query(site, "update odpredict_store.runs set version_ids = '{1}'")

@@ -15,9 +15,9 @@ TRAINED = '[training]\nmodels = ["residual"]\n[training.residual]\nmembers = 1\n
 def three_trainings(make_site):
     """Ids 1 and 2 on 11 March, 3 and 4 on the 18th, and 5, which validation refused, on the 25th."""
     site = make_site()
-    both = [Version(model, State(b""), accepted=True) for model in ("residual", "blend")]
+    both = [Version(model, State(), accepted=True) for model in ("residual", "blend")]
     with site.database.transaction() as connection:
-        for day, versions in ((11, both), (18, both), (25, [Version("residual", State(b""))])):
+        for day, versions in ((11, both), (18, both), (25, [Version("residual", State())])):
             add_versions(connection, site.clock, versions, site.clock.issue_at(f"2024-03-{day}"))
     return site
 
@@ -35,7 +35,7 @@ def test_training_on_the_past_does_not_displace_a_newer_version(three_trainings,
     site = three_trainings
     with site.database.transaction() as connection:
         add_versions(
-            connection, site.clock, [Version("residual", State(b""), accepted=True)], site.clock.issue_at("2024-03-01")
+            connection, site.clock, [Version("residual", State(), accepted=True)], site.clock.issue_at("2024-03-01")
         )
     assert query(site, "select id from model_versions where published order by 1") == [(3,), (4,)]
 
