@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from odpredict.models.base import Training
+from odpredict.models.muon import Muon
 
 log = logging.getLogger(__name__)
 
@@ -68,8 +69,8 @@ class Stepper:
             torch.optim.AdamW(others, weight_decay=plan.weight_decay, fused=True)
         ]
         if plan.muon:
-            muon = torch.optim.Muon(plan.muon, weight_decay=plan.weight_decay, adjust_lr_fn="match_rms_adamw")
-            self.optimisers.append(muon)
+            precision = torch.bfloat16 if self.dtype == torch.bfloat16 else torch.float32
+            self.optimisers.append(Muon(plan.muon, plan.weight_decay, precision))
         self.scaler = torch.amp.GradScaler(device.type, enabled=self.dtype == torch.float16)
 
     def step(self, loss: Callable[[], Tensor], share: float) -> None:
