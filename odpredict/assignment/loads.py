@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from odpredict.assignment.routes import Routes
-from odpredict.domain.network import Network
+from odpredict.domain.network import Network, Section
 
 
 class Assignment:
@@ -33,7 +33,7 @@ class Assignment:
         return loads.T
 
 
-def hourly_capacities(network: Network, sections: list[tuple[int, int]]) -> np.ndarray:
+def hourly_capacities(network: Network, sections: list[Section]) -> np.ndarray:
     """The sum over the lines that share each section. NaN unless all of them have one."""
     capacities: dict[tuple[int, int], float] = defaultdict(float)
     for link in set(network.links):

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import dijkstra
 
-from odpredict.domain.network import Link, Network
+from odpredict.domain.network import Link, Network, Section
 
 KM_PER_DEGREE = 111.2
 KM_PER_MINUTE = 35 / 60  # a metro's usual speed, stops included
@@ -17,19 +17,16 @@ INSTANT = 1e-6  # every step must take some time, so that a node is always later
 
 
 class Routes:
-    """A tree of quickest routes from each station. Its nodes are the stations, then a platform for each line at each.
-
-    A section is one direction between two neighbouring stations, whichever lines run there.
-    """
+    """A shortest-path tree from each station. Its nodes are the stations, then a platform for each line at each."""
 
     def __init__(self, network: Network, change_minutes: float, closed: Collection[tuple[int, int]] = ()) -> None:
         self.stations = len(network)
-        self.sections = sorted({(link.from_key, link.to_key) for link in network.links})
+        self.sections = sorted({Section(link.from_key, link.to_key) for link in network.links})
         numbers = {section: number for number, section in enumerate(self.sections)}
         platforms: dict[tuple[int, str | None], int] = {}
         steps: dict[tuple[int, int], tuple[float, int]] = {}
         for link in network.links:
-            ends = link.from_key, link.to_key
+            ends = Section(link.from_key, link.to_key)
             start, end = (platforms.setdefault((key, link.line), self.stations + len(platforms)) for key in ends)
             if ends not in closed:
                 ride = max(running_minutes(network, link), INSTANT), numbers[ends]

@@ -10,7 +10,7 @@ from odpredict.assignment.loads import Assignment, hourly_capacities
 from odpredict.assignment.routes import Routes
 from odpredict.domain.axes import Interval
 from odpredict.domain.events import EventKind
-from odpredict.domain.network import Network
+from odpredict.domain.network import Network, Section
 from odpredict.models import profile
 from odpredict.settings.alerts import SectionSettings
 from odpredict.snapshot import Snapshot
@@ -22,7 +22,7 @@ Closures = frozenset[tuple[int, int]]
 
 
 class SectionLoads(NamedTuple):
-    sections: list[tuple[int, int]]  # the keys of their two stations
+    sections: list[Section]
     passengers: np.ndarray  # [H, sections]
     load_factors: np.ndarray  # the same, over the capacity; NaN without one
 
@@ -38,9 +38,8 @@ def section_loads(snapshot: Snapshot, od: np.ndarray, targets: np.ndarray, setti
     loads = {closed: assignment.loads(trips)[-len(targets) :] for closed, assignment in assignments.items()}
     sections = assignments[closures[0]].routes.sections
     passengers = np.stack([loads[closed][place] for place, closed in enumerate(closures)])
-    return SectionLoads(
-        sections, passengers, passengers / (hourly_capacities(snapshot.network, sections) * minutes / 60)
-    )
+    capacities = hourly_capacities(snapshot.network, sections) * minutes / 60
+    return SectionLoads(sections, passengers, passengers / capacities)
 
 
 def closed_links(snapshot: Snapshot, interval: Interval) -> Closures:

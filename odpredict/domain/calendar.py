@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date
-from enum import IntEnum
+from enum import IntEnum, StrEnum
 from itertools import takewhile
 
 from holidays import HolidayBase, country_holidays
@@ -19,6 +19,14 @@ class DayType(IntEnum):
     WEEKEND_START = 1  # Saturday, in most countries
     WEEKEND_END = 2
     HOLIDAY = 3
+
+
+class DayKind(StrEnum):
+    """What a calendar file says of a date."""
+
+    HOLIDAY = "holiday"
+    WORKDAY = "workday"
+    EXCLUDE = "exclude"  # left out of profiles and training
 
 
 @dataclass(frozen=True)
@@ -45,14 +53,14 @@ class Calendar:
             after_holiday=self.type(day - DAY) == DayType.HOLIDAY,
             before_day_off=self.type(day + DAY) != DayType.WORKDAY,
             before_break=self.type(day) == DayType.WORKDAY and DayType.HOLIDAY in self._days_off_after(day),
-            excluded=self._overrides.get(day) == "exclude",
+            excluded=self._overrides.get(day) == DayKind.EXCLUDE,
         )
 
     def type(self, day: date) -> DayType:
         override = self._overrides.get(day)
-        if override == "holiday" or (override != "workday" and day in self._public):
+        if override == DayKind.HOLIDAY or (override != DayKind.WORKDAY and day in self._public):
             return DayType.HOLIDAY
-        if override == "workday" or self._public.is_working_day(day):
+        if override == DayKind.WORKDAY or self._public.is_working_day(day):
             return DayType.WORKDAY
         return DayType.WEEKEND_START if self._public.is_weekend(day + DAY) else DayType.WEEKEND_END
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
+from typing import NamedTuple
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,13 @@ class Station:
 
     def is_open(self, day: date) -> bool:
         return self.listed and (self.opened_on or day) <= day <= (self.closed_on or day)
+
+
+class Section(NamedTuple):
+    """One direction between two neighbouring stations, by their keys, whichever lines run there."""
+
+    from_key: int
+    to_key: int
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,7 @@ from odpredict.settings.base import Section
 
 
 class SectionSettings(Section):
-    change_minutes: float = Field(
-        default=5, ge=0, le=60
-    )  # what a change of line costs, in time and in the choice of route
+    change_minutes: float = Field(default=5, ge=0, le=60)  # what a change of line costs, in time and route choice
     boarding_minutes: float = Field(default=3, ge=0, le=60)  # from the entry gate until the first train leaves
 
 
@@ -16,4 +14,4 @@ class AlertSettings(Section):
     load_factor: float = Field(default=1, gt=0)
     above_usual: float = Field(default=1.5, gt=1)  # the low end of a station's forecast band, over its profile
     band_widths: float = Field(default=2.5, ge=0)  # how far outside its band a live count must be
-    min_passengers: float = Field(default=50, ge=0)  # in an interval: a smaller surprise at a station is no alert
+    min_passengers: float = Field(default=50, ge=0)  # in an interval: a smaller difference at a station is no alert

@@ -11,7 +11,7 @@ from odpredict.ingest import limits
 from odpredict.ingest.parse.values import BadValue, StationNames, plain_id
 from odpredict.store.database import Connection
 from odpredict.store.network import read_network
-from odpredict.store.records import reference_data as listings
+from odpredict.store.records import reference_data as stored
 from odpredict.store.records.reference_data import CREATED, Row
 
 
@@ -19,14 +19,14 @@ def rebuild(connection: Connection, kinds: Iterable[str]) -> None:
     kinds = set(kinds)
     if kinds & {"stations", CREATED}:
         known = read_network(connection).stations
-        created, listed = (listings.read_listings(connection, kind) for kind in (CREATED, "stations"))
-        listings.write_stations(connection, merge_stations(known, created, listed))
+        created, from_files = (stored.read_rows(connection, kind) for kind in (CREATED, "stations"))
+        stored.write_stations(connection, merge_stations(known, created, from_files))
     if "links" in kinds:
-        listings.replace_table(connection, "links", _both_ways(listings.read_listings(connection, "links")))
+        stored.replace_table(connection, "links", _both_ways(stored.read_rows(connection, "links")))
     for kind, key in (("calendar", ("date",)), ("events", ("starts", "station", "to_station", "kind"))):
         if kind in kinds:
-            newest = {tuple(row[name] for name in key): row for row in listings.read_listings(connection, kind)}
-            listings.replace_table(connection, kind, newest.values())
+            newest = {tuple(row[name] for name in key): row for row in stored.read_rows(connection, kind)}
+            stored.replace_table(connection, kind, newest.values())
 
 
 def check_station_count(count: int) -> None:
@@ -46,10 +46,10 @@ def respell_ids(rows: list[Row], known: Iterable[Station]) -> None:
             row["station_id"] = lacking.get(plain_id(row["station_id"]), row["station_id"])
 
 
-def merge_stations(known: Iterable[Station], created: list[Row], listed: list[Row]) -> list[Station]:
+def merge_stations(known: Iterable[Station], created: list[Row], from_files: list[Row]) -> list[Station]:
     """Every station at its key. One that no file names any more keeps its key, unlisted."""
     stations = [replace(station, listed=False) for station in known]
-    merged = _last_rows_win(listed)
+    merged = _last_rows_win(from_files)
     check_station_count(len(merged))
     keys = {station.id: key for key, station in enumerate(stations)}
     proper = StationNames(merged)

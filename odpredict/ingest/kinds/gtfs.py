@@ -2,8 +2,9 @@
 
 import zipfile
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import IO
+from typing import IO, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -25,14 +26,22 @@ RAIL = {0, 1, 2, 5, 7, 12, *range(100, 200), *range(400, 500), *range(900, 1000)
 STOP, STATION = 0, 1
 
 
-class Feed:
-    def __init__(self, path: Path, layout: Layout) -> None:
-        self._path, self._layout = path, layout
+class GtfsNetwork(NamedTuple):
+    stations: list[Row]
+    links: list[Row]  # with station ids for their ends
+
+
+@dataclass(frozen=True)
+class GtfsFiles:
+    """The tables in a GTFS zip or folder."""
+
+    path: Path
+    layout: Layout
 
     def rows(self, name: str, required: str, optional: str, account: Account | None = None) -> Iterator[Rows]:
         fields = (*required.split(), *optional.split())
         schema = Schema("gtfs", fields, tuple((field,) for field in required.split()))
-        layout = Layout(encoding=self._layout.encoding, separator=self._layout.separator)
+        layout = Layout(encoding=self.layout.encoding, separator=self.layout.separator)
         try:
             yield from Reading(lambda: self._tables(name, layout), schema, layout, account or Account())
         except InputError as error:
@@ -40,10 +49,10 @@ class Feed:
 
     def _tables(self, name: str, layout: Layout) -> Iterator[Table]:
         stream: IO[bytes] | None = None
-        if self._path.is_dir():
-            stream = next((each.open("rb") for each in self._path.iterdir() if each.name.lower() == name), None)
-        elif zipfile.is_zipfile(self._path):
-            with zipfile.ZipFile(self._path) as archive:  # an open member outlives its archive
+        if self.path.is_dir():
+            stream = next((each.open("rb") for each in self.path.iterdir() if each.name.lower() == name), None)
+        elif zipfile.is_zipfile(self.path):
+            with zipfile.ZipFile(self.path) as archive:  # an open member outlives its archive
                 found = [each for each in members(archive) if PurePosixPath(each.filename.lower()).name == name]
                 stream = archive.open(found[0]) if found else None
         if stream is None:
@@ -52,10 +61,10 @@ class Feed:
             yield from tables_in(stream, layout, nested=True)
 
 
-def read_feed(path: Path, layout: Layout, account: Account) -> tuple[list[Row], list[Row]]:
-    """Its stations, and its links with station ids for their ends. The account is of the rows of stops.txt."""
-    feed = Feed(path, layout)
-    calls = _calls(feed, _lines_of_trips(feed, layout))
+def read_feed(path: Path, layout: Layout, account: Account) -> GtfsNetwork:
+    """The account is of the rows of stops.txt."""
+    feed = GtfsFiles(path, layout)
+    calls = _calls(feed, _lines_of_trips(feed))
     stops: dict[str, Row] = {}
     for rows in feed.rows("stops.txt", "stop_id", "stop_name stop_lat stop_lon location_type parent_station", account):
         ids = rows.labels("stop_id")
@@ -82,10 +91,10 @@ def read_feed(path: Path, layout: Layout, account: Account) -> tuple[list[Row], 
         if home != stop_id and home in stations:
             stations[home]["aliases"].append(stop_id)
     account.skipped = account.read - account.rejected - len(stations)
-    return list(stations.values()), _links(chosen)
+    return GtfsNetwork(list(stations.values()), _links(chosen))
 
 
-def _lines_of_trips(feed: Feed, layout: Layout) -> dict[str, str]:
+def _lines_of_trips(feed: GtfsFiles) -> dict[str, str]:
     """The line of each trip on a chosen type of route: by default rail, or everything in a feed that has none."""
     routes = [
         route
@@ -99,7 +108,7 @@ def _lines_of_trips(feed: Feed, layout: Layout) -> dict[str, str]:
         )
     ]
     present = {int(route["type"]) for route in routes if route["type"] is not None}
-    types = (present & RAIL or present) if layout.route_types is None else set(layout.route_types)
+    types = (present & RAIL or present) if feed.layout.route_types is None else set(feed.layout.route_types)
     if not types & present:
         raise InputError(f"it has only the route types {sorted(present)}. Correct [files.gtfs] route_types.")
     lines = {route["id"]: route["short"] or route["long"] or route["id"] for route in routes if route["type"] in types}
@@ -111,7 +120,7 @@ def _lines_of_trips(feed: Feed, layout: Layout) -> dict[str, str]:
     }
 
 
-def _calls(feed: Feed, lines: dict[str, str]) -> pd.DataFrame:
+def _calls(feed: GtfsFiles, lines: dict[str, str]) -> pd.DataFrame:
     """The calls of the chosen trips, and one call without a line for each stop of the others."""
 
     def seconds(text: str) -> float:

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from odpredict.domain.calendar import DayKind
+from odpredict.domain.events import EventKind
 from odpredict.ingest.parse.columns import Schema
 from odpredict.ingest.parse.moments import TimeReader
 from odpredict.ingest.parse.rows import Rows
@@ -21,9 +23,8 @@ SCHEMAS = {
     "calendar": Schema("calendar", COLUMNS["calendar"], (("date",), ("kind",))),
     "events": Schema("events", COLUMNS["events"], (("start", "time", "hour"), ("end",), ("station",), ("kind",))),
 }
-_YES_OR_NO = dict.fromkeys(("1", "true", "yes", "y", "t", "x"), True) | dict.fromkeys(
-    ("0", "false", "no", "n", "f"), False
-)
+_YES, _NO = ("1", "true", "yes", "y", "t", "x"), ("0", "false", "no", "n", "f")
+_YES_OR_NO = dict.fromkeys(_YES, True) | dict.fromkeys(_NO, False)
 
 
 def accepted(rows: Rows, **columns: Iterable[Any]) -> list[Row]:
@@ -43,36 +44,31 @@ def coordinates(rows: Rows, lat: str, lon: str) -> dict[str, np.ndarray]:
 def stations(rows: Rows, names: StationNames, times: TimeReader) -> list[Row]:
     ids = rows.parse("station_id", as_id, None)
     rows.reject(~ids.astype(bool), f"{rows.titles['station_id']} is blank")
+    opened, closed = times.dates(rows, "opened_on"), times.dates(rows, "closed_on")
+    backwards = [bool(first and last and last < first) for first, last in zip(opened, closed, strict=True)]
+    rows.reject(np.array(backwards, bool), "it closes before it opens")
     columns: dict[str, Iterable[Any]] = {
         "station_id": ids,
         "name": rows.labels("name"),
         **coordinates(rows, "lat", "lon"),
-        "aliases": [
-            [alias.strip() for alias in (text or "").split("|") if alias.strip()] for text in rows.labels("aliases")
-        ],
-        "opened_on": times.dates(rows, "opened_on"),
-        "closed_on": times.dates(rows, "closed_on"),
+        "aliases": [list(filter(None, map(str.strip, (text or "").split("|")))) for text in rows.labels("aliases")],
+        "opened_on": opened,
+        "closed_on": closed,
         "like_station": rows.labels("like_station"),
     }
-    backwards = [
-        bool(first and last and last < first)
-        for first, last in zip(columns["opened_on"], columns["closed_on"], strict=True)
-    ]
-    rows.reject(np.array(backwards, bool), "it closes before it opens")
     return accepted(rows, **{name: values for name, values in columns.items() if name in rows})
 
 
 def links(rows: Rows, names: StationNames, times: TimeReader) -> list[Row]:
     starts, ends = rows.stations("from_station", names), rows.stations("to_station", names)
     rows.reject(starts == ends, "it links a station to itself")
-    capacity = rows.numbers_in("capacity", 1, 10_000_000)
     return accepted(
         rows,
         from_key=starts,
         to_key=ends,
         line=[line and as_id(line) for line in rows.labels("line")],
         minutes=rows.numbers_in("minutes", 0, 1440),
-        capacity=capacity,
+        capacity=rows.numbers_in("capacity", 1, 10_000_000),
         one_way=rows.choice("one_way", _YES_OR_NO, False),
     )
 
@@ -80,7 +76,7 @@ def links(rows: Rows, names: StationNames, times: TimeReader) -> list[Row]:
 def calendar(rows: Rows, names: StationNames, times: TimeReader) -> list[Row]:
     dates = times.dates(rows, "date")
     rows.reject(np.array([day is None for day in dates], bool), f"{rows.titles['date']} is blank")
-    kinds = rows.choice("kind", {kind: kind for kind in ("holiday", "workday", "exclude")})
+    kinds = rows.choice("kind", {kind: kind for kind in DayKind})
     return accepted(rows, date=dates, kind=kinds, name=rows.labels("name"))
 
 
@@ -98,7 +94,7 @@ def events(rows: Rows, names: StationNames, times: TimeReader) -> list[Row]:
         ends=_iso(ends),
         station=rows.stations("station", names),
         to_station=[key if key >= 0 else None for key in far_ends.tolist()],
-        kind=rows.choice("kind", {kind: kind for kind in ("closed", "unreliable", "crowd")}),
+        kind=rows.choice("kind", {kind: kind for kind in EventKind}),
         name=rows.labels("name"),
         attendance=[None if np.isnan(count) else int(count) for count in attendance],
     )

@@ -1,43 +1,50 @@
-"""The rows of the small kinds of file, and the tables of stations, links, calendar, events and weather."""
+"""Reference data: each file's accepted rows, and the tables of stations, links, calendar, events and weather."""
 
+import json
 from collections.abc import Iterable, Sequence
-from dataclasses import astuple
+from dataclasses import asdict
 from datetime import date, datetime
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 from psycopg.types.json import Jsonb
 
+from odpredict.domain.calendar import DayKind
 from odpredict.domain.network import Station
 from odpredict.settings.files import MEASURES
 from odpredict.store.database import Connection
+from odpredict.store.network import STATION_COLUMNS
 
 Row = dict[str, Any]
-CREATED = "created stations"  # the kind of listing that --create-stations makes
-TABLE_COLUMNS = {
-    "links": ("from_key", "to_key", "line", "minutes", "capacity"),
-    "calendar": ("date", "kind", "name"),
-    "events": ("starts", "ends", "station", "to_station", "kind", "name", "attendance"),
-}
+CREATED = "created stations"  # the kind of the rows that --create-stations makes
 
 
-def add_listing(connection: Connection, file_id: int, kind: str, rows: list[Row]) -> None:
+class Disturbance(NamedTuple):
+    """A time in which a station is closed, or its counts are known to be unreliable."""
+
+    starts: datetime
+    ends: datetime
+    station: int
+
+
+def add_rows(connection: Connection, file_id: int, kind: str, rows: list[Row]) -> None:
     connection.execute(
-        """insert into odpredict_store.listings values (%s, %s, %s)
-           on conflict (kind, file_id) do update set rows = listings.rows || excluded.rows""",
+        """insert into odpredict_store.reference_rows values (%s, %s, %s)
+           on conflict (kind, file_id) do update set rows = reference_rows.rows || excluded.rows""",
         [file_id, kind, Jsonb(rows)],
     )
 
 
-def remove_listings(connection: Connection, file_id: int) -> set[str]:
+def remove_rows(connection: Connection, file_id: int) -> set[str]:
     """Returns the kinds that it had."""
-    query = "delete from odpredict_store.listings where file_id = %s and kind <> %s returning kind"
+    query = "delete from odpredict_store.reference_rows where file_id = %s and kind <> %s returning kind"
     return {kind for (kind,) in connection.execute(query, [file_id, CREATED])}
 
 
 def remove_unused_stations(connection: Connection) -> set[str]:
     """Stations that were made from a file's names stay for as long as it, or any ridership after it, is loaded."""
     rows = connection.execute(
-        """delete from odpredict_store.listings where kind = %s and not exists (
+        """delete from odpredict_store.reference_rows where kind = %s and not exists (
                select from odpredict_store.files
                where id >= file_id and status = 'loaded' and kind in ('taps', 'trips', 'od', 'counts'))
            returning kind""",
@@ -46,41 +53,37 @@ def remove_unused_stations(connection: Connection) -> set[str]:
     return {kind for (kind,) in rows}
 
 
-def read_listings(connection: Connection, kind: str) -> list[Row]:
+def read_rows(connection: Connection, kind: str) -> list[Row]:
     """In the order of loading."""
-    files = connection.execute("select rows from odpredict_store.listings where kind = %s order by file_id", [kind])
-    return [row for (rows,) in files for row in rows]
+    query = "select rows from odpredict_store.reference_rows where kind = %s order by file_id"
+    return [row for (rows,) in connection.execute(query, [kind]) for row in rows]
 
 
 def write_stations(connection: Connection, stations: Sequence[Station]) -> None:
     """A station's key is its place in `stations`."""
-    columns = "station_id", "name", "lat", "lon", "aliases", "opened_on", "closed_on", "like_station", "listed"
-    connection.cursor().executemany(
-        f"""insert into odpredict_store.stations (key, {", ".join(columns)}) values (%s{", %s" * len(columns)})
-            on conflict (key) do update set {", ".join(f"{column} = excluded.{column}" for column in columns)}""",
-        [
-            (key, *(list(value) if isinstance(value, tuple) else value for value in astuple(station)))
-            for key, station in enumerate(stations)
-        ],
+    rows = [asdict(station) | {"key": key, "station_id": station.id} for key, station in enumerate(stations)]
+    connection.execute(
+        f"""insert into odpredict_store.stations
+            select * from jsonb_populate_recordset(null::odpredict_store.stations, %s)
+            on conflict (key) do update set {", ".join(f"{name} = excluded.{name}" for name in STATION_COLUMNS)}""",
+        [Jsonb(rows, partial(json.dumps, default=str))],
     )
 
 
 def replace_table(connection: Connection, table: str, rows: Iterable[Row]) -> None:
+    """Each column takes the rows' values of its name."""
     connection.execute(f"delete from odpredict_store.{table}")
-    columns = TABLE_COLUMNS[table]
-    with connection.cursor().copy(f"copy odpredict_store.{table} ({', '.join(columns)}) from stdin") as copy:
-        for row in rows:
-            copy.write_row([row.get(column) for column in columns])
+    values = f"jsonb_populate_recordset(null::odpredict_store.{table}, %s)"
+    connection.execute(f"insert into odpredict_store.{table} select * from {values}", [Jsonb(list(rows))])
 
 
-def read_overrides(connection: Connection) -> dict[date, str]:
-    return dict(connection.execute("select date, kind from odpredict_store.calendar").fetchall())
+def read_overrides(connection: Connection) -> dict[date, DayKind]:
+    return {day: DayKind(kind) for day, kind in connection.execute("select date, kind from odpredict_store.calendar")}
 
 
-def read_disturbances(connection: Connection) -> list[tuple[datetime, datetime, int]]:
-    """When which station is closed, or its counts are known to be unreliable."""
+def read_disturbances(connection: Connection) -> list[Disturbance]:
     query = "select starts, ends, station from odpredict_store.events where kind <> 'crowd' and to_station is null"
-    return connection.execute(query).fetchall()
+    return [Disturbance(*row) for row in connection.execute(query)]
 
 
 def add_weather(connection: Connection, file_id: int, hours: Iterable[Sequence[Any]]) -> None:
@@ -93,3 +96,6 @@ def add_weather(connection: Connection, file_id: int, hours: Iterable[Sequence[A
 
 def remove_weather(connection: Connection, file_id: int) -> None:
     connection.execute("delete from odpredict_store.weather_values where file_id = %s", [file_id])
+
+
+add_listing, remove_listings = add_rows, remove_rows

@@ -1,0 +1,1 @@
+alter table odpredict_store.listings rename to reference_rows;
