@@ -14,8 +14,8 @@ from odpredict.output import replacing
 from odpredict.settings import FILE_NAME, Settings, parse_settings, read_settings
 from odpredict.site import Site
 from odpredict.store import dumps, migrations
+from odpredict.store.backups import note_backup
 from odpredict.store.health import station_count
-from odpredict.store.maintenance import note_backup
 
 MANIFEST, SCRIPT = "odpredict-backup.json", "database.sql"
 

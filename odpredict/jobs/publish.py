@@ -14,7 +14,7 @@ from odpredict.jobs.alerts import publish_alerts
 from odpredict.site import Site
 from odpredict.store.database import Connection
 from odpredict.store.forecasts import SliceWriter
-from odpredict.store.partitions import current_shelves
+from odpredict.store.partitions import current_partitions
 from odpredict.store.runs import write_run
 from odpredict.store.sections import write_sections
 
@@ -24,7 +24,7 @@ def publish(connection: Connection, site: Site, run: Run, results: Iterable[Fore
 
     A live forecast is committed before the other models are asked. Any other run is written whole or not at all.
     """
-    writer = SliceWriter(connection, site.clock, current_shelves(connection), run.issue, run.task)
+    writer = SliceWriter(connection, site.clock, current_partitions(connection), run.issue, run.task)
     with nullcontext() if (run.task, run.mode) == (Task.NEXT, Mode.LIVE) else connection.transaction():
         with connection.transaction():
             writer.clear()

@@ -1,19 +1,22 @@
 """Removing what has outlived the [retention] settings. Actuals never do."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from odpredict.domain.clock import DAY
 from odpredict.site import Site
-from odpredict.store import maintenance
 from odpredict.store.database import server_time
-from odpredict.store.partitions import current_shelves, drop_shelf
+from odpredict.store.partitions import PartitionKind, current_partitions, drop_expired_partitions
+from odpredict.store.retention import delete_empty_runs, delete_unused_versions
 
 
-@dataclass(frozen=True)
-class Removed:
-    shelves: int
+class Removed(NamedTuple):
+    partitions: int
     runs: int
     versions: int
+
+    @property
+    def shelves(self) -> int:
+        return self.partitions
 
 
 def apply_retention(site: Site) -> Removed:
@@ -21,16 +24,12 @@ def apply_retention(site: Site) -> Removed:
     from odpredict.ingest import expire_card_hashes
 
     retention = site.settings.retention
-    kept_days = {"main": retention.forecast_days, "extra": min(retention.detail_days, retention.forecast_days)}
     expire_card_hashes(site)
     with site.database.connection() as connection:
-        now = server_time(connection)
-        current_shelves(connection)
-        shelves = sum(
-            drop_shelf(connection, shelf)
-            for kind, days in kept_days.items()
-            for shelf in maintenance.expired_shelves(connection, kind, now - days * DAY)
-        )
-        runs = maintenance.delete_empty_runs(connection, now - kept_days["main"] * DAY)
-        versions = maintenance.delete_unused_versions(connection, now - kept_days["extra"] * DAY)
-    return Removed(shelves, runs, versions)
+        main_since = server_time(connection) - retention.forecast_days * DAY
+        detail_since = max(main_since, server_time(connection) - retention.detail_days * DAY)
+        current_partitions(connection)
+        partitions = drop_expired_partitions(connection, PartitionKind.MAIN, main_since)
+        partitions += drop_expired_partitions(connection, PartitionKind.DETAIL, detail_since)
+        runs = delete_empty_runs(connection, main_since)
+        return Removed(partitions, runs, delete_unused_versions(connection, detail_since))

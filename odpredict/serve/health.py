@@ -4,7 +4,7 @@ import shutil
 from datetime import timedelta
 
 from odpredict.site import Site
-from odpredict.store.maintenance import without_backup_since
+from odpredict.store.backups import without_backup_since
 
 BACKUP_OVERDUE = timedelta(hours=36)
 

@@ -12,7 +12,7 @@ from odpredict.domain.estimate import Estimate
 from odpredict.domain.runs import Task
 from odpredict.store.binary import copy_rows, sent_array
 from odpredict.store.database import Connection, scalar
-from odpredict.store.partitions import Shelves, partition
+from odpredict.store.partitions import Partitions, partition_table
 
 # The inverse of odpredict_store.decode_trips.
 CODES_AN_E_FOLD, SMALLEST_UNIT, LARGEST_CODE = 2048, 0.01, np.iinfo(np.int16).max
@@ -24,7 +24,7 @@ class SliceWriter:
 
     connection: Connection
     clock: Clock
-    shelves: Shelves
+    partitions: Partitions
     issue: Interval
     task: Task
 
@@ -46,7 +46,7 @@ class SliceWriter:
                    (shelf, target, outlook, interval_start, issued_at, horizon, model, published, status)
                values (%s, %s, %s, %s, %s, %s, %s, %s, 'ok') returning id""",
             [
-                self._shelf(interval, published),
+                self._partition(interval, published),
                 target,
                 self.outlook,
                 self.clock.start(interval),
@@ -58,18 +58,18 @@ class SliceWriter:
         )
 
     def add_od(self, interval: Interval, model: str, values: Estimate, published: bool = True) -> None:
-        slice_id, shelf = self.add_slice("od", interval, model, published), self._shelf(interval, published)
+        slice_id, partition = self.add_slice("od", interval, model, published), self._partition(interval, published)
         codes = _small(np.log1p(np.fmax(values.mean, 0) / SMALLEST_UNIT) * CODES_AN_E_FOLD)
         origins = np.flatnonzero(codes.any(axis=1))
         columns: dict[str, np.ndarray] = {
             "slice": np.full(len(origins), slice_id, np.int64),
-            "shelf": np.full(len(origins), shelf, np.int32),
+            "shelf": np.full(len(origins), partition, np.int32),
             "origin": origins.astype(np.int16),
             "trips": codes[origins],
         }
         if values.p10 is not None and values.p90 is not None:
             columns |= {"p10": _small(values.p10[origins]), "p90": _small(values.p90[origins])}
-        copy_rows(self.connection, partition(shelf), columns)
+        copy_rows(self.connection, partition_table(partition), columns)
 
     def add_stations(
         self, interval: Interval, model: str, values: Estimate, published: bool = True, usual: np.ndarray | None = None
@@ -86,13 +86,14 @@ class SliceWriter:
             return 1 + (self.clock.day(interval) - self.clock.next_day(self.issue)).days
         return 1 + interval - self.issue
 
-    def _shelf(self, interval: Interval, published: bool) -> int:
-        return self.shelves.main if published and not self.outlook and interval == self.issue else self.shelves.extra
+    def _partition(self, interval: Interval, published: bool) -> int:
+        is_main = published and not self.outlook and interval == self.issue
+        return self.partitions.main if is_main else self.partitions.detail
 
 
 class Slice(NamedTuple):
     id: int
-    shelf: int
+    partition: int
     target: str
     interval_start: datetime
     mode: str
@@ -123,7 +124,7 @@ def _read_od(connection: Connection, slice_: Slice, stations: int) -> Estimate:
     rows = connection.execute(
         """select origin, array_send(trips), array_send(p10), array_send(p90)
            from odpredict_store.od_rows where shelf = %s and slice = %s""",
-        [slice_.shelf, slice_.id],
+        [slice_.partition, slice_.id],
         binary=True,
     ).fetchall()
     tables = np.zeros((3, stations, stations), np.float32)

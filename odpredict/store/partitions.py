@@ -1,55 +1,63 @@
-"""Shelves: a week's worth of written forecasts, which expire together."""
+"""Weekly partitions of the written forecasts. Each expires as a whole. The tables call a partition a shelf."""
 
+from datetime import datetime
+from enum import StrEnum
 from typing import NamedTuple
 
 import psycopg
-from psycopg import sql
 
 from odpredict.store.database import Connection, lock, scalar
 
 
-class Shelves(NamedTuple):
+class PartitionKind(StrEnum):
+    MAIN = "main"  # the published horizon 1
+    DETAIL = "extra"  # everything else, which expires sooner
+
+
+class Partitions(NamedTuple):
     main: int
-    extra: int
+    detail: int
 
 
-def current_shelves(connection: Connection) -> Shelves:
+def current_partitions(connection: Connection) -> Partitions:
     """This week's, made if need be. Call it outside a transaction, so that its locks are brief."""
-    return Shelves(_shelf(connection, "main"), _shelf(connection, "extra"))
+    return Partitions(*(_current_partition(connection, kind) for kind in PartitionKind))
 
 
-def partition(shelf: int) -> str:
-    return f"od_rows_{shelf}"
+def partition_table(partition: int) -> str:
+    return f"od_rows_{partition}"
 
 
-def drop_shelf(connection: Connection, shelf: int) -> bool:
+def drop_expired_partitions(connection: Connection, kind: PartitionKind, written_before: datetime) -> int:
+    """Those whose whole week lies before the time. Returns how many were dropped."""
+    query = "select id from odpredict_store.shelves where kind = %s and week + 7 <= %s order by week"
+    return sum(_drop(connection, partition) for (partition,) in connection.execute(query, [kind, written_before]))
+
+
+def _drop(connection: Connection, partition: int) -> bool:
     """False if a reader is in the way: to wait for it would hold up the next forecast."""
     try:
         with connection.transaction():
-            connection.execute("delete from odpredict_store.shelves where id = %s", [shelf])
+            connection.execute("delete from odpredict_store.shelves where id = %s", [partition])
             connection.execute("set local lock_timeout = '2s'")
-            connection.execute(sql.SQL("drop table if exists {}").format(_table(shelf)))
+            connection.execute(f"drop table if exists odpredict_store.{partition_table(partition)}")
     except psycopg.errors.LockNotAvailable:
         return False
     return True
 
 
-def _shelf(connection: Connection, kind: str) -> int:
+def _current_partition(connection: Connection, kind: PartitionKind) -> int:
     find = "select id from odpredict_store.shelves where kind = %s and week = date_trunc('week', now())::date"
-    if shelf := scalar(connection, find, [kind]):
-        return shelf
+    if partition := scalar(connection, find, [kind]):
+        return partition
     with connection.transaction():
-        lock(connection, "shelves")
-        if shelf := scalar(connection, find, [kind]):
-            return shelf
+        lock(connection, "partitions")
+        if partition := scalar(connection, find, [kind]):
+            return partition
         add = "insert into odpredict_store.shelves (kind, week) values (%s, date_trunc('week', now())) returning id"
-        shelf = scalar(connection, add, [kind])
+        partition = scalar(connection, add, [kind])
+        table = f"odpredict_store.{partition_table(partition)}"
         # Unlike "create table ... partition of", attaching does not wait for readers.
-        statements = """create table {table} (like odpredict_store.od_rows including all);
-                        alter table odpredict_store.od_rows attach partition {table} for values in ({shelf})"""
-        connection.execute(sql.SQL(statements).format(table=_table(shelf), shelf=shelf))
-    return shelf
-
-
-def _table(shelf: int) -> sql.Identifier:
-    return sql.Identifier("odpredict_store", partition(shelf))
+        connection.execute(f"create table {table} (like odpredict_store.od_rows including all)")
+        connection.execute(f"alter table odpredict_store.od_rows attach partition {table} for values in ({partition})")
+    return partition

@@ -3,12 +3,18 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from datetime import UTC, date, datetime
+from enum import StrEnum
 from typing import NamedTuple
 
 from odpredict.snapshot.weather import FACTORS
 from odpredict.store.database import Connection, scalar
 
 COLUMNS = ", ".join(("time", "known_at", "is_forecast", *FACTORS))
+
+
+class Source(StrEnum):
+    WEATHER = "weather"
+    AIR = "air"
 
 
 class WeatherRow(NamedTuple):
@@ -44,10 +50,10 @@ def add_rows(connection: Connection, rows: Iterable[WeatherRow]) -> None:
             copy.write_row((row.time, row.known_at, row.is_forecast, *map(row.values.get, FACTORS)))
 
 
-def settled_days(connection: Connection, source: str) -> set[date]:
+def settled_days(connection: Connection, source: Source) -> set[date]:
     rows = connection.execute("select day from odpredict_store.weather_days where source = %s", [source])
     return {day for (day,) in rows}
 
 
-def settle_days(connection: Connection, source: str, days: list[date]) -> None:
+def settle_days(connection: Connection, source: Source, days: list[date]) -> None:
     connection.execute("insert into odpredict_store.weather_days select %s, unnest(%s::date[])", [source, days])

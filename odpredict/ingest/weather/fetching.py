@@ -14,12 +14,12 @@ from odpredict.site import Site
 from odpredict.store import weather as store
 from odpredict.store.database import Connection
 from odpredict.store.network import read_network
-from odpredict.store.weather import WeatherRow
+from odpredict.store.weather import Source, WeatherRow
 
 AHEAD = 3 * DAY
 RECENT = 14 * DAY  # the archive lags by days, so these come from the forecast endpoint
 DAYS_A_CALL = 366
-RECORD_BEGINS = {"weather": date(1940, 1, 1), "air": date(2022, 8, 1)}
+RECORD_BEGINS = {Source.WEATHER: date(1940, 1, 1), Source.AIR: date(2022, 8, 1)}
 # Hours that an issue can soon reach follow every change of the forecast. Later ones are renewed twice a day.
 NEAR, RENEWED_AFTER = 3 * HOUR, 12 * HOUR
 
@@ -76,7 +76,7 @@ class _Run:
         """Both sources go into the same rows, which halves their number."""
         settings, hours = self.site.settings.weather, defaultdict[datetime, dict[str, float]](dict)
         complete = {}
-        for source, url in (("weather", settings.forecast_url), ("air", settings.air_quality_url)):
+        for source, url in ((Source.WEATHER, settings.forecast_url), (Source.AIR, settings.air_quality_url)):
             wanted = [day for day in self.wanted[source] if day >= self.today - RECENT]
             with self._trying(url):
                 reply = self.service.hours(url, source, min(wanted, default=self.today), self.today + AHEAD)
@@ -89,7 +89,7 @@ class _Run:
     def earlier_days(self) -> None:
         """Newest first. What the archive lacks for these days it will always lack, so each is asked for once."""
         settings = self.site.settings.weather
-        for source, url in (("weather", settings.archive_url), ("air", settings.air_quality_url)):
+        for source, url in ((Source.WEATHER, settings.archive_url), (Source.AIR, settings.air_quality_url)):
             wanted = [day for day in self.wanted[source] if day < self.today - RECENT]
             while wanted and url not in self.problems:
                 batch = [day for day in wanted if (wanted[-1] - day).days < DAYS_A_CALL]
@@ -104,7 +104,7 @@ class _Run:
         except WeatherUnavailable as error:
             self.problems[url] = str(error)
 
-    def _keep(self, hours: Hours, settled: dict[str, list[date]]) -> None:
+    def _keep(self, hours: Hours, settled: dict[Source, list[date]]) -> None:
         clock, now = self.site.clock, self.now()
         near = now + NEAR + timedelta(seconds=clock.horizons * clock.seconds)
         with self.connection.transaction():

@@ -16,12 +16,13 @@ from urllib3.util import Retry
 from odpredict.domain.clock import DAY
 from odpredict.errors import OdpredictError
 from odpredict.settings.weather import KEY_VARIABLE, WeatherSettings
+from odpredict.store.weather import Source
 
 HOUR = timedelta(hours=1)
 # Open-Meteo's name for each of our measures.
 VARIABLES = {
-    "weather": {"temperature_c": "temperature_2m", "precipitation_mm": "precipitation"},
-    "air": {
+    Source.WEATHER: {"temperature_c": "temperature_2m", "precipitation_mm": "precipitation"},
+    Source.AIR: {
         "aqi": "us_aqi",
         "pm25": "pm2_5",
         "pm10": "pm10",
@@ -46,15 +47,18 @@ class OpenMeteo:
     def __init__(self, settings: WeatherSettings, point: tuple[float, float]) -> None:
         self._settings, self._point = settings, point
         self.calls = 0
+        # urllib3 logs whole addresses, and warns with them on every retry.
+        for name in ("connection", "connectionpool", "poolmanager", "util.retry"):
+            logging.getLogger(f"urllib3.{name}").addFilter(_hide_key)
 
-    def hours(self, url: str, source: str, first: date, last: date) -> Hours:
+    def hours(self, url: str, source: Source, first: date, last: date) -> Hours:
         """The known measures of one source for each hour of some UTC days, both ends included."""
         query = {
             "latitude": f"{self._point[0]:.3f}",
             "longitude": f"{self._point[1]:.3f}",
             "hourly": ",".join(VARIABLES[source].values()),
             "start_date": str(first),
-            "end_date": str(last + DAY if source == "weather" else last),  # the last hour's rain is stamped midnight
+            "end_date": str(last + DAY if source == Source.WEATHER else last),  # rain is stamped at its hour's end
             "timezone": "GMT",
             "timeformat": "unixtime",
         }
@@ -133,8 +137,3 @@ def _hide_key(record: logging.LogRecord) -> bool:
     if _key():
         record.msg, record.args, record.exc_info = _without_key(record.getMessage()), None, None
     return True
-
-
-# urllib3 logs whole addresses, and warns with them on every retry.
-for name in ("connection", "connectionpool", "poolmanager", "util.retry"):
-    logging.getLogger(f"urllib3.{name}").addFilter(_hide_key)

@@ -22,7 +22,6 @@ from odpredict.errors import DatabaseUnreachable, SchemaMismatch
 from odpredict.runtime.postgres import programs
 from odpredict.runtime.postgres.cluster import HOST, NAME, Cluster
 from odpredict.runtime.postgres.locks import holding, is_held
-from odpredict.runtime.postgres.passwords import verifier
 
 PATIENCE_SECONDS = 600  # recovery after a crash, or the last checkpoint, can take minutes
 PORTS = range(15_000, 32_000)  # below those that the system hands out
@@ -90,7 +89,7 @@ def _create(cluster: Cluster) -> None:
     cluster.password_file.write_text(password)
     cluster.password_file.chmod(0o600)
     statements = [
-        f"alter role {NAME} password '{verifier(password)}'",
+        f"alter role {NAME} password '{password}'",
         "revoke all on database postgres, template1 from public",
         f"create database {NAME}",
     ]
