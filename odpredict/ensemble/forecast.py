@@ -44,8 +44,8 @@ class Forecast:
 def forecast(snapshot: Snapshot, versions: Sequence[Version], request: Request) -> Forecast:
     """From the versions of the request's task, at most one for each model. Never raises on a damaged one."""
     snapshot, targets = snapshot.under(request.scenario), request.targets
-    models = {version.model: version for version in versions if version.task == request.task}
-    blend, problems = _load_blend(models.pop(BLEND, None))
+    models = {version.model: version for version in versions if version.task == request.task and version.model != BLEND}
+    blend, problems = _load_blend(versions, request.task)
     usual = profile.predict(snapshot, targets, with_od=request.with_od)
     stale = request.task == Task.NEXT and _is_stale(snapshot)
     if stale:
@@ -91,9 +91,11 @@ def forecast(snapshot: Snapshot, versions: Sequence[Version], request: Request) 
     )
 
 
-def _load_blend(version: Version | None) -> tuple[Blend, list[str]]:
+def _load_blend(versions: Sequence[Version], task: Task) -> tuple[Blend, list[str]]:
+    """A task without a blend of its own still gets the profile's bands, as measured for the next intervals."""
     try:
-        return Blend.load(version.state) if version else Blend(), []
+        blends = {version.task: Blend.load(version.state) for version in versions if version.model == BLEND}
+        return blends.get(task) or Blend(dispersions=blends.get(Task.NEXT, Blend()).dispersions), []
     except (InputError, KeyError) as error:
         return Blend(), [f"the blend would not load: {first_line(error)}"]
 

@@ -43,7 +43,7 @@ def ids_in_use(connection: Connection, issued_at: datetime, tasks: Iterable[Task
     """The newest accepted version of each model and task that had not seen beyond `issued_at`."""
     rows = connection.execute(
         """select distinct on (model, task) id from odpredict_store.versions
-           where accepted and trained_until <= %s and task = any (%s)
+           where accepted and trained_until <= %s and (task = any (%s) or model = 'blend')
            order by model, task, trained_until desc, id desc""",
         [issued_at, list(tasks)],
     )

@@ -1,6 +1,6 @@
 """A site that release 0.1.0 made opens whole in today's code, in place and from its backup.
 
-The release is taken from git and run as a command, so nothing here depends on how today's code is arranged.
+The release is taken from git and run as a command.
 """
 
 import io
