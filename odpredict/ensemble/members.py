@@ -1,4 +1,4 @@
-"""Asking a model, without trusting it."""
+"""Getting a model's prediction, with a sanity check against the profile."""
 
 import numpy as np
 

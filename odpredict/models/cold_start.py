@@ -1,4 +1,4 @@
-"""Stand-ins for stations with little or no history of their own."""
+"""Cold start: a station with little or no history borrows from similar stations, its stand-ins."""
 
 from typing import NamedTuple
 
@@ -29,24 +29,24 @@ def hops(snapshot: Snapshot) -> np.ndarray:
 def complete_counts(past: Snapshot, usual: np.ndarray, days: np.ndarray) -> np.ndarray:
     """`usual` [slots, N, 2], where each value that rests on too few `days` leans on the station's stand-in."""
     trust = _trust(days, days.max(axis=1, keepdims=True))
-    if not len(young := np.flatnonzero((trust < 1).any(axis=(0, 2)))):
+    if not len(new := np.flatnonzero((trust < 1).any(axis=(0, 2)))):
         return usual
     sources, scale = _stand_ins(past)
-    borrowed = weighted_mean(sources[young], usual.swapaxes(0, 1)).swapaxes(0, 1) * scale[young]
-    usual[:, young] = _lean(usual[:, young], borrowed, trust[:, young])
+    borrowed = weighted_mean(sources[new], usual.swapaxes(0, 1)).swapaxes(0, 1) * scale[new]
+    usual[:, new] = _lean(usual[:, new], borrowed, trust[:, new])
     return usual
 
 
 def complete_trips(past: Snapshot, usual: np.ndarray, days: np.ndarray) -> np.ndarray:
-    """The same for `usual` [N, N], with `days` [N]: first the rows of young stations, then their columns."""
+    """The same for `usual` [N, N], with `days` [N]: first the rows of new stations, then their columns."""
     trust = _trust(days, days.max())
-    if not len(young := np.flatnonzero(trust < 1)):
+    if not len(new := np.flatnonzero(trust < 1)):
         return usual
     sources, scale = _stand_ins(past)
     sizes = filled(scale, filled(scale[:, :1], 1))
     for measure, matrix in enumerate((usual, usual.T)):
-        borrowed = weighted_mean(sources[young], matrix) * sizes[young, measure, None]
-        matrix[young] = _lean(matrix[young], borrowed, trust[young, None])
+        borrowed = weighted_mean(sources[new], matrix) * sizes[new, measure, None]
+        matrix[new] = _lean(matrix[new], borrowed, trust[new, None])
     return usual
 
 

@@ -40,7 +40,7 @@ def same_weekday(timeline: Timeline, day: int) -> np.ndarray:
 
 
 def weightiest(weights: np.ndarray, most: int) -> np.ndarray:
-    """The days that matter, the weightiest first."""
+    """The indices of the days with the largest weights, largest first."""
     days = np.argsort(-weights, kind="stable")[:most]
     return days[weights[days] > NEGLIGIBLE * weights.max()]
 
@@ -79,7 +79,7 @@ def mean_counts(past: Snapshot, weights: np.ndarray) -> np.ndarray:
 
 
 def mean_of_days(past: Snapshot, counts: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """[slots, N, 2] from `counts` [days, slots, N, 2], with stand-ins for young stations."""
+    """[slots, N, 2] from `counts` [days, slots, N, 2], with a cold start for new stations."""
     like = weights > NEGLIGIBLE * weights.max(initial=0)
     return complete_counts(past, weighted_mean(weights, counts), (~np.isnan(counts[like])).sum(axis=0))
 
@@ -87,7 +87,7 @@ def mean_of_days(past: Snapshot, counts: np.ndarray, weights: np.ndarray) -> np.
 def mean_trips(past: Snapshot, t: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """[A, N, N] the mean trips of the positions `t`, for each row of `weights` [A, len(t)].
 
-    The first row's mean has stand-ins for young stations.
+    The first row's mean has a cold start for new stations.
     """
     stations, usable, weights = len(past.network), past.od_usable(t), weights.astype(np.float32)
     trips = np.zeros((len(t), stations**2), np.float32)

@@ -76,8 +76,8 @@ class Visibility:
         """[..., N] where a station's record is known, and neither masked nor in a gap that has been noticed."""
         history, feed, purpose = self._history, self._history.feed(name), self._viewpoint.purpose
         masked = {Purpose.INPUTS: history.disturbed, Purpose.ACTUALS: history.unreliable}.get(purpose, history.unusual)
-        is_outcome = purpose in (Purpose.TRAINING_TARGETS, Purpose.ACTUALS)
-        gaps = feed.lasting_gap_known_from if is_outcome else feed.gap_known_from
+        keeps_short_gaps = purpose in (Purpose.TRAINING_TARGETS, Purpose.ACTUALS)
+        gaps = feed.lasting_gap_known_from if keeps_short_gaps else feed.gap_known_from
         no_gap = gaps.take(t, axis=0, mode="clip") > self.as_of[t][..., None]
         return self.known[name][t][..., None] & ~masked[t] & no_gap
 

@@ -84,10 +84,10 @@ def test_the_past_has_only_complete_days_and_is_shared_between_issues():
     assert morning.at(hour(5, 20)).past.cached("shared", object) is morning.past.cached("shared", object)
 
 
-def test_a_rehearsal_sees_later_days_but_not_the_rest_of_its_own():
-    rehearsal = Snapshot.of(history(steady(7), steady(5)), hour(7, 8)).training_view(t(5, 8))
-    assert_equal(entries(rehearsal, t(5, 7), t(5, 8), t(6, 8), t(7, 8))[:, 0], [7, NAN, 7, NAN])
-    assert np.isnan(rehearsal.counts(t(5, 7), "cards")).all()
+def test_a_training_view_sees_later_days_but_not_the_rest_of_its_own():
+    view = Snapshot.of(history(steady(7), steady(5)), hour(7, 8)).training_view(t(5, 8))
+    assert_equal(entries(view, t(5, 7), t(5, 8), t(6, 8), t(7, 8))[:, 0], [7, NAN, 7, NAN])
+    assert np.isnan(view.counts(t(5, 7), "cards")).all()
 
 
 def test_a_dropped_feed_keeps_its_complete_days():
