@@ -1,21 +1,23 @@
 """The flow that issues the forecasts of a past range, on as many workers as the pool has."""
 
+from datetime import date
+
 from prefect import flow
 from prefect.runtime import flow_run
 
-from odpredict.domain.axes import Intervals
-from odpredict.flows.common import give_way, inessential, open_site, progress_bars, step, summarize
-from odpredict.runtime.prefect.helpers import HELPER_TAG, Helpers
+from odpredict.flows.common import lower_priority, open_site, progress_bars, step, summarize
+from odpredict.runtime.prefect.flow_runs import runs_for_days, withdraw
 
 
 def _name() -> str:
     given = flow_run.parameters
-    name = f"backfill {given.get('start')} to {given.get('end')}" + " (helper)" * (HELPER_TAG in flow_run.tags)
+    day = f", day {given['only_day']}" if given.get("only_day") else ""
+    name = f"backfill {given.get('start')} to {given.get('end')}{day}"
     return "".join("-" if character in "/%&<>" else character for character in name)[:200]
 
 
 @flow(name="backfill", flow_run_name=_name)
-def backfill(start: str, end: str, replace: bool = False) -> None:
+def backfill(start: str, end: str, replace: bool = False, only_day: date | None = None) -> None:
     """Issue every forecast of a past range. If no model is old enough, one is trained first.
 
     Args:
@@ -24,40 +26,25 @@ def backfill(start: str, end: str, replace: bool = False) -> None:
         end: Where to stop, written the same way. It is excluded, so 2024-03-05 ends with the service day of
             2024-03-04. It cannot be in the future.
         replace: Also overwrite live issues, the record of what operators saw.
+        only_day: Leave it empty. A backfill sets it in the runs that it offers to other workers.
     """
-    give_way()
-    from odpredict.jobs.backfill import IssueCounts
+    lower_priority()
     from odpredict.jobs.shared_backfill import SharedBackfill
 
     site, progress = open_site(), progress_bars()
     span = site.clock.span(start, end)
-
-    def take(work: SharedBackfill, day: Intervals, *, wait: bool = False) -> IssueCounts | None:
-        return step(f"issue {site.clock.issue_day(day.start)}", work.take, day, wait=wait)
-
-    if HELPER_TAG in flow_run.tags:
-        tally = IssueCounts()
-        if joined := step("join the backfill", SharedBackfill.join, site, span, replace):
-            for day in reversed(joined.days):
-                tally += take(joined, day) or IssueCounts()
-        summarize(site, f"This helper wrote {tally.written} issues.")
+    if only_day:
+        joined = step("join the backfill", SharedBackfill.join, site, span, replace)
+        outcome = step(f"issue {only_day}", joined.issue, only_day) if joined else "no such backfill is under way"
+        summarize(site, f"{only_day}: {outcome}.")
         return
 
-    work, helpers = (
-        step("check the range and the models", SharedBackfill.begin, site, span, replace, progress),
-        Helpers(),
-    )
-    elsewhere = []
-    for place, day in enumerate(work.days):
-        with inessential("call on other workers"):
-            helpers.recruit(at_most=len(work.days) - place - 1)
-        if take(work, day) is None:
-            elsewhere.append(day)
-        progress("Service days", len(step("count the days", work.days_done)) / len(work.days))
-    for day in elsewhere:  # this also finishes the day of a helper that died
-        take(work, day, wait=True)
-    tally = step("close the backfill", work.finish)
-    progress("Service days", 1)
-    with inessential("dismiss the helpers"):
-        helpers.dismiss()
-    summarize(site, f"From {site.clock.label(span.start)} up to {site.clock.label(span.stop)}: {tally}.")
+    work = step("check the range and the models", SharedBackfill.begin, site, span, replace, progress)
+    # Other workers start from the last day and this run from the first, so it never waits for a run to be taken up.
+    with runs_for_days(list(work.days)[:0:-1]) as offered:
+        for done, day in enumerate(work.days, start=1):
+            withdraw(offered.pop(day, None))
+            step(f"issue {day}", work.issue, day)
+            progress("Service days", done / len(work.days))
+    counts = step("close the backfill", work.finish)
+    summarize(site, f"From {site.clock.label(span.start)} up to {site.clock.label(span.stop)}: {counts}.")

@@ -5,21 +5,20 @@ import re
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from datetime import datetime
-from functools import cache, partial
+from functools import partial
 from typing import Any, ParamSpec, TypeVar
 from uuid import UUID
+from zoneinfo import ZoneInfo
 
 import psutil
-from prefect import State, Task, get_run_logger, task
+from prefect import get_run_logger, task
 from prefect.artifacts import create_markdown_artifact, create_progress_artifact, update_progress_artifact
 from prefect.cache_policies import NO_CACHE
-from prefect.client.schemas.objects import TaskRun
 from prefect.runtime import flow_run
 
 from odpredict.errors import DatabaseUnreachable, first_line
 from odpredict.progress import Progress
-from odpredict.runtime.prefect.names import SITE_ID_VARIABLE, ZONE_VARIABLE, run_name, slug
+from odpredict.runtime.prefect.names import SITE_ID_VARIABLE, ZONE_VARIABLE, slug
 from odpredict.site import Site
 
 P = ParamSpec("P")
@@ -32,41 +31,32 @@ LOW_PRIORITY = 10
 
 def step(name: str, job: Callable[P, R], *args: P.args, **kwargs: P.kwargs) -> R:
     """Run a job as a task. It is retried while the database is away; any other failure would only repeat."""
-    return _step_task().with_options(task_run_name=name)(partial(job, *args, **kwargs))
+    return _run_job.with_options(task_run_name=name)(partial(job, *args, **kwargs))
 
 
-@cache
-def _step_task() -> Task[..., Any]:
-    def is_passing(_task: Task[..., Any], _run: TaskRun, state: State) -> bool:
-        return isinstance(state.data, DatabaseUnreachable)
-
-    @task(
-        name="step",
-        retries=len(RETRY_SECONDS),
-        retry_delay_seconds=RETRY_SECONDS,
-        retry_condition_fn=is_passing,
-        cache_policy=NO_CACHE,
-        persist_result=False,
-    )
-    def run(job: Callable[[], Any]) -> Any:
-        return job()
-
-    return run
+@task(
+    name="step",
+    retries=len(RETRY_SECONDS),
+    retry_delay_seconds=RETRY_SECONDS,
+    retry_condition_fn=lambda task, task_run, state: isinstance(state.data, DatabaseUnreachable),
+    cache_policy=NO_CACHE,
+    persist_result=False,
+)
+def _run_job(job: Callable[[], Any]) -> Any:
+    return job()
 
 
 def open_site() -> Site:
     return step("open the site", Site.deployed, os.environ.get(SITE_ID_VARIABLE))
 
 
-def scheduled_time() -> datetime:
-    return flow_run.scheduled_start_time
-
-
 def dated_name() -> str:
-    return run_name(flow_run.flow_name or "run", scheduled_time(), os.environ.get(ZONE_VARIABLE, "UTC"))
+    """Like "forecast 2024-03-04 07:30", in the site's time."""
+    due = flow_run.scheduled_start_time.astimezone(ZoneInfo(os.environ.get(ZONE_VARIABLE, "UTC")))
+    return f"{flow_run.flow_name} {due:%Y-%m-%d %H:%M}"
 
 
-def give_way() -> None:
+def lower_priority() -> None:
     """Leave the processors to live forecasts. On Linux every thread has its own priority."""
     for thread in {0, *(thread.id for thread in psutil.Process().threads() if psutil.LINUX)}:
         with suppress(OSError):

@@ -4,12 +4,13 @@ import time
 from datetime import timedelta
 
 from prefect import flow, get_run_logger
+from prefect.runtime import flow_run
 
 from odpredict.errors import InputError, OdpredictError, TooLittleHistory
-from odpredict.flows.common import dated_name, give_way, inessential, open_site, scheduled_time, step, summarize
+from odpredict.flows.common import dated_name, inessential, lower_priority, open_site, step, summarize
 from odpredict.jobs.nightly_cards import day_due, has_arrived, known_from
+from odpredict.runtime.prefect.flow_runs import start_run
 from odpredict.runtime.prefect.schedules import SCORE_AFTER
-from odpredict.runtime.prefect.triggering import start_run
 from odpredict.site import KINDS
 
 LOOK_EVERY_SECONDS = 60
@@ -28,11 +29,11 @@ def ingest_cards(wait_minutes: float | None = None) -> None:
         wait_minutes: Keep looking this long for last night's records, and fail without them. The schedule sets it.
             Left empty, the run loads what is there.
     """
-    give_way()
+    lower_priority()
     from odpredict.ingest.inbox import load_inbox
     from odpredict.jobs.outlook import write_outlook
 
-    site, scheduled = open_site(), scheduled_time()
+    site, scheduled = open_site(), flow_run.scheduled_start_time
     clock = site.clock
     day, deadline = day_due(clock, scheduled), scheduled + timedelta(minutes=wait_minutes or 0)
     reports = step("load the inbox", load_inbox, site, KINDS)

@@ -2,13 +2,13 @@
 
 from prefect import flow
 
-from odpredict.flows.common import dated_name, give_way, open_site, step, summarize
+from odpredict.flows.common import dated_name, lower_priority, open_site, step, summarize
 
 
 @flow(name="ingest-weather", flow_run_name=dated_name)
 def ingest_weather() -> None:
     """Load weather files from the inbox, and fetch weather and air quality from the provider."""
-    give_way()
+    lower_priority()
     from odpredict.ingest.inbox import load_inbox
     from odpredict.ingest.weather import fetch_weather
 

@@ -2,7 +2,7 @@
 
 from prefect import flow
 
-from odpredict.flows.common import dated_name, give_way, open_site, progress_bars, step, summarize
+from odpredict.flows.common import dated_name, lower_priority, open_site, progress_bars, step, summarize
 
 
 @flow(name="retrain", flow_run_name=dated_name)
@@ -12,7 +12,7 @@ def retrain(until: str | None = None) -> None:
     Args:
         until: Train on what was known at this local time, like 2024-03-04T07:30. Left empty, it is now.
     """
-    give_way()
+    lower_priority()
     from odpredict.jobs import train
 
     site = open_site()

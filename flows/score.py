@@ -2,14 +2,14 @@
 
 from prefect import flow, get_run_logger
 
-from odpredict.flows.common import dated_name, give_way, open_site, progress_bars, step, summarize
+from odpredict.flows.common import dated_name, lower_priority, open_site, progress_bars, step, summarize
 from odpredict.runtime.prefect import alarms
 
 
 @flow(name="score", flow_run_name=dated_name)
 def score() -> None:
     """Score the days whose actuals are in, and raise a warning for whatever `odpredict status` flags."""
-    give_way()
+    lower_priority()
     from odpredict.jobs.score import score_days
     from odpredict.serve.status import site_status
 

@@ -5,7 +5,6 @@ import shlex
 import signal
 import time
 from contextlib import suppress
-from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,6 +12,7 @@ import typer
 
 from odpredict.cli.common import SiteOption, chosen_folder, open_site, print_table, progress_bars, say
 from odpredict.errors import OdpredictError, SettingsError
+from odpredict.runtime.prefect.names import Pool
 
 if TYPE_CHECKING:
     from odpredict.site import Site
@@ -26,11 +26,6 @@ BackupFile = Annotated[Path, typer.Argument(metavar="FILE", help="The backup, a 
 DEMO_QUERY = """select interval_start::timestamp as time, name, entries::int, exits::int, model
 from station_forecast join stations on station_id = station
 where issued_at = (select max(issued_at) from forecast_runs) and horizon = 1 order by entries desc limit 10"""
-
-
-class Pool(StrEnum):
-    cpu = "cpu"
-    gpu = "gpu"
 
 
 @app.command()
@@ -47,6 +42,7 @@ def demo(
     from odpredict.serve.report import write_report
     from odpredict.simulation.demo import prepare
     from odpredict.site import DEMO_FOLDER, site_folder
+    from odpredict.store.access import read_views
 
     path = (chosen_folder(folder) or Path(DEMO_FOLDER)).resolve()
     site_in_the_shell = os.environ.get("ODPREDICT_SITE")
@@ -61,7 +57,7 @@ def demo(
     say("Starting Prefect and its workers")
     processes.up(site, port)
     api_url = connection.connect(site)
-    from odpredict.runtime.prefect.triggering import start_run
+    from odpredict.runtime.prefect.flow_runs import start_run
 
     say("Waiting for a worker's forecast")
     start_run(site, "forecast", wait=True)
@@ -69,17 +65,11 @@ def demo(
     report = write_report(site, None, path / "report.html")
     where = "" if site_folder(site_in_the_shell) == path else f" --site {shlex.quote(str(path))}"
     print("The busiest stations of the simulated network, as a worker has just forecast them:\n")
-    _print_query(site, DEMO_QUERY)
+    print_table(*read_views(site.database, DEMO_QUERY))
     print(f"\nA new forecast follows every {site.clock.minutes} minutes.")
     print(f"Prefect's UI:  {api_url.removesuffix('/api')}\nThe report:    {report}")
     print(f'Ask:           odpredict sql{where} "select * from od_forecast order by trips desc limit 10"')
     print(f"Stop:          odpredict down{where}")
-
-
-def _print_query(site: "Site", query: str) -> None:
-    from odpredict.store.access import read_views
-
-    print_table(*read_views(site.database, query))
 
 
 @app.command()
@@ -91,7 +81,7 @@ def up(
     """Run the database, the Prefect server and a worker for each pool, and deploy."""
     from odpredict.runtime.local import processes
     from odpredict.runtime.prefect import connection
-    from odpredict.runtime.state import RunState
+    from odpredict.runtime.state import Role, RunState
 
     site = open_site(folder)
     state = RunState(site.folder)
@@ -111,7 +101,7 @@ def up(
             return
         while state.is_up():
             time.sleep(1)
-        if any(state.processes("worker")):
+        if any(state.processes(Role.WORKER)):
             processes.down(site.folder)
             raise processes.UpFailed(f"The supervisor was killed. See {state.logs}, and run `odpredict up` again.")
         return

@@ -1,9 +1,10 @@
 """Issuing the forecasts of a past range."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
 from datetime import datetime
 from itertools import groupby
+from typing import NamedTuple, Self
 
 from odpredict.domain.axes import Interval, Intervals
 from odpredict.domain.clock import DAY, Clock
@@ -20,17 +21,25 @@ LONGEST_RANGE = 3660 * DAY
 MISSED_ISSUES_FILLED_FOR = 7 * DAY
 
 
-@dataclass(frozen=True)
-class IssueCounts:
+class IssueCounts(NamedTuple):
     written: int = 0
     kept: int = 0  # live issues, and those that an earlier attempt finished
     degraded: int = 0  # among the written
     failed: int = 0  # for want of any earlier day to forecast from
 
-    def __add__(self, other: "IssueCounts") -> "IssueCounts":
-        return IssueCounts(
-            *(mine + theirs for mine, theirs in zip(vars(self).values(), vars(other).values(), strict=True))
-        )
+    @classmethod
+    def of(cls, runs: Sequence[Run], issues: int, written_since: datetime) -> Self:
+        written = [run for run in runs if run.mode == Mode.BACKFILL and run.started_at >= written_since]
+        degraded = sum(run.status == Status.DEGRADED for run in written)
+        return cls(len(written), len(runs) - len(written), degraded, issues - len(runs))
+
+    def require_any(self, clock: Clock, span: Intervals) -> Self:
+        if not self.written + self.kept:
+            raise TooLittleHistory(
+                f"No complete day of ridership was known before {clock.label(span.stop)}. "
+                "Load earlier days with `odpredict ingest`, or choose a later range."
+            )
+        return self
 
     def __str__(self) -> str:
         return (
@@ -40,34 +49,18 @@ class IssueCounts:
 
 
 def backfill(site: Site, span: Intervals, *, replace: bool = False, progress: Progress = silent) -> IssueCounts:
-    day_spans, counts = plan_backfill(site, span.start, span.stop, progress), IssueCounts()
-    for done, day_span in enumerate(day_spans):
-
-        def overall(task: str, share: float, done: int = done) -> None:
-            progress(task, (done + share) / len(day_spans))
-
-        counts += backfill_issues(site, day_span, replace=replace, progress=overall)
-    if counts.failed and not counts.written + counts.kept:
-        raise TooLittleHistory(
-            f"No complete day of ridership was known before {site.clock.label(span.stop)}. "
-            "Load earlier days with `odpredict ingest`, or choose a later range."
-        )
-    return counts
+    ensure_trained(site, issues_by_day(site.clock, span.start, span.stop)[0].start, progress)
+    return backfill_issues(site, span, replace=replace, progress=progress).require_any(site.clock, span)
 
 
-def plan_backfill(site: Site, start: Interval, end: Interval, progress: Progress = silent) -> list[Intervals]:
-    """The range's issues, a service day at a time. If no version is old enough for them, one is trained first."""
-    day_spans = issues_by_day(site.clock, start, end)
-    first = day_spans[0].start
-    with site.database.exclusively("backfill training"):
-        with site.database.connection() as connection:
-            is_trained = any_trained_by(connection, site.clock.start(first))
-        if not is_trained:
+def ensure_trained(site: Site, first: Interval, progress: Progress = silent) -> None:
+    """Train, unless a version is old enough for the issue `first`."""
+    with site.database.exclusively("backfill training"), site.database.connection() as connection:
+        if not any_trained_by(connection, site.clock.start(first)):
             try:
                 retrain(site, first, progress=progress)
             except TooLittleHistory:
                 progress("Too little history to train on before the range, so the profile is used", 1)
-    return day_spans
 
 
 def issues_by_day(clock: Clock, start: Interval, end: Interval) -> list[Intervals]:
@@ -82,7 +75,7 @@ def issues_by_day(clock: Clock, start: Interval, end: Interval) -> list[Interval
         raise InputError(f"No forecast is issued from {first} up to {last}. Give a range within service hours.")
     if issues[-1] > clock.interval(clock.now()):
         raise InputError(f"The range ends {last}, in the future. End it by now, {clock.now():%Y-%m-%d %H:%M}.")
-    return _by_day(clock, issues)
+    return [Intervals(day[0], day[-1] + 1) for day in _by_day(clock, issues)]
 
 
 def backfill_issues(
@@ -94,19 +87,17 @@ def backfill_issues(
     progress: Progress = silent,
 ) -> IssueCounts:
     """`skip_done_since` resumes a backfill: issues that were finished since that time are left alone."""
-    issues = site.clock.issues(span.start, span.stop)
-    done = _finished(site, span, skip_done_since) if skip_done_since else set()
-    return _issue_all(site, [issue for issue in issues if issue not in done], replace, progress) + IssueCounts(
-        kept=len(done)
-    )
+    done = set()
+    if skip_done_since:
+        done = {run.issue for run in issued_runs(site, span) if run.finished_at and run.started_at >= skip_done_since}
+    left = [issue for issue in site.clock.issues(span.start, span.stop) if issue not in done]
+    return _issue_days(site, _by_day(site.clock, left), replace, progress, kept=len(done))
 
 
-def missed_issues(site: Site, since: Interval, until: Interval) -> list[Interval]:
-    """The issues in a range that have no forecast."""
+def issued_runs(site: Site, span: Intervals) -> list[Run]:
+    """The runs in a range that have a forecast."""
     with site.database.connection() as connection:
-        runs = runs_between(connection, site.clock, Intervals(since, until))
-    issued = {run.issue for run in runs if run.status != Status.FAILED}
-    return [issue for issue in site.clock.issues(since, until) if issue not in issued]
+        return [run for run in runs_between(connection, site.clock, span) if run.status != Status.FAILED]
 
 
 def recently_missed(site: Site) -> list[Interval]:
@@ -115,42 +106,31 @@ def recently_missed(site: Site) -> list[Interval]:
     with site.database.connection() as connection:
         went_live = first_live_issue(connection)
     since = max(went_live or clock.now(), clock.now() - MISSED_ISSUES_FILLED_FOR)
-    return missed_issues(site, clock.interval(since), clock.interval(clock.now()))
+    span = Intervals(clock.interval(since), clock.interval(clock.now()))
+    issued = {run.issue for run in issued_runs(site, span)}
+    return [issue for issue in clock.issues(span.start, span.stop) if issue not in issued]
 
 
 def fill_missed(site: Site, progress: Progress = silent) -> IssueCounts:
-    counts = IssueCounts()
+    """The newest day comes first."""
     with site.database.exclusively("filling missed issues"):
-        missed = recently_missed(site)
-        for span in reversed(_by_day(site.clock, missed)):
-            counts += _issue_all(site, [issue for issue in missed if issue in span], False, progress)
-    return counts
+        return _issue_days(site, _by_day(site.clock, recently_missed(site))[::-1], False, progress)
 
 
-def _issue_all(site: Site, issues: Sequence[Interval], replace: bool, progress: Progress) -> IssueCounts:
-    counts = IssueCounts()
-    if not issues:
-        return counts
-    with issuer(site, Intervals(issues[0], issues[-1] + 1)) as day:
-        for done, issue in enumerate(issues, start=1):
-            try:
-                run, written, _ = day.issue(Run(Task.NEXT, issue, Mode.BACKFILL, site.clock.now()), replace=replace)
-                counts += IssueCounts(
-                    written=int(written), kept=int(not written), degraded=int(written and bool(run.reason))
-                )
-            except TooLittleHistory:
-                counts += IssueCounts(failed=1)
-            progress("Issuing forecasts", done / len(issues))
-    return counts
+def _issue_days(
+    site: Site, days: list[list[Interval]], replace: bool, progress: Progress, kept: int = 0
+) -> IssueCounts:
+    """The history is read once for each day."""
+    started_at, runs = site.clock.now(), []
+    for days_done, issues in enumerate(days):
+        with issuer(site, Intervals(issues[0], issues[-1] + 1)) as day:
+            for done, issue in enumerate(issues, start=1):
+                with suppress(TooLittleHistory):
+                    runs.append(day.issue(Run(Task.NEXT, issue, Mode.BACKFILL, site.clock.now()), replace=replace).run)
+                progress("Issuing forecasts", (days_done + done / len(issues)) / len(days))
+    counts = IssueCounts.of(runs, sum(map(len, days)), written_since=started_at)
+    return counts._replace(kept=counts.kept + kept)
 
 
-def _finished(site: Site, span: Intervals, since: datetime) -> set[Interval]:
-    with site.database.connection() as connection:
-        runs = runs_between(connection, site.clock, span)
-    done = (run for run in runs if run.status != Status.FAILED and run.finished_at and run.started_at >= since)
-    return {run.issue for run in done}
-
-
-def _by_day(clock: Clock, issues: Sequence[Interval]) -> list[Intervals]:
-    groups = (list(group) for _, group in groupby(issues, clock.issue_day))
-    return [Intervals(group[0], group[-1] + 1) for group in groups]
+def _by_day(clock: Clock, issues: Sequence[Interval]) -> list[list[Interval]]:
+    return [list(day) for _, day in groupby(issues, clock.issue_day)]

@@ -2,12 +2,13 @@
 
 from datetime import date, datetime
 
+from odpredict.domain.axes import Interval
 from odpredict.domain.clock import DAY, Clock
 from odpredict.site import Site
 from odpredict.store.health import covers_day
 
 
-def known_from(clock: Clock, day: date) -> int:
+def known_from(clock: Clock, day: date) -> Interval:
     """The first issue that sees a day's nightly records."""
     return clock.known_from(clock.service(day).stop - 1, None)
 

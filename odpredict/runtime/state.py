@@ -2,8 +2,10 @@
 
 import json
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
+from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,22 @@ from odpredict.site import STATE_FOLDER
 MARK_VARIABLE = "ODPREDICT_STARTED_FOR"
 # The file that the worker makes once the server knows it.
 READY_VARIABLE = "ODPREDICT_READY_FILE"
+
+
+class Role(StrEnum):
+    """What a process is for. A site that an earlier release left running has these in its marks too."""
+
+    SUPERVISOR = "supervisor"
+    SERVER = "server"
+    DEPLOY = "deploy"
+    WORKER = "worker"
+    FEED = "feed"
+    ANY = ""
+
+
+def python_module(name: str, *arguments: str) -> list[str]:
+    """The command that runs a module. -P keeps the current folder off the import path."""
+    return [sys.executable, "-P", "-m", name, *arguments]
 
 
 class RunState:
@@ -49,14 +67,14 @@ class RunState:
     def api_url(self) -> str | None:
         return self.read().get("api_url")
 
-    def mark(self, role: str = "") -> str:
+    def mark(self, role: Role = Role.ANY) -> str:
         """It names the folder itself, not its path: a moved site keeps its processes, and a copy has none."""
         with suppress(FileNotFoundError):  # a supervisor whose site was deleted still has its children to stop
             home = self.home.stat()
             self._inode = f"{home.st_dev}:{home.st_ino}"
         return f"{self._inode}:{role}"
 
-    def processes(self, role: str = "") -> Iterator[psutil.Process]:
+    def processes(self, role: Role = Role.ANY) -> Iterator[psutil.Process]:
         """All that were started for a role, by default for any, with their descendants."""
         mark = self.mark(role)
         for process in psutil.process_iter():

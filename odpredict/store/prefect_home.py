@@ -1,5 +1,7 @@
 """A place for Prefect's own tables on the site's server."""
 
+from typing import NamedTuple
+
 import psycopg
 from psycopg import sql
 
@@ -8,17 +10,22 @@ from odpredict.store.database import Database, scalar
 PREFECT_SCHEMA = "odpredict_prefect"
 
 
-def make_room_for_prefect(database: Database) -> tuple[str, bool]:
-    """A database of its own or, where we may not create one, a schema. Returns the name, and whether it is ours."""
+class PrefectHome(NamedTuple):
+    database: str
+    search_path: str = '"$user",public'
+
+
+def make_room_for_prefect(database: Database) -> PrefectHome:
+    """A database of its own or, where we may not create one, a schema."""
     with database.connection() as connection:
         ours = connection.info.dbname
         name = f"{ours[:50]}_prefect"
         if scalar(connection, "select exists (select from pg_database where datname = %s)", [name]):
-            return name, False
+            return PrefectHome(name)
         try:
             connection.execute(sql.SQL("create database {}").format(sql.Identifier(name)))
         except psycopg.errors.InsufficientPrivilege:
             connection.execute(f"create schema if not exists {PREFECT_SCHEMA}")
-            return ours, True
+            return PrefectHome(ours, f"{PREFECT_SCHEMA},public")
         connection.execute(sql.SQL("revoke all on database {} from public").format(sql.Identifier(name)))
-    return name, False
+    return PrefectHome(name)

@@ -3,7 +3,7 @@
 import shutil
 import socket
 import subprocess
-from datetime import timedelta
+from datetime import datetime, timedelta
 from zipfile import ZipFile
 
 import psutil
@@ -17,6 +17,7 @@ from odpredict.runtime.postgres.cluster import Cluster
 from tests.runtime.running_site import ODPREDICT, RunningSite, eventually
 
 FORECASTS = "select v::text from od_forecast_history v where issued_at >= %s and issued_at < %s order by 1"
+WARM_UP_SECONDS = 25
 
 
 @pytest.fixture(scope="module")
@@ -87,6 +88,23 @@ def test_after_an_outage_the_current_forecast_comes_first_and_the_missed_ones_fo
     assert {reason for _, reason in runs} == {f"the card records of {live.today - DAY} are missing"}
     assert live.pager.pings == 1
     (inbox / "broken.csv").unlink()
+
+
+def test_a_coming_forecast_warms_up_and_then_waits_for_its_time(live):
+    due = live.clock.now() + timedelta(seconds=WARM_UP_SECONDS)
+    run = live.start("forecast", due, at=live.clock.label(live.issue - 9))
+    live.completed(run)
+    steps = live.api("task_runs/filter", {"flow_runs": {"id": {"any_": [run]}}})
+    began = {step["name"]: datetime.fromisoformat(step["start_time"]) for step in steps if step["start_time"]}
+    assert began["warm up"] < due <= began["issue the forecast"]
+
+
+def test_one_worker_completes_a_backfill_of_several_days_and_leaves_no_run_waiting(live):
+    first = live.today - 9 * DAY
+    start, end = live.clock.first_issue(first + DAY) - 1, live.clock.first_issue(first + DAY) + 1
+    form = {"start": live.clock.label(start), "end": live.clock.label(end)}
+    assert "2 issues written" in live.completed(live.start("backfill", **form))
+    assert live.api("flow_runs/count", {"flow_runs": {"name": {"like_": f"backfill {form['start']} to"}}}) == 1
 
 
 def test_a_backfill_through_the_api_gives_the_same_rows_twice_and_leaves_live_issues_alone(live):

@@ -2,7 +2,6 @@
 
 import os
 import subprocess
-import sys
 import threading
 import time
 from contextlib import suppress
@@ -16,11 +15,10 @@ from odpredict.runtime.postgres.cluster import HOST
 from odpredict.runtime.postgres.locks import holding
 from odpredict.runtime.postgres.server import is_free
 from odpredict.runtime.prefect.connection import API_VARIABLE
-from odpredict.runtime.state import MARK_VARIABLE, RunState
+from odpredict.runtime.state import MARK_VARIABLE, Role, RunState, python_module
 from odpredict.site import Site
 
-ODPREDICT = [sys.executable, "-P", "-m", "odpredict"]
-STOP_SECONDS = {"supervisor": 40}
+STOP_SECONDS = {Role.SUPERVISOR: 40}
 USUAL_STOP_SECONDS = 8
 
 
@@ -52,17 +50,17 @@ def up(site: Site, port: int) -> bool:
 
 
 def require_port(folder: Path, port: int) -> None:
-    if not (is_free(port) or any(RunState(folder).processes("server"))):
+    if not (is_free(port) or any(RunState(folder).processes(Role.SERVER))):
         raise PortTaken(f"Port {port} is in use. Choose another with --port, or stop what listens there.")
 
 
 def down(folder: Path) -> bool:
     """Returns whether anything was running."""
-    stopped = stop_processes(RunState(folder), "supervisor", "worker", "")
+    stopped = stop_processes(RunState(folder), Role.SUPERVISOR, Role.WORKER, Role.ANY)
     return postgres.stop(folder) or stopped
 
 
-def stop_processes(state: RunState, *roles: str) -> bool:
+def stop_processes(state: RunState, *roles: Role) -> bool:
     """One role after the other, so that runs can still tell the server that they were stopped."""
     found = False
     for role in roles:
@@ -85,7 +83,7 @@ def last_line(log: Path) -> str:
 
 
 def _launch(site: Site, state: RunState, port: int) -> None:
-    stop_processes(state, "worker", "")  # left by a supervisor that was killed
+    stop_processes(state, Role.WORKER, Role.ANY)  # left by a supervisor that was killed
     given = os.environ.get(API_VARIABLE, "").rstrip("/").replace("//localhost:", f"//{HOST}:")
     # A shell may name this site's own server, for Prefect's command line, while that server is down.
     runs_server = not given or (given == own_api_url(port) and is_free(port))
@@ -94,15 +92,8 @@ def _launch(site: Site, state: RunState, port: int) -> None:
     state.write()
     with holding(state.life_lock) as life, (state.logs / "supervisor.log").open("ab") as log:
         supervisor = subprocess.Popen(
-            [
-                sys.executable,
-                "-P",
-                "-m",
-                "odpredict.runtime.local.supervisor",
-                site.folder,
-                str(port if runs_server else 0),
-            ],
-            env=os.environ | {MARK_VARIABLE: state.mark("supervisor")},
+            python_module("odpredict.runtime.local.supervisor", str(site.folder), str(port if runs_server else 0)),
+            env=os.environ | {MARK_VARIABLE: state.mark(Role.SUPERVISOR)},
             cwd=state.home,
             stdin=subprocess.DEVNULL,
             stdout=log,

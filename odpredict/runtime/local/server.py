@@ -1,29 +1,16 @@
 """The Prefect server that `up` runs, on the site's PostgreSQL."""
 
-import sys
-
 from psycopg.conninfo import conninfo_to_dict
 from sqlalchemy import URL
 
 from odpredict.runtime.postgres.cluster import HOST
-from odpredict.runtime.state import RunState
+from odpredict.runtime.state import RunState, python_module
 from odpredict.site import Site
-from odpredict.store.prefect_home import PREFECT_SCHEMA, make_room_for_prefect
+from odpredict.store.prefect_home import make_room_for_prefect
 
 
 def command(port: int) -> list[str]:
-    return [
-        sys.executable,
-        "-P",
-        "-m",
-        "odpredict.runtime.local.prefect_cli",
-        "server",
-        "start",
-        "--host",
-        HOST,
-        "--port",
-        str(port),
-    ]
+    return python_module("odpredict.runtime.local.prefect_cli", "server", "start", f"--host={HOST}", f"--port={port}")
 
 
 def environment(site: Site, port: int) -> dict[str, str]:
@@ -48,7 +35,7 @@ def environment(site: Site, port: int) -> dict[str, str]:
 
 def _database(site: Site) -> dict[str, str]:
     given = {key: str(value) for key, value in conninfo_to_dict(site.database.url).items()}
-    name, is_shared = make_room_for_prefect(site.database)
+    home = make_room_for_prefect(site.database)
     host, port = given.get("host", ""), given.get("port", "")
     by_name = not host.startswith("/") and "," not in host  # the others do not fit before a URL's path
     url = URL.create(
@@ -57,16 +44,12 @@ def _database(site: Site) -> dict[str, str]:
         given.get("password"),
         (host or None) if by_name else None,
         int(port) if by_name and port else None,
-        name,
+        home.database,
         {} if by_name else {key: given[key] for key in ("host", "port") if key in given},
     )
     return {
         "PREFECT_SERVER_DATABASE_CONNECTION_URL": url.render_as_string(hide_password=False),
         "PREFECT_SERVER_DATABASE_TIMEOUT": "60",
-        **(
-            {"PREFECT_SERVER_DATABASE_SQLALCHEMY_CONNECT_ARGS_SEARCH_PATH": f"{PREFECT_SCHEMA},public"}
-            if is_shared
-            else {}
-        ),
+        "PREFECT_SERVER_DATABASE_SQLALCHEMY_CONNECT_ARGS_SEARCH_PATH": home.search_path,
         **{f"PG{key.upper()}": value for key, value in given.items() if key.startswith("ssl")},
     }

@@ -12,14 +12,14 @@ from pathlib import Path
 from odpredict.errors import OdpredictError
 from odpredict.runtime import postgres
 from odpredict.runtime.local import server
-from odpredict.runtime.local.processes import ODPREDICT, last_line, own_api_url, stop_processes
+from odpredict.runtime.local.processes import last_line, own_api_url, stop_processes
 from odpredict.runtime.prefect.connection import API_VARIABLE, client_environment
-from odpredict.runtime.state import MARK_VARIABLE, READY_VARIABLE, RunState
+from odpredict.runtime.state import MARK_VARIABLE, READY_VARIABLE, Role, RunState, python_module
 from odpredict.simulation.demo_feed import is_demo
 from odpredict.site import DATABASE_VARIABLE, SITE_VARIABLE, Site
 from odpredict.store.database import Database
 
-SERVER_START_SECONDS = 300
+WAIT_FOR_SERVER = "--wait=300"
 LONGEST_PAUSE_SECONDS = 30
 LOG_BYTES = 10_000_000
 
@@ -30,7 +30,7 @@ class StartFailed(OdpredictError):
 
 @dataclass
 class Child:
-    role: str
+    role: Role
     command: list[str]
     environment: dict[str, str]
     state: RunState
@@ -93,19 +93,19 @@ class Supervisor:
         environment = client_environment(self.site, self.api_url)
         environment |= {DATABASE_VARIABLE: self.site.database.url, SITE_VARIABLE: str(self.site.folder)}
         if self.port:
-            self._add("server", server.command(self.port), environment | server.environment(self.site, self.port))
-        deploy = [*ODPREDICT, "deploy", *(["--take-over", f"--wait={SERVER_START_SECONDS}"] if self.port else [])]
-        deploying = Child("deploy", deploy, environment, self.state)
+            self._add(Role.SERVER, server.command(self.port), environment | server.environment(self.site, self.port))
+        deploy = python_module("odpredict", "deploy", *(["--take-over", WAIT_FOR_SERVER] if self.port else []))
+        deploying = Child(Role.DEPLOY, deploy, environment, self.state)
         deploying.keep_running()
         self._wait_until(lambda: not deploying.is_running())
         if deploying.process is None or deploying.process.returncode:
             raise StartFailed(last_line(deploying.log))
         ready = self.state.home / "worker-ready"
         ready.unlink(missing_ok=True)
-        work = [*ODPREDICT, "worker", "cpu", "gpu", f"--wait={SERVER_START_SECONDS}"]
-        self._add("worker", work, environment | {READY_VARIABLE: str(ready)})
+        work = python_module("odpredict", "worker", "cpu", "gpu", WAIT_FOR_SERVER)
+        self._add(Role.WORKER, work, environment | {READY_VARIABLE: str(ready)})
         if is_demo(self.site.folder):
-            self._add("feed", [sys.executable, "-P", "-m", "odpredict.simulation.demo_feed"], environment)
+            self._add(Role.FEED, python_module("odpredict.simulation.demo_feed"), environment)
         self._wait_until(ready.exists)
         self.state.write(api_url=self.api_url, ready=True)
 
@@ -116,7 +116,7 @@ class Supervisor:
                     raise StartFailed(f"The {child.role} did not start: {last_line(child.log)} See {child.log}.")
             time.sleep(0.1)
 
-    def _add(self, role: str, command: list[str], environment: dict[str, str]) -> None:
+    def _add(self, role: Role, command: list[str], environment: dict[str, str]) -> None:
         self.children.append(Child(role, command, environment, self.state))
         self.children[-1].keep_running()
 
@@ -135,7 +135,7 @@ class Supervisor:
                 os.truncate(log, 0)
 
     def _stop_children(self) -> None:
-        stop_processes(self.state, "deploy", "feed", "worker", "server")
+        stop_processes(self.state, Role.DEPLOY, Role.FEED, Role.WORKER, Role.SERVER)
         self.children = []
 
 

@@ -2,6 +2,7 @@
 
 import os
 from datetime import timedelta
+from enum import Enum
 from itertools import pairwise
 from typing import Any
 from urllib.parse import urlsplit
@@ -22,13 +23,19 @@ from odpredict.site import Site
 WEBHOOK_VARIABLE = "ODPREDICT_WEBHOOK_URL"
 HEARTBEAT = timedelta(seconds=60)
 FORECAST_SLACK = timedelta(minutes=2)
-QUIET = {"urgent": timedelta(hours=1), "routine": timedelta(hours=20)}  # between repeats
 RESOURCE = "prefect.resource.id"
 FAILED = ["prefect.flow-run.Failed", "prefect.flow-run.Crashed", "prefect.flow-run.TimedOut"]
 ENDED = [*FAILED, "prefect.flow-run.Cancelled", "prefect.flow-run.Skipped", "prefect.flow-run.deleted"]
 RUN_FAILED = "flow_run.name ~ ' ended as ' ~ flow_run.state.name ~ ': ' ~ flow_run.state.message"
 
 Json = dict[str, Any]
+
+
+class Urgency(Enum):
+    """Its value is the least time between repeats of an alarm."""
+
+    URGENT = timedelta(hours=1)
+    ROUTINE = timedelta(hours=20)
 
 
 def notifier(site: Site) -> Block | None:
@@ -84,7 +91,7 @@ def _automations(site: Site, deployments: dict[str, UUID], block: Block | None) 
     def no_forecast(after: str, gap: timedelta) -> tuple[Json, Json]:
         trigger = silence([after], [alarms.ISSUED, alarms.LAST_ISSUED], gap + FORECAST_SLACK)
         text = "'No forecast has arrived since that of ' ~ event.payload.issued_at ~ '. Check the cpu workers.'"
-        return trigger | {"match": {RESOURCE: alarms.resource_id(site)}}, _tell(site, block, "urgent", text)
+        return trigger | {"match": {RESOURCE: alarms.resource_id(site)}}, _tell(block, Urgency.URGENT, text)
 
     def end_run(state: str, name: str, message: str) -> Json:
         return {"type": "change-flow-run-state", "state": state, "name": name, "message": message}
@@ -94,18 +101,18 @@ def _automations(site: Site, deployments: dict[str, UUID], block: Block | None) 
         "a forecast did not arrive": no_forecast(alarms.ISSUED, interval),
         "the day's first forecast did not arrive": no_forecast(alarms.LAST_ISSUED, night),
         "a forecast failed": (
-            runs_of("forecast") | {"expect": FAILED, "within": QUIET["urgent"]},
-            _tell(site, block, "urgent", RUN_FAILED),
+            runs_of("forecast") | {"expect": FAILED, "within": Urgency.URGENT.value},
+            _tell(block, Urgency.URGENT, RUN_FAILED),
         ),
         "another run failed": (
             runs_of(*(flow for flow in deployments if flow != "forecast"))
-            | {"expect": FAILED, "within": QUIET["routine"], "for_each": ["related:deployment:prefect.resource.id"]},
-            _tell(site, block, "routine", RUN_FAILED),
+            | {"expect": FAILED, "within": Urgency.ROUTINE.value, "for_each": [f"related:deployment:{RESOURCE}"]},
+            _tell(block, Urgency.ROUTINE, RUN_FAILED),
         ),
         "a warning": (
             {"match": {RESOURCE: f"{alarms.resource_id(site)}.warning.*"}, "expect": [alarms.WARNING]}
-            | {"within": QUIET["routine"], "for_each": [RESOURCE]},
-            _tell(site, block, "routine", "event.payload.text"),
+            | {"within": Urgency.ROUTINE.value, "for_each": [RESOURCE]},
+            _tell(block, Urgency.ROUTINE, "event.payload.text"),
         ),
         "end runs whose worker died": (
             runs_of(*deployments) | silence(alive, ["prefect.flow-run.*"], 5 * HEARTBEAT),
@@ -123,10 +130,10 @@ def _automations(site: Site, deployments: dict[str, UUID], block: Block | None) 
     }
 
 
-def _tell(site: Site, block: Block | None, urgency: str, text: str) -> Json:
+def _tell(block: Block | None, urgency: Urgency, text: str) -> Json:
     """`text` is a Jinja expression. The site's name comes from the automation's, so it is never read as a template."""
     name = "automation.name.rpartition(': ')[0]"
-    heading = f"'{'URGENT ' * (urgency == 'urgent')}odpredict ' ~ {name}"
+    heading = f"'{'URGENT ' * (urgency == Urgency.URGENT)}odpredict ' ~ {name}"
     if block is None:
         return {"type": "do-nothing"}
     target = {"block_document_id": block._block_document_id}

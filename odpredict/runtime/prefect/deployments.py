@@ -29,7 +29,7 @@ def deploy(site: Site, *, take_over: bool = False) -> list[str]:
         for pool in names.pools(site).values():
             _ensure_pool(client, pool)
         for priority, queue in enumerate(names.QUEUES, start=1):
-            _ensure_queue(client, names.pools(site)["cpu"], queue, priority)
+            _ensure_queue(client, names.pools(site)[names.Pool.CPU], queue, priority)
         ids = {flow: _deploy_flow(client, site, flow, times) for flow, times in schedules(site).items()}
         # What is left was deployed under an earlier name of this site.
         ours = DeploymentFilter(tags=DeploymentFilterTags(all_=[names.site_tag(site)]))
@@ -88,7 +88,7 @@ def _deploy_flow(client: SyncPrefectClient, site: Site, name: str, times: list[S
         parameter_openapi_schema=flow.parameters.model_dump_for_openapi(),
         enforce_parameter_schema=True,
         schedules=[DeploymentScheduleCreate(schedule=time, parameters=scheduled_with) for time in times],
-        work_pool_name=names.pools(site)["gpu" if name == "retrain" else "cpu"],
+        work_pool_name=names.pools(site)[names.Pool.GPU if name == "retrain" else names.Pool.CPU],
         work_queue_name=QUEUE_OF.get(name, names.DEFAULT_QUEUE),
         job_variables={"env": environment},
         tags=[names.site_tag(site)],

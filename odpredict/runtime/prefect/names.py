@@ -2,10 +2,11 @@
 
 import re
 import zlib
-from datetime import datetime
-from zoneinfo import ZoneInfo
+from enum import StrEnum
+from typing import TYPE_CHECKING
 
-from odpredict.site import Site
+if TYPE_CHECKING:
+    from odpredict.site import Site
 
 # A deployment hands these to its runs.
 SITE_ID_VARIABLE = "ODPREDICT_SITE_ID"
@@ -14,17 +15,17 @@ ZONE_VARIABLE = "ODPREDICT_SITE_ZONE"
 LIVE_QUEUE, DEFAULT_QUEUE, BACKFILL_QUEUE = QUEUES = ("live", "default", "backfill")  # by priority
 
 
-def pools(site: Site) -> dict[str, str]:
+class Pool(StrEnum):
+    CPU = "cpu"
+    GPU = "gpu"
+
+
+def pools(site: "Site") -> dict[Pool, str]:
     settings = site.settings.operations
-    return {"cpu": settings.cpu_pool or f"{site.name}-cpu", "gpu": settings.gpu_pool or f"{site.name}-gpu"}
+    return {Pool.CPU: settings.cpu_pool or f"{site.name}-cpu", Pool.GPU: settings.gpu_pool or f"{site.name}-gpu"}
 
 
-def run_name(flow: str, due: datetime, timezone: str) -> str:
-    """Like "forecast 2024-03-04 07:30", in the site's time."""
-    return f"{flow} {due.astimezone(ZoneInfo(timezone)):%Y-%m-%d %H:%M}"
-
-
-def site_tag(site: Site) -> str:
+def site_tag(site: "Site") -> str:
     return f"odpredict-{site.id}"
 
 

@@ -6,6 +6,7 @@ from itertools import count
 
 from prefect.client.schemas.schedules import CronSchedule, IntervalSchedule
 
+from odpredict.domain.axes import Intervals
 from odpredict.domain.clock import DAY, Clock, days
 from odpredict.site import Site
 
@@ -42,10 +43,10 @@ def grace(site: Site) -> timedelta:
     return timedelta(seconds=site.settings.operations.grace_seconds * is_live)
 
 
-def year_of_issues(clock: Clock) -> list[range]:
+def year_of_issues(clock: Clock) -> list[Intervals]:
     """Each day's issues for the coming year, which has every clock change in it."""
     today = clock.now().date()
-    return [range(clock.first_issue(day), clock.service(day).stop) for day in days(today, today + 370 * DAY)]
+    return [Intervals(clock.first_issue(day), clock.service(day).stop) for day in days(today, today + 370 * DAY)]
 
 
 def _issue_times(clock: Clock, wait: timedelta) -> list[Schedule]:
