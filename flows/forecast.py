@@ -13,7 +13,6 @@ from odpredict.flows.common import dated_name, inessential, lower_priority, open
 from odpredict.ingest.inbox import load_inbox
 from odpredict.runtime.prefect import alarms
 from odpredict.site import Site
-from odpredict.store.maintenance import claiming
 
 LIVE_FILES_SECONDS = 30
 PROMPT_START = timedelta(minutes=1)
@@ -69,10 +68,8 @@ def _load_live_files(site: Site) -> None:
 def _fill_missed(site: Site) -> None:
     from odpredict.jobs.backfill import fill_missed, recently_missed
 
-    with inessential("fill in missed issues"):
-        if recently_missed(site):
-            with claiming(site.database, "a run is filling missed issues") as is_ours:
-                if is_ours:
-                    lower_priority()
-                    counts = step("fill in missed issues", fill_missed, site, progress_bars())
-                    get_run_logger().info("Missed issues: %s.", counts)
+    with inessential("fill in missed issues"), site.database.claiming("a run is filling missed issues") as is_ours:
+        if is_ours and recently_missed(site):
+            lower_priority()
+            counts = step("fill in missed issues", fill_missed, site, progress_bars())
+            get_run_logger().info("Missed issues: %s.", counts)

@@ -17,7 +17,7 @@ def maintenance() -> None:
     flow_runs = step("delete old flow runs", delete_old_runs, site)
     backup = step("back up", nightly_backup, site)
     rows = [
-        ("weekly partitions of forecasts", removed.shelves),
+        ("weekly partitions of forecasts", removed.partitions),
         ("issues", removed.runs),
         ("model versions", removed.versions),
         ("flow runs", flow_runs),

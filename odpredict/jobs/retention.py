@@ -14,10 +14,6 @@ class Removed(NamedTuple):
     runs: int
     versions: int
 
-    @property
-    def shelves(self) -> int:
-        return self.partitions
-
 
 def apply_retention(site: Site) -> Removed:
     """Age counts from when a forecast was written, so a backfill of old days is kept as long as a live forecast."""

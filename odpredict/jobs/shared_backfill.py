@@ -8,7 +8,7 @@ from odpredict.domain.axes import Intervals
 from odpredict.jobs.backfill import IssueCounts, backfill_issues, ensure_trained, issued_runs, issues_by_day
 from odpredict.progress import Progress, silent
 from odpredict.site import Site
-from odpredict.store import maintenance
+from odpredict.store import backfills
 
 
 @dataclass(frozen=True)
@@ -24,13 +24,13 @@ class SharedBackfill:
         days = _days(site, span)
         ensure_trained(site, days[min(days)].start, progress)
         with site.database.connection() as connection:
-            return cls(site, span, days, replace, maintenance.open_backfill(connection, *_bounds(site, span)))
+            return cls(site, span, days, replace, backfills.open_backfill(connection, *_bounds(site, span)))
 
     @classmethod
     def join(cls, site: Site, span: Intervals, replace: bool) -> Self | None:
         """None if that backfill has ended."""
         with site.database.connection() as connection:
-            begun_at = maintenance.backfill_begun_at(connection, *_bounds(site, span))
+            begun_at = backfills.backfill_begun_at(connection, *_bounds(site, span))
         return cls(site, span, _days(site, span), replace, begun_at) if begun_at else None
 
     def issue(self, day: date) -> IssueCounts:
@@ -41,7 +41,7 @@ class SharedBackfill:
     def finish(self) -> IssueCounts:
         """What all workers and attempts did together."""
         with self.site.database.connection() as connection:
-            maintenance.close_backfill(connection, *_bounds(self.site, self.span))
+            backfills.close_backfill(connection, *_bounds(self.site, self.span))
         issues = self.site.clock.issues(self.span.start, self.span.stop)
         counts = IssueCounts.of(issued_runs(self.site, self.span), len(issues), written_since=self.begun_at)
         return counts.require_any(self.site.clock, self.span)

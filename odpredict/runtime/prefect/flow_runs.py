@@ -46,10 +46,9 @@ def runs_for_days(days: Sequence[date]) -> Iterator[dict[date, UUID]]:
     try:
         with get_client(sync_client=True) as client:
             for day in days if deployment.id else ():
-                form, name = flow_run.parameters | {"only_day": day}, f"{flow_run.name}, day {day}"
-                offered[day] = client.create_flow_run_from_deployment(
-                    UUID(deployment.id), parameters=form, name=name
-                ).id
+                form, name = flow_run.parameters | {"only_day": str(day)}, f"{flow_run.name}, day {day}"
+                run = client.create_flow_run_from_deployment(UUID(deployment.id), parameters=form, name=name)
+                offered[day] = run.id
         yield offered
     finally:
         for run_id in offered.values():

@@ -32,7 +32,11 @@ class DirectJob(ProcessJobConfiguration):
 
 class Worker(ProcessWorker):
     job_configuration = DirectJob
-    __dispatch_key__ = None  # type: ignore[assignment]  # so that Prefect's own stays the worker of the type "process"
+
+    @classmethod
+    def __dispatch_key__(cls) -> str:
+        """Prefect's own class stays registered as the worker of the type "process"."""
+        return "odpredict"
 
     async def run(self, flow_run: FlowRun, *args: Any, **kwargs: Any) -> ProcessWorkerResult:
         """Let a forecast begin before its scheduled time. It warms up, and then waits for that time itself."""

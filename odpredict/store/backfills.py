@@ -2,9 +2,7 @@
 
 from datetime import datetime
 
-from odpredict.store.database import Connection, Database, scalar
-
-claiming = Database.claiming
+from odpredict.store.database import Connection, scalar
 
 
 def open_backfill(connection: Connection, start: datetime, end: datetime) -> datetime:
