@@ -18,7 +18,7 @@ import torch
 from benchmarks.datasets import DATASETS, Dataset
 from odpredict.ensemble.trial import split_days
 from odpredict.evaluation.metrics import Errors
-from odpredict.models import profile
+from odpredict.features import profile
 from odpredict.models.base import Request, Training
 from odpredict.models.versions import model_class
 from odpredict.snapshot import Snapshot

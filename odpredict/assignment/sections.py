@@ -11,7 +11,7 @@ from odpredict.assignment.routes import Routes
 from odpredict.domain.axes import Interval
 from odpredict.domain.events import EventKind
 from odpredict.domain.network import Network, Section
-from odpredict.models import profile
+from odpredict.features import profile
 from odpredict.settings.alerts import SectionSettings
 from odpredict.snapshot import Snapshot
 

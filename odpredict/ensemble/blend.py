@@ -9,7 +9,7 @@ import numpy as np
 from odpredict.ensemble import bands
 from odpredict.ensemble.targets import Target, by_target, from_targets
 from odpredict.errors import InputError
-from odpredict.models.arrays import filled, ratio
+from odpredict.features.arrays import filled, ratio
 from odpredict.models.base import Prediction, State
 from odpredict.plugins import PROFILE
 

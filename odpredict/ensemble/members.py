@@ -4,7 +4,7 @@ import numpy as np
 
 from odpredict.ensemble.targets import by_target
 from odpredict.errors import OdpredictError
-from odpredict.models import profile
+from odpredict.features import profile
 from odpredict.models.base import Model, Prediction, Request
 from odpredict.snapshot import Snapshot
 

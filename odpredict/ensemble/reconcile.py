@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from odpredict.models.arrays import filled, ratio
+from odpredict.features.arrays import filled, ratio
 from odpredict.models.base import Prediction
 from odpredict.snapshot import Snapshot
 

@@ -15,8 +15,8 @@ from odpredict.ensemble.members import ask
 from odpredict.ensemble.reconcile import entries_by_rows
 from odpredict.ensemble.targets import Target, by_target, is_day_off
 from odpredict.errors import TooLittleHistory, first_line
+from odpredict.features.arrays import filled
 from odpredict.models import profile
-from odpredict.models.arrays import filled
 from odpredict.models.base import Model, Prediction, Request, Split
 from odpredict.plugins import PROFILE
 from odpredict.progress import Progress

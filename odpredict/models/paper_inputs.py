@@ -3,8 +3,8 @@
 import numpy as np
 
 from odpredict.domain.calendar import DayType
-from odpredict.models import profile
-from odpredict.models.arrays import filled
+from odpredict.features import profile
+from odpredict.features.arrays import filled
 from odpredict.snapshot import Snapshot
 
 LARGEST_LOG_RATIO = 2.5

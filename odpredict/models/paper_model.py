@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from odpredict.errors import InputError, TooLittleHistory
-from odpredict.models.arrays import filled
+from odpredict.features.arrays import filled
 from odpredict.models.base import Model, State, Training
 from odpredict.models.paper_inputs import log_ratio
 from odpredict.models.paper_settings import PaperSettings

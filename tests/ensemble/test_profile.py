@@ -5,13 +5,14 @@ import pytest
 
 from odpredict.domain.calendar import Calendar
 from odpredict.domain.events import Event
-from odpredict.models import profile
+from odpredict.features import profile
+from odpredict.models.profile import predict
 from odpredict.settings.network import NetworkSettings
 from odpredict.snapshot import Timeline
 
 
 def usual(snapshot):
-    return profile.predict(snapshot, snapshot.targets[:1])
+    return predict(snapshot, snapshot.targets[:1])
 
 
 def test_a_workday_is_the_mean_of_workdays_with_the_newer_ones_weightier(known_at):

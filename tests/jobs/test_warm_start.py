@@ -5,10 +5,10 @@ from datetime import date
 import pandas as pd
 import pytest
 
+from odpredict.features import profile
 from odpredict.ingest import withdraw
 from odpredict.jobs import forecast as issuing
 from odpredict.jobs.train import retrain
-from odpredict.models import profile
 
 FIRST, END = date(2024, 3, 11), date(2024, 3, 20)
 ISSUED = pd.Timestamp("2024-03-19 11:00")

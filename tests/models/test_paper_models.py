@@ -9,11 +9,11 @@ import torch
 from odpredict.domain.events import Event
 from odpredict.domain.network import Link, Network, Station
 from odpredict.errors import InputError, SettingsError, TooLittleHistory
+from odpredict.features.neighbours import link_counts
 from odpredict.models import profile
 from odpredict.models.base import Split, Training
 from odpredict.models.hybrid_glm.external import EXTERNAL_FACTORS, external_factors
 from odpredict.models.hybrid_glm.model import HybridGlm
-from odpredict.models.neighbours import link_counts
 from odpredict.models.paper_inputs import nearest_days, recent
 from odpredict.models.paper_model import Standardiser
 from odpredict.models.pianet.model import Pianet

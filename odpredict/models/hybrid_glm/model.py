@@ -7,7 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from odpredict.models.arrays import filled
+from odpredict.features.arrays import filled
+from odpredict.features.neighbours import link_counts
 from odpredict.models.base import Prediction, Request
 from odpredict.models.hybrid_glm.edge_sums import Graph
 from odpredict.models.hybrid_glm.external import EXTERNAL_FACTORS, external_factors, external_hours
@@ -15,7 +16,6 @@ from odpredict.models.hybrid_glm.graph import attention_edges, improved_adjacenc
 from odpredict.models.hybrid_glm.network import MEASURES, HybridGLM
 from odpredict.models.hybrid_glm.patterns import daily_and_weekly
 from odpredict.models.hybrid_glm.settings import HybridGlmSettings
-from odpredict.models.neighbours import link_counts
 from odpredict.models.paper_inputs import (
     CALENDAR_FEATURES,
     TODAY_FEATURES,

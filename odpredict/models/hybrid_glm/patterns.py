@@ -4,8 +4,8 @@ from functools import partial
 
 import numpy as np
 
-from odpredict.models import profile
-from odpredict.models.arrays import weighted_mean
+from odpredict.features import profile
+from odpredict.features.arrays import weighted_mean
 from odpredict.models.paper_inputs import nearest_days, on_timeline
 from odpredict.snapshot import Snapshot
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from odpredict.models import profile
-from odpredict.models.arrays import filled, weighted_mean
+from odpredict.features import profile
+from odpredict.features.arrays import filled, weighted_mean
 from odpredict.models.paper_inputs import log_ratio, on_timeline, recent
 from odpredict.snapshot import Snapshot
 

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from odpredict.models import profile
+from odpredict.features import profile
 from odpredict.models.base import Prediction, Request
 from odpredict.models.paper_inputs import (
     CALENDAR_FEATURES,

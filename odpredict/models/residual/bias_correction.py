@@ -8,8 +8,8 @@ from collections.abc import Callable
 import numpy as np
 
 from odpredict.domain.axes import Position
-from odpredict.models import profile
-from odpredict.models.arrays import filled
+from odpredict.features import profile
+from odpredict.features.arrays import filled
 from odpredict.models.residual import reference
 from odpredict.snapshot import Snapshot
 

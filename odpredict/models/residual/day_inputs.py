@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from odpredict.models import profile
-from odpredict.models.arrays import filled
+from odpredict.features import profile
+from odpredict.features.arrays import filled
 from odpredict.models.residual import reference
 from odpredict.models.residual.reference import PSEUDOCOUNT
 from odpredict.models.residual.station_inputs import AROUND, LARGEST, Today, fading

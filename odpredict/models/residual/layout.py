@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from odpredict.models.arrays import filled, ratio
+from odpredict.features.arrays import filled, ratio
 
 NEAR_HOPS, NEAR_DECAY = 6, 0.6
 

@@ -12,9 +12,9 @@ import torch
 from torch import Tensor, nn
 
 from odpredict.domain.axes import Position
+from odpredict.features import cold_start
+from odpredict.features.arrays import filled, weighted_mean
 from odpredict.features.augmentation import Augmentation
-from odpredict.models import cold_start
-from odpredict.models.arrays import filled, weighted_mean
 from odpredict.models.base import Model, Prediction, Request, State, Training
 from odpredict.models.residual.bias_correction import BiasCorrection
 from odpredict.models.residual.day_inputs import day_inputs

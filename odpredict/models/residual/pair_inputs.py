@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from odpredict.models.arrays import filled, ratio
+from odpredict.features.arrays import filled, ratio
 from odpredict.models.residual import reference
 from odpredict.models.residual.layout import Layout
 from odpredict.models.residual.reference import PSEUDOCOUNT

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from odpredict.domain.calendar import DayType
-from odpredict.models import profile
-from odpredict.models.arrays import filled, weighted_mean
+from odpredict.features import profile
+from odpredict.features.arrays import filled, weighted_mean
 from odpredict.snapshot import Snapshot
 
 PSEUDOCOUNT = 5  # passengers added to both sides of a station's ratios

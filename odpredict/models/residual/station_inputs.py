@@ -10,8 +10,8 @@ import numpy as np
 import torch
 
 from odpredict.domain.calendar import DayType
+from odpredict.features.arrays import filled, weighted_mean
 from odpredict.features.augmentation import Augmentation
-from odpredict.models.arrays import filled, weighted_mean
 from odpredict.models.paper_inputs import recent
 from odpredict.models.residual import reference
 from odpredict.models.residual.layout import Layout

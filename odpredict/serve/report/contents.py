@@ -10,7 +10,7 @@ import numpy as np
 from odpredict.domain.axes import Intervals
 from odpredict.domain.feeds import FeedName
 from odpredict.domain.network import Network
-from odpredict.models import profile
+from odpredict.features import profile
 from odpredict.serve.report.layout import station_layout
 from odpredict.site import Site
 from odpredict.snapshot import Snapshot

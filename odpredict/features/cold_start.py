@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from odpredict.models.arrays import filled, weighted_mean
-from odpredict.models.neighbours import link_counts
+from odpredict.features.arrays import filled, weighted_mean
+from odpredict.features.neighbours import link_counts
 from odpredict.snapshot import Snapshot
 
 FARTHEST = 40  # hops; also between stations that no links join
