@@ -2,7 +2,8 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from enum import StrEnum
 from typing import TYPE_CHECKING
 
 from odpredict.errors import InputError
@@ -12,8 +13,14 @@ if TYPE_CHECKING:
     import numpy as np
 
 MOST_REASONS = 5_000
-UNKNOWN = "is not a known station"
 OTHER_REASONS = "one of too many different faults to list"
+
+
+class Outcome(StrEnum):
+    LOADED = "loaded"
+    RETRIED = "retried"  # loaded before; its rejected rows were read again
+    UNCHANGED = "unchanged"
+    REFUSED = "refused"
 
 
 @dataclass(frozen=True)
@@ -21,7 +28,7 @@ class LoadReport:
     file_id: int
     name: str
     kind: str
-    status: str  # "loaded", "retried", "unchanged" or "refused"
+    status: Outcome
     rows_read: int
     rows_loaded: int
     rows_skipped: int
@@ -31,24 +38,28 @@ class LoadReport:
     @classmethod
     def of(cls, file: File, status: str) -> "LoadReport":
         counts = file.rows_read - file.rows_skipped - file.rows_rejected, file.rows_skipped, file.rows_rejected
-        return cls(file.id, file.name, file.kind, status, file.rows_read, *counts, tuple(file.notes))
+        return cls(file.id, file.name, file.kind, Outcome(status), file.rows_read, *counts, tuple(file.notes))
 
     def __str__(self) -> str:
-        state = {"loaded": "", "unchanged": ", loaded before"}.get(self.status, f", {self.status}")
+        state = {Outcome.LOADED: "", Outcome.UNCHANGED: ", loaded before"}.get(self.status, f", {self.status}")
         return (
             f"{self.name} (file {self.file_id}{state}): {self.rows_read} read, {self.rows_loaded} loaded, "
             f"{self.rows_skipped} skipped, {self.rows_rejected} rejected"
         )
 
 
+@dataclass
 class Account:
-    def __init__(self) -> None:
-        self.read = self.skipped = 0
-        self.reasons: Counter[str] = Counter()
-        self.unknown_names: Counter[str] = Counter()
-        self.unfinished_row: int | None = None  # the last, if no line break ends it
-        self.notes: list[str] = []
-        self._numbers: dict[str, list[np.ndarray]] = defaultdict(list)
+    """Counts a file's rows while it is read: each is loaded, skipped or rejected."""
+
+    read: int = 0
+    skipped: int = 0
+    reasons: Counter[str] = field(default_factory=Counter)
+    unknown_names: Counter[str] = field(default_factory=Counter)
+    unfinished_row: int | None = None  # the last, if no line break ends it
+    notes: list[str] = field(default_factory=list)
+    _numbers: dict[str, list["np.ndarray"]] = field(default_factory=lambda: defaultdict(list))
+    _about_unknown_stations: set[str] = field(default_factory=set)
 
     @property
     def rejected(self) -> int:
@@ -60,7 +71,9 @@ class Account:
         last = self.unfinished_row
         return bool(last) and any(last in part for parts in self._numbers.values() for part in parts[-1:])
 
-    def reject(self, numbers: "np.ndarray", reason: str) -> None:
+    def reject(self, numbers: "np.ndarray", reason: str, *, unknown_station: bool = False) -> None:
+        if unknown_station:
+            self._about_unknown_stations.add(reason)
         if len(numbers):
             reason = reason if reason in self.reasons or len(self.reasons) < MOST_REASONS else OTHER_REASONS
             self.reasons[reason] += len(numbers)
@@ -71,11 +84,11 @@ class Account:
 
     def main_reason(self) -> str:
         """The commonest, apart from unknown stations."""
-        reason, count = next((each for each in self.reasons.most_common() if not each[0].endswith(UNKNOWN)), ("", 0))
-        if not count:
-            return ""
-        others = f" and {count - 1:,} more" if count > 1 else ""
-        return f"row {min(int(part.min()) for part in self._numbers[reason])}{others}: {reason}"
+        for reason, count in self.reasons.most_common():
+            if reason not in self._about_unknown_stations:
+                others = f" and {count - 1:,} more" if count > 1 else ""
+                return f"row {min(int(part.min()) for part in self._numbers[reason])}{others}: {reason}"
+        return ""
 
 
 class Refused(InputError):

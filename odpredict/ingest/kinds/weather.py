@@ -8,8 +8,8 @@ from odpredict.domain.clock import Clock
 from odpredict.errors import InputError
 from odpredict.ingest.parse.columns import Schema
 from odpredict.ingest.parse.moments import TimeReader
-from odpredict.ingest.parse.rows import Reading
-from odpredict.ingest.parse.times import DAY, HOUR, zone_offsets
+from odpredict.ingest.parse.rows import Reading, Rows
+from odpredict.ingest.parse.times import DAY_SECONDS, HOUR, zone_offsets
 from odpredict.ingest.records import firsts
 from odpredict.ingest.weather.aqi import us_aqi
 from odpredict.settings.files import COLUMNS, MEASURES
@@ -35,11 +35,7 @@ def read_hours(reading: Reading, clock: Clock) -> list[tuple]:
     parts = [np.empty((0, 2 + len(MEASURES)))]
     for rows in reading:
         start = times.start(rows, "time")
-        measures = [
-            rows.numbers_in(name, low, high, hint=f". Is it in other units than {unit}?")
-            for name in MEASURES
-            for low, high, unit in [POSSIBLE[name]]
-        ]
+        measures = [_measure(rows, name) for name in MEASURES]
         rows.skip(np.isnan(np.column_stack(measures)).all(axis=1))
         if rows.ok.any() and not start.has_time[rows.ok].any() and reading.only is None:
             raise InputError(DAILY)
@@ -64,18 +60,19 @@ def read_hours(reading: Reading, clock: Clock) -> list[tuple]:
     ]
 
 
+def _measure(rows: Rows, name: str) -> np.ndarray:
+    low, high, unit = POSSIBLE[name]
+    return rows.numbers_in(name, low, high, hint=f". Is it in other units than {unit}?")
+
+
 def _check_units(seconds: np.ndarray, values: np.ndarray) -> None:
-    if len(seconds) > 1 and np.diff(seconds).min() >= DAY - HOUR:
+    if len(seconds) > 1 and np.diff(seconds).min() >= DAY_SECONDS - HOUR:
         raise InputError(DAILY)
     if (values[:, TEMPERATURE] > HOTTEST).sum() > max(1, len(values) / 100):
-        raise InputError(
-            f"temperature_c is often above {HOTTEST}, so it is in other units, such as °F. Convert it to °C."
-        )
+        raise InputError(f"temperature_c is often above {HOTTEST}, so it is not in °C. Convert it from °F.")
     co = values[~np.isnan(values[:, CO]), CO]
     if len(co) and 0 < co.max() < CLEANEST_CO:
-        raise InputError(
-            f"co is never above {co.max():g}, so it is in other units, such as mg/m³. Convert it to µg/m³."
-        )
+        raise InputError(f"co is never above {co.max():g}, so it is not in µg/m³. Convert it from mg/m³.")
 
 
 def _by_hour(seconds: np.ndarray, values: np.ndarray, clock: Clock) -> tuple[np.ndarray, np.ndarray]:

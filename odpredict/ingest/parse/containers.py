@@ -2,11 +2,12 @@
 
 import gzip
 import io
+import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import IO, Any
 
 import pyarrow as pa
@@ -39,9 +40,8 @@ def check_unpacked(unpacked: int, packed: int, limit: int = limits.UNPACKED_BYTE
     if unpacked > limit:
         raise InputError(f"it unpacks to more than the limit of {limit >> 30} GB. Split it into several files.")
     if unpacked > max(limits.SMALL_BYTES, limits.PACKING_RATIO * packed):
-        raise InputError(
-            f"it unpacks to more than the limit of {limits.PACKING_RATIO} times its size. Unpack it first."
-        )
+        ratio = limits.PACKING_RATIO
+        raise InputError(f"it unpacks to more than the limit of {ratio} times its size. Unpack it first.")
 
 
 @contextmanager
@@ -59,11 +59,8 @@ def members(archive: zipfile.ZipFile, limit: int = limits.UNPACKED_BYTES) -> lis
     check_unpacked(sum(each.file_size for each in everything), sum(each.compress_size for each in everything), limit)
     if any(each.flag_bits & 1 for each in everything):
         raise InputError("it is protected by a password. Unpack it first.")
-    return [
-        each
-        for each in everything
-        if not each.is_dir() and not any(part.startswith((".", "__")) for part in PurePosixPath(each.filename).parts)
-    ]
+    hidden = re.compile(r"(^|/)(\.(?!/)|__)")
+    return [each for each in everything if not each.is_dir() and not hidden.search(each.filename)]
 
 
 def open_tables(path: Path, layout: Layout) -> Iterator[Table]:

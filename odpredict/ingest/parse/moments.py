@@ -17,7 +17,7 @@ from odpredict.errors import InputError
 from odpredict.ingest.account import Account
 from odpredict.ingest.parse import times
 from odpredict.ingest.parse.rows import Reading, Rows, mask, view
-from odpredict.ingest.parse.times import DAY, NONE, Moment
+from odpredict.ingest.parse.times import DAY_SECONDS, NONE, Moment
 from odpredict.ingest.parse.values import BadValue, is_blank, plain_id
 
 TIME_FIELDS = ("date", "time", "entry_time", "exit_time", "exit_date", "interval_start", "interval_end", "start", "end")
@@ -34,6 +34,14 @@ class Instants(NamedTuple):
     has_time: np.ndarray  # false for a bare date
 
 
+class Parts(NamedTuple):
+    """A column as it is written, in seconds. Each part may be NONE."""
+
+    midnight: np.ndarray  # of the date
+    seconds: np.ndarray  # after it
+    offset: np.ndarray  # from UTC
+
+
 class TimeReader:
     """Reads the times of one file."""
 
@@ -48,11 +56,11 @@ class TimeReader:
         midnight, seconds, offset = self._parts(rows, name)
         # A spreadsheet may put a time of day on a date in 1899.
         if "date" in rows and name != "date" and (undated := midnight < times.EARLIEST).any():
-            midnight = np.where(undated, self._parts(rows, "date")[0], midnight)
+            midnight = np.where(undated, self._parts(rows, "date").midnight, midnight)
             rows.reject(seconds == NONE, f"{rows.titles[name]} is blank")
         rows.reject((midnight == NONE) & (seconds == NONE), f"{rows.titles[name]} is blank")
         rows.reject(midnight == NONE, f"{rows.titles[name]} has no date. Name the column that holds it as `date`")
-        return self._instants(rows, name, midnight, seconds, offset)
+        return self._instants(rows, name, Parts(midnight, seconds, offset))
 
     def end(self, rows: Rows, name: str, start: Instants, date_name: str = "") -> Instants:
         """A time of day alone is the next such time after the start."""
@@ -60,10 +68,11 @@ class TimeReader:
             return Instants(np.full(len(rows.ok), NONE), start.wall, np.zeros(len(rows.ok), int), ~rows.ok)
         midnight, seconds, offset = self._parts(rows, name)
         if (undated := (midnight == NONE) & (seconds != NONE)).any():
-            implied = start.wall - start.wall % DAY + DAY * (seconds + np.maximum(start.repeat, 0) < start.wall % DAY)
-            given = self._parts(rows, date_name)[0] if date_name in rows else implied
+            is_next_day = seconds + np.maximum(start.repeat, 0) < start.wall % DAY_SECONDS
+            implied = (start.wall // DAY_SECONDS + is_next_day) * DAY_SECONDS
+            given = self._parts(rows, date_name).midnight if date_name in rows else implied
             midnight = np.where(undated, np.where(given == NONE, implied, given), midnight)
-        return self._instants(rows, name, midnight, seconds, offset)
+        return self._instants(rows, name, Parts(midnight, seconds, offset))
 
     def whole_days(self, start: Instants, end: Instants) -> tuple[np.ndarray, np.ndarray]:
         """From one bare date to another means those service days, the last one included."""
@@ -80,12 +89,11 @@ class TimeReader:
             return [None] * len(rows.ok)
         midnight, seconds, _ = self._parts(rows, name)
         rows.reject((midnight == NONE) & (seconds != NONE), f"{rows.titles[name]} has no date")
-        days = (midnight + np.maximum(seconds, 0)) // DAY
-        return [str(np.datetime64(day, "D")) if day > NONE // DAY // 2 else None for day in days.tolist()]
+        days = (midnight + np.maximum(seconds, 0)) // DAY_SECONDS
+        return [str(np.datetime64(day, "D")) if day > NONE // DAY_SECONDS // 2 else None for day in days.tolist()]
 
-    def _instants(
-        self, rows: Rows, name: str, midnight: np.ndarray, seconds: np.ndarray, offset: np.ndarray
-    ) -> Instants:
+    def _instants(self, rows: Rows, name: str, parts: Parts) -> Instants:
+        midnight, seconds, offset = parts
         wall = midnight + np.maximum(seconds, 0)
         valid = (wall >= times.EARLIEST) & (wall < times.LATEST)
         if not valid.all():
@@ -94,15 +102,13 @@ class TimeReader:
         local, repeat = times.zone_offsets(wall, self._zone)
         if (given := offset != NONE).any():
             local, repeat = np.where(given, offset, local), np.where(given, 0, repeat)
-        return Instants(
-            wall - local if valid.all() else np.where(valid, wall - local, NONE), wall, repeat, seconds != NONE
-        )
+        instants = wall - local if valid.all() else np.where(valid, wall - local, NONE)
+        return Instants(instants, wall, repeat, seconds != NONE)
 
-    def _parts(self, rows: Rows, name: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Midnight of the date, the seconds after it, and the offset from UTC."""
+    def _parts(self, rows: Rows, name: str) -> Parts:
         column, is_undated = rows.columns[name], False
         if name == "hour":
-            return tuple(rows.parse(name, self._hour, Moment()).T)
+            return Parts(*rows.parse(name, self._hour, Moment()).T)
         if pa.types.is_timestamp(column.type) and column.type.tz and name in ("date", *DATE_FIELDS):
             column = pc.local_timestamp(column)
         if not pa.types.is_timestamp(column.type):
@@ -112,15 +118,15 @@ class TimeReader:
             column = column if pa.types.is_timestamp(column.type) else texts
         if pa.types.is_timestamp(column.type):
             whole = view(column, np.int64) // PER_SECOND[column.type.unit]
-            seconds, offset = whole % DAY, np.broadcast_to(0 if column.type.tz else NONE, whole.shape)
-            parts = np.broadcast_to(NONE, whole.shape) if is_undated else whole - seconds, seconds, offset
+            seconds, offset = whole % DAY_SECONDS, np.broadcast_to(0 if column.type.tz else NONE, whole.shape)
+            parts = Parts(np.broadcast_to(NONE, whole.shape) if is_undated else whole - seconds, seconds, offset)
             if not column.null_count:
                 return parts
             rest = np.flatnonzero(mask(column.is_null()))
             table = np.column_stack(parts)
             table[rest] = self._spelled(rows, name, pc.if_else(column.is_null(), rows.text(name), ""))[rest]
-            return tuple(table.T)
-        return tuple(self._spelled(rows, name, column).T)
+            return Parts(*table.T)
+        return Parts(*self._spelled(rows, name, column).T)
 
     def _spelled(self, rows: Rows, name: str, texts: pa.Array) -> np.ndarray:
         self._widths.setdefault(name, pc.max(pc.binary_length(texts)).as_py() or 0)
@@ -131,15 +137,6 @@ class TimeReader:
                     return times.parse_bare_time(text, self._widths[name])
             return times.parse_date(text, self._date_order)
 
-        def alone(text: str) -> Moment:
-            match = re.match(times.DATE_AND_TIME, text)
-            if not match:
-                return undivided(text)
-            midnight = times.parse_date(match["date"], self._date_order).midnight
-            return times.parse_time_of_day(match["time"])._replace(midnight=midnight)
-
-        if "date" in rows or len(texts) < 1000:  # few distinct values
-            return rows.parse(name, alone, Moment(), texts)
         encoded = pc.dictionary_encode(texts)
         split = pc.extract_regex(encoded.dictionary, times.DATE_AND_TIME)
         dates, clocks = split.flatten()
@@ -178,9 +175,8 @@ class TimeReader:
                 found = pc.extract_regex(rows.text(name).unique(), r"^\D*(?P<pair>\d\d?[/ -]\d\d?)[/ -]\d")
                 for pair in found.flatten()[0].drop_null().unique().to_pylist():
                     first, second = map(int, re.findall(r"\d+", pair))
-                    orders |= (
-                        {"dmy"} if 31 >= first > 12 >= second else {"mdy"} if 31 >= second > 12 >= first else set()
-                    )
+                    if min(first, second) <= 12 < max(first, second) <= 31:
+                        orders.add("dmy" if first > second else "mdy")
         return orders
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
 from string import digits
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -54,9 +54,9 @@ class Reading:
             coming = pool.submit(next, batches, None)
             while found := coming.result():
                 coming = pool.submit(next, batches, None)
-                yield Rows(self, *found)
+                yield Rows(self, found)
 
-    def _batches(self) -> Iterator[tuple[Batch, dict[str, int], dict[str, str], str]]:
+    def _batches(self) -> Iterator["NamedBatch"]:
         earlier = last = 0  # row numbers run on through the files of a zip
         for table in self.tables():
             head, places = find_columns(table.heads, self.schema, self.layout)
@@ -67,31 +67,36 @@ class Reading:
                 batch.unfinished = batch.unfinished and batch.unfinished + earlier
                 batch.broken = [(number + earlier, reason) for number, reason in batch.broken]
                 last = max([last, *batch.numbers[-1:].tolist(), *(number for number, _ in batch.broken)])
-                yield batch, {name: distinct.index(place) for name, place in places.items()}, titles, head.separator
+                columns = {name: _plain(batch.columns[distinct.index(place)]) for name, place in places.items()}
+                yield NamedBatch(batch, columns, titles, head.separator)
             earlier = last
+
+
+class NamedBatch(NamedTuple):
+    batch: Batch
+    columns: dict[str, pa.Array]  # by our name for each
+    titles: dict[str, str]  # the file's name for each
+    separator: str
 
 
 class Rows:
     """`ok` marks the rows that are neither skipped nor rejected so far. Values of the other rows mean nothing."""
 
-    def __init__(
-        self, reading: Reading, batch: Batch, places: dict[str, int], titles: dict[str, str], separator: str
-    ) -> None:
+    def __init__(self, reading: Reading, named: NamedBatch) -> None:
         self.reading, self.layout, self.account = reading, reading.layout, reading.account
         self.on_unknown_station: Callable[[str], int] | None = None
-        self.titles, self.separator, self.numbers = titles, separator, batch.numbers
-        self.columns = {name: _plain(batch.columns[place]) for name, place in places.items()}
+        batch, self.columns, self.titles, self.separator = named
+        self.numbers = batch.numbers
         self.ok = ~self._all_equal(dict.fromkeys(self.columns, ""))
         if reading.only is not None:
             self.ok &= np.isin(self.numbers, reading.only)
         self.account.read += int(self.ok.sum())
-        if batch.unfinished:
-            self.account.unfinished_row = batch.unfinished
+        self.account.unfinished_row = batch.unfinished or self.account.unfinished_row
         for number, reason in batch.broken:
             if reading.only is None or number in reading.only:
                 self.account.read += 1
                 self.account.reject(np.array([number]), reason)
-        self.skip(self._all_equal(titles))  # the header again, where files were joined
+        self.skip(self._all_equal(self.titles))  # the header again, where files were joined
         self._skip_footer()
         for title, values in self.layout.keep.items():
             kept = set(map(comparable, values))
@@ -221,7 +226,8 @@ class Rows:
             if isinstance(fault, UnknownStation):
                 self.account.unknown_names[shown] += len(rows)
             cell = "" if not text else f"({shown}) " if shown == HIDDEN else f'"{shown}" '
-            self.account.reject(self.numbers[rows], f"{printable(self.titles[name])} {cell}{fault}")
+            reason = f"{printable(self.titles[name])} {cell}{fault}"
+            self.account.reject(self.numbers[rows], reason, unknown_station=isinstance(fault, UnknownStation))
         self.ok[bad] = False
 
     def _all_equal(self, texts: dict[str, str]) -> np.ndarray:
@@ -253,10 +259,8 @@ def _plain(column: pa.Array) -> pa.Array:
         column = column.dictionary_decode()
     if pa.types.is_floating(column.type):
         column = pc.if_else(pc.is_nan(column), None, column)
-    is_typed = (
-        pa.types.is_integer(column.type) or pa.types.is_floating(column.type) or pa.types.is_timestamp(column.type)
-    )
-    return column if is_typed else _as_text(column)
+    stays = (pa.types.is_integer, pa.types.is_floating, pa.types.is_timestamp)
+    return column if any(is_of_type(column.type) for is_of_type in stays) else _as_text(column)
 
 
 def _as_text(column: pa.Array) -> pa.Array:

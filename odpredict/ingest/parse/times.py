@@ -12,7 +12,7 @@ import numpy as np
 from odpredict.ingest.parse.columns import fold
 from odpredict.ingest.parse.values import BadValue, is_blank
 
-DAY, HOUR, QUARTER = 86_400, 3_600, 900
+DAY_SECONDS, HOUR, QUARTER = 86_400, 3_600, 900
 NONE = np.iinfo(np.int64).min // 4
 EPOCH = datetime(1970, 1, 1)
 EARLIEST, LATEST = (int((datetime(year, 1, 1) - EPOCH).total_seconds()) for year in (1971, 2201))
@@ -45,9 +45,8 @@ def parse_time_of_day(text: str) -> Moment:
     match = TIME_OF_DAY.fullmatch(fold(text))
     if not match:
         raise BadValue(NOT_A_TIME)
-    hour, minute, second, hours, minutes = (
-        int(match[n] or 0) for n in ("hour", "minute", "second", "hours", "minutes")
-    )
+    hour, minute, second = (int(match[part] or 0) for part in ("hour", "minute", "second"))
+    hours, minutes = int(match["hours"] or 0), int(match["minutes"] or 0)
     half = match["meridiem"] or match["half"]
     if hour > (12 if half else 47) or minute > 59 or second > 60 or hours > 14:
         raise BadValue(NOT_A_TIME)
@@ -61,7 +60,7 @@ def parse_bare_time(text: str, width: int) -> Moment:
     """Beside a date column, digits alone are a time of day: 730 or 73000, by the column's width, or 0.3125 of a day."""
     digits = text.strip()
     if re.fullmatch(r"0[.,]\d+", digits):
-        return Moment(seconds=round(float(digits.replace(",", ".")) * DAY))
+        return Moment(seconds=round(float(digits.replace(",", ".")) * DAY_SECONDS))
     if re.fullmatch(r"\d{1,6}", digits):
         padded = digits.zfill(6 if max(width, len(digits)) > 4 else 4 if width > 2 else 2)
         return parse_time_of_day(":".join(re.findall("..", padded)))
@@ -79,8 +78,8 @@ def parse_date(text: str, order: Callable[[str, bool], str]) -> Moment:
     if match := re.fullmatch(r"(\d{10})(\d{3})?(\.\d+)?", plain):
         return Moment(int(match[1]), 0, 0)
     if re.fullmatch(r"[3-6]\d{4}([.,]\d+)?", plain):
-        days, seconds = divmod(round((float(plain.replace(",", ".")) - SPREADSHEET_EPOCH) * DAY), DAY)
-        return Moment(days * DAY, seconds or NONE)
+        days, seconds = divmod(round((float(plain.replace(",", ".")) - SPREADSHEET_EPOCH) * DAY_SECONDS), DAY_SECONDS)
+        return Moment(days * DAY_SECONDS, seconds or NONE)
     if match := re.fullmatch(r"(.{6,}) (\d\d?)\.(\d\d)(?:\.(\d\d))?", plain):
         clock = parse_time_of_day(f"{match[2]}:{match[3]}:{match[4] or 0}")
         return clock._replace(midnight=parse_date(match[1], order).midnight)
@@ -98,7 +97,7 @@ def parse_date(text: str, order: Callable[[str, bool], str]) -> Moment:
 
 def _midnight(year: int, month: int, day: int) -> int:
     try:
-        return (date(year + 2000 * (year < 100), month, day) - EPOCH.date()).days * DAY
+        return (date(year + 2000 * (year < 100), month, day) - EPOCH.date()).days * DAY_SECONDS
     except (ValueError, OverflowError):
         raise BadValue(NOT_A_TIME) from None
 

@@ -9,7 +9,6 @@ from difflib import get_close_matches
 
 from odpredict.domain.network import Station
 from odpredict.errors import InputError
-from odpredict.ingest.account import UNKNOWN
 from odpredict.ingest.parse.columns import fold
 
 NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "null", "none", "\\n", "-", "--", "—"}
@@ -22,7 +21,7 @@ class BadValue(ValueError):
 
 
 class UnknownStation(BadValue):
-    pass
+    """No station has this id, name or alias."""
 
 
 def is_blank(text: str) -> bool:
@@ -121,7 +120,7 @@ class StationNames:
                 raise BadValue(f"fits the stations {ids}. Use ids, or give each a name or aliases of its own")
         if is_blank(text):
             raise BadValue("names no station" if text.strip() else "is blank")
-        raise UnknownStation(UNKNOWN)
+        raise UnknownStation("is not a known station")
 
     def describe_unknown(self, counts: Counter[str], most: int = 200) -> str:
         """Each name with its rows and the closest known name."""
