@@ -1,6 +1,10 @@
 """Arithmetic in which NaN is missing."""
 
+from collections.abc import Sequence
+
 import numpy as np
+
+PSEUDOCOUNT = 5  # passengers added to both sides of a station's ratios
 
 
 def ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
@@ -19,3 +23,19 @@ def weighted_mean(weights: np.ndarray, values: np.ndarray) -> np.ndarray:
 
 def filled(values: np.ndarray, other: np.ndarray | float = 0) -> np.ndarray:
     return np.where(np.isnan(values), other, values)
+
+
+def log_ratio(values: np.ndarray, usual: np.ndarray, pseudocount: float = PSEUDOCOUNT) -> np.ndarray:
+    """The pseudocount is added to both sides, which keeps small counts tame."""
+    return np.log((values + pseudocount) / (usual + pseudocount))
+
+
+def for_horizons(values: np.ndarray, horizons: int) -> np.ndarray:
+    """A forecast cut to the horizons that are asked for, with NaN for those that it lacks."""
+    lacking = np.full((max(horizons - len(values), 0), *values.shape[1:]), np.nan, values.dtype)
+    return np.concatenate([values[:horizons], lacking])
+
+
+def fading(length: int, half_lives: Sequence[float]) -> np.ndarray:
+    """[half lives, length] weights that halve with age. The last is the newest."""
+    return (0.5 ** (np.arange(length)[::-1] / np.array(half_lives)[:, None])).astype(np.float32)

@@ -9,10 +9,10 @@ from odpredict.domain.calendar import DayType
 from odpredict.domain.feeds import FeedName
 from odpredict.snapshot import Snapshot
 
-OUTAGE_SHARE, SHOCK_SHARE = 0.1, 0.1  # of issues, which are rehearsed once more in that way
+OUTAGE_SHARE, SHOCK_SHARE = 0.1, 0.1  # of issues, which are used once more in that way
 NETWORK_SHOCK, STATION_SHOCK = 0.4, 0.8  # typical log-ratios
 SHOCKED_STATIONS = 0.05
-TURNS = 5  # how often a short history is rehearsed, each time against other days
+TURNS = 5  # how often a short history is gone through, each time against other days
 KEPT_SHARE, FEWEST_KEPT = 0.6, 3
 
 

@@ -2,9 +2,22 @@
 
 import numpy as np
 
+from odpredict.features.arrays import filled, ratio
 from odpredict.snapshot import Snapshot
 
 INFERRED_NEIGHBOURS = 2  # as on a line
+NEAR_HOPS, NEAR_DECAY = 6, 0.6
+
+
+class Neighbourhood:
+    """Weights by which stations pool their counts: `near` and `adjacent` are [N, N], and `network` is [1, N]."""
+
+    def __init__(self, hops: np.ndarray) -> None:
+        self.hops, self.network = hops, np.ones((1, len(hops)), np.float32)
+        self.near, self.adjacent = (
+            filled(ratio(weights, weights.sum(axis=1, keepdims=True))).astype(np.float32)
+            for weights in (NEAR_DECAY ** hops.astype(float) * (hops <= NEAR_HOPS), hops == 1)
+        )
 
 
 def link_counts(snapshot: Snapshot) -> np.ndarray:

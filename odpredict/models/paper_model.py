@@ -1,11 +1,14 @@
 """What the two published networks share: how they are scaled, trained, stored and asked."""
 
+import inspect
 import math
+import tomllib
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from dataclasses import replace
-from typing import ClassVar, Generic, Self, TypeVar
+from pathlib import Path
+from typing import ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 import safetensors.torch
@@ -13,10 +16,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from odpredict.errors import InputError, TooLittleHistory
-from odpredict.features.arrays import filled
+from odpredict.errors import TooLittleHistory
+from odpredict.features.arrays import filled, log_ratio
+from odpredict.features.catalogue import Scales
+from odpredict.features.context import bounded
 from odpredict.models.base import Model, State, Training
-from odpredict.models.paper_inputs import log_ratio
 from odpredict.models.paper_settings import PaperSettings
 from odpredict.models.training import Plan, Trainer, one_cycle
 from odpredict.snapshot import Snapshot
@@ -32,16 +36,17 @@ Batch = dict[str, Tensor]
 Options = TypeVar("Options", bound=PaperSettings)
 
 
+class Features(NamedTuple):
+    context: Scales  # of features/context.py
+    own: Scales  # of the inputs that the model puts together itself
+
+
 class Standardiser(nn.Module):
     """Centres and scales each feature. One that training never saw vary is always zero: its weights mean nothing."""
 
-    mean: Tensor
-    scale: Tensor
-
     def __init__(self, features: int) -> None:
         super().__init__()
-        self.register_buffer("mean", torch.zeros(features))
-        self.register_buffer("scale", torch.zeros(features))
+        self.mean, self.scale = nn.Buffer(torch.zeros(features)), nn.Buffer(torch.zeros(features))
 
     def learn(self, values: Tensor) -> None:
         values = values.flatten(0, -2).double()
@@ -65,14 +70,16 @@ class PaperModel(nn.Module, Model, Generic[Options]):
     PSEUDOCOUNT: ClassVar[float]  # passengers added to both sides of a ratio
     HUBER_DELTA: ClassVar[float]
     WEIGHT_DECAY: ClassVar[float]
-    peak: Tensor
+    HALF_PRECISION_ON_CPU: ClassVar[bool] = True
+    FEATURES: ClassVar[Features]  # what it takes when it is trained today
 
-    def __init__(self, options: Options, stations: Sequence[str], horizons: int) -> None:
+    def __init__(self, options: Options, stations: Sequence[str], horizons: int, features: Features) -> None:
         super().__init__()
         self.options, self.stations, self.horizons = options, list(stations), horizons
-        self.trained_on = "cpu"
+        self.features, self.trained_on = features, "cpu"
         self._before_refit: list[Self] = []  # in a list, or it would become a layer
-        self.register_buffer("peak", torch.ones(()))
+        # The largest count in training, and the unit of an output that is not relative.
+        self.peak, self.unit = nn.Buffer(torch.ones(())), nn.Buffer(torch.ones(()))
 
     @abstractmethod
     def inputs(self, snapshot: Snapshot) -> Example: ...
@@ -100,12 +107,12 @@ class PaperModel(nn.Module, Model, Generic[Options]):
     def encode(self, counts: np.ndarray, usual: np.ndarray) -> np.ndarray:
         """A missing count reads as the usual one, never as zero."""
         if self.options.relative:
-            return log_ratio(counts, usual, 4 * self.PSEUDOCOUNT)
+            return bounded(log_ratio(counts, usual, 4 * self.PSEUDOCOUNT))
         return filled(counts, filled(usual))
 
     def decode(self, output: Tensor, usual: Tensor) -> Tensor:
         if not self.options.relative:
-            return output.float() * self.peak
+            return output.float() * self.unit
         ratio = output.float().clamp(-LARGEST_CORRECTION, LARGEST_CORRECTION).exp()
         return (usual.nan_to_num() + self.PSEUDOCOUNT) * ratio - self.PSEUDOCOUNT
 
@@ -114,19 +121,21 @@ class PaperModel(nn.Module, Model, Generic[Options]):
     @classmethod
     def fit(cls, training: Training) -> Self:
         snapshot, split, trainer = training.snapshot, training.split, Trainer(cls.name, training)
-        model = cls(training.options, snapshot.network.ids, len(snapshot.targets))
+        model = cls(training.options, snapshot.network.ids, len(snapshot.targets), cls.FEATURES)
         training.progress(f"preparing {cls.name}", 0)
         random = trainer.random
-        rehearsals = map(snapshot.training_view, random.permutation(split.train)[:MOST_ISSUES])
-        examples = list(trainer.within(0.3, model.examples(snapshot, rehearsals, random, MOST_BYTES)))
+        views = map(snapshot.training_view, random.permutation(split.train)[:MOST_ISSUES])
+        examples = list(trainer.within(0.3, model.examples(snapshot, views, random, MOST_BYTES)))
         if not examples:
             raise TooLittleHistory(f"{cls.name} has no interval to learn from. Load more days, then train again.")
         issues = snapshot.timeline.interval[random.permutation(split.validation)[:MOST_VALIDATION_ISSUES]]
         newest = list(trainer.within(0.1, model.examples(snapshot, map(snapshot.at, issues), random, MOST_BYTES / 3)))
         model.peak.fill_(max(1.0, *(float(np.nanmax(example["actual"])) for example in examples)))
+        model.unit.copy_(model.peak)
         model.calibrate(snapshot, examples)
         model.trained_on = trainer.device.type
-        plan, refit = model.plan(len(examples)), model.options.refit and bool(newest)
+        plan = replace(model.plan(len(examples)), half_precision_on_cpu=cls.HALF_PRECISION_ON_CPU)
+        refit = model.options.refit and bool(newest)
         model._learn(trainer, replace(plan, budget_share=0.7 if refit else 1), examples, newest[:MOST_CHECKED])
         if refit:  # the validation days are the newest, and so say most about the days to come
             model._before_refit = [deepcopy(model)]
@@ -193,24 +202,32 @@ class PaperModel(nn.Module, Model, Generic[Options]):
 
     def expected(self, example: Example) -> np.ndarray:
         """Never negative, and NaN where the history has nothing to go by."""
-        if len(example["usual"]) != self.horizons:
-            raise InputError(f"{self.name} was trained for {self.horizons} horizons. Run `odpredict train` again.")
         with torch.inference_mode():
             counts = self(self.batch([example]))[0].clamp(0).numpy()
         return np.where(np.isnan(example["usual"]), np.float32("nan"), counts)
 
     def save(self) -> State:
-        config = {"stations": self.stations, "horizons": self.horizons}
+        config = {"stations": self.stations, "horizons": self.horizons, "settings": self.options.model_dump()}
+        config["features"] = {kind: [*scales.items()] for kind, scales in self.features._asdict().items()}
         weights = safetensors.torch.save({key: value.contiguous() for key, value in self.state_dict().items()})
-        return State(weights, config | {"settings": self.options.model_dump()}, self.trained_on)
+        return State(weights, config, self.trained_on)
 
     @classmethod
     def load(cls, state: State) -> Self:
         config = state.config
-        model = cls(cls.options_type(**config["settings"]), config["stations"], config["horizons"])
+        features = Features(**{kind: dict(scales) for kind, scales in config["features"].items()})
+        model = cls(cls.options_type(**config["settings"]), config["stations"], config["horizons"], features)
         model.load_state_dict(safetensors.torch.load(state.weights))
         model.trained_on = state.device
         return model.eval()
+
+    @classmethod
+    def upgrade(cls, state: State) -> State:
+        """Format 2 did not name its features, and had no `unit`."""
+        features = tomllib.loads(Path(inspect.getfile(cls)).with_name("format_2.toml").read_text())
+        tensors = safetensors.torch.load(state.weights)
+        tensors["unit"] = tensors.pop("spread", tensors["peak"].clone())
+        return State(safetensors.torch.save(tensors), state.config | {"features": features}, state.device)
 
 
 def stacked(examples: Sequence[Example], key: str) -> Tensor:

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
+from enum import StrEnum, auto
 from itertools import islice
 
 import numpy as np
@@ -44,11 +45,17 @@ class Plan:
     muon: Sequence[nn.Parameter] = ()  # matrices that Muon updates; AdamW has the rest
 
 
+class Ending(StrEnum):
+    PLAN = auto()
+    PATIENCE = auto()
+    BUDGET = auto()
+
+
 @dataclass(frozen=True)
 class Outcome:
     validation_rmse: float
     steps: int
-    ended_by: str  # "plan", "patience" or "budget"
+    ending: Ending
 
 
 def half_precision(device: torch.device) -> torch.dtype | None:
@@ -148,9 +155,9 @@ class Trainer:
         network.load_state_dict(best_state)
         network.cpu().eval()
         self._progress(f"training {self.name}", 1)
-        ended_by = "plan" if steps == plan.steps else "budget" if spent >= 1 else "patience"
-        log.info("%s: %d steps on %s, ended by the %s", self.name, steps, self.device.type, ended_by)
-        return Outcome(_rmse(best), steps, ended_by)
+        ending = Ending.PLAN if steps == plan.steps else Ending.BUDGET if spent >= 1 else Ending.PATIENCE
+        log.info("%s: %d steps on %s, ended by the %s", self.name, steps, self.device.type, ending)
+        return Outcome(_rmse(best), steps, ending)
 
     def _batches(self, examples: int, plan: Plan) -> Iterator[np.ndarray]:
         """Whole batches for ever, through one shuffled epoch after another."""

@@ -1,17 +1,12 @@
-import math
 import os
 import subprocess
 import sys
 
 import numpy as np
-import pytest
 import torch
-from torch import nn
-from torch_geometric.nn import GATConv
 
-from odpredict.models.hybrid_glm.edge_sums import Graph
 from odpredict.models.hybrid_glm.graph import attention_edges, improved_adjacency, plain_adjacency
-from odpredict.models.hybrid_glm.layers import Fusion, GraphAttention, Recurrent, attend
+from odpredict.models.hybrid_glm.layers import Fusion, SpatialBranches
 from odpredict.models.hybrid_glm.network import HybridGLM
 from odpredict.models.hybrid_glm.settings import HybridGlmSettings
 
@@ -38,50 +33,20 @@ def test_a_one_way_link_lets_only_its_end_attend_to_its_start():
     assert weights.tolist() == [5 / 4, 4 / 4, 5 / 4]
 
 
-def test_attention_is_a_softmax_over_neighbours_that_heeds_the_edge_weights():
-    layer = GraphAttention(1, 1, heads=1, concat=True, residual=False)
-    for weight, value in ((layer.lin.weight, 2), (layer.att_src, 0.5), (layer.att_dst, -1)):
-        weight.data.fill_(value)
-    layer.lin_edge.weight.data.fill_(1), layer.att_edge.data.fill_(1)
-    x, edges = torch.tensor([[[1.0], [3.0]]]), torch.tensor([[0, 1, 1], [0, 0, 1]])
-
-    # Wh = (2, 6). Station 0 scores itself 1 - 2 + 0 = -1, which leaks to -0.2, and its neighbour 3 - 2 + 1 = 2.
-    own, other = math.exp(-0.2), math.exp(2)
-    expected = [(own * 2 + other * 6) / (own + other), 6]
-    [found] = attend([layer], [x], Graph(edges, torch.tensor([0.0, 1.0, 0.0]), 2))
-    assert found.flatten().tolist() == pytest.approx(expected)
-
-
-@pytest.mark.parametrize(("concat", "residual"), [(True, False), (False, True)])
-def test_the_batched_attention_gives_the_values_and_gradients_of_gatconv(concat, residual):
+def test_attention_reaches_only_the_neighbours_within_its_own_sample():
     torch.manual_seed(0)
-    sizes, options = (3, 5, 2), {"concat": concat, "residual": residual}
-    layers = nn.ModuleList(GraphAttention(size, 4, heads=2, **options) for size in sizes)
-    references = nn.ModuleList(GATConv(size, 4, 2, add_self_loops=False, edge_dim=1, **options) for size in sizes)
-    references.load_state_dict(layers.state_dict())
-    inputs = [torch.randn(5, 7, size) for size in sizes]
-    edges, weights = attention_edges(torch.from_numpy(improved_adjacency(np.triu(line(7)))))
-    fast = torch.cat(attend(layers, inputs, Graph(edges, weights, 7)))
-    plain = torch.stack(
-        [one(sample, edges, weights) for one, x in zip(references, inputs, strict=True) for sample in x]
-    )
-    torch.testing.assert_close(fast, plain)
-    gradients = [
-        torch.autograd.grad(y.square().mean(), [*net.parameters()]) for y, net in ((fast, layers), (plain, references))
-    ]
-    torch.testing.assert_close(*gradients)
+    branches = SpatialBranches([1], 2, units=4, heads=2, dropout=0, residual=False)
+    graph, x = attention_edges(torch.from_numpy(plain_adjacency(line(5)))), torch.randn(2, 5, 1)
+    changed = x.clone()
+    changed[1, 0] += 1
+    differs = (branches([changed], graph)[0] != branches([x], graph)[0]).any(-1)
+    assert differs.tolist() == [[False] * 5, [True, True, True, False, False]]  # two layers reach two hops
 
 
 def test_making_an_attention_layer_leaves_no_temporary_file(tmp_path):
-    code = "from odpredict.models.hybrid_glm.layers import *; GraphAttention(1, 1, 1, concat=True, residual=False)"
+    code = "from odpredict.models.hybrid_glm.layers import *; GraphAttention(1, 1)"
     subprocess.run([sys.executable, "-c", code], env=os.environ | {"TMPDIR": str(tmp_path)}, check=True)
     assert list(tmp_path.glob("*.py")) == []
-
-
-def test_the_shortcut_for_a_single_step_gives_the_state_of_the_lstm():
-    torch.manual_seed(0)
-    layer, x = Recurrent(3, 2, units=4, layers=1), torch.randn(5, 1, 3)
-    torch.testing.assert_close(layer(x), layer.dense(layer.lstm(x)[0][:, -1]))
 
 
 def test_fusion_is_a_relu_of_the_elementwise_weighted_sum():

@@ -8,13 +8,14 @@ import torch
 
 from odpredict.domain.events import Event
 from odpredict.domain.network import Link, Network, Station
-from odpredict.errors import InputError, SettingsError, TooLittleHistory
+from odpredict.errors import SettingsError, TooLittleHistory
+from odpredict.features.context import recent
+from odpredict.features.external import EXTERNAL_FACTORS, external_factors
 from odpredict.features.neighbours import link_counts
+from odpredict.features.patterns import nearest_days
 from odpredict.models import profile
 from odpredict.models.base import Split, Training
-from odpredict.models.hybrid_glm.external import EXTERNAL_FACTORS, external_factors
 from odpredict.models.hybrid_glm.model import HybridGlm
-from odpredict.models.paper_inputs import nearest_days, recent
 from odpredict.models.paper_model import Standardiser
 from odpredict.models.pianet.model import Pianet
 from odpredict.settings import parse_settings
@@ -64,7 +65,7 @@ def trained():
 @both
 def test_an_untrained_network_gives_the_profile(kind):
     snapshot = at(history())
-    untrained = kind(kind.options_type(), snapshot.network.ids, horizons=2).eval()
+    untrained = kind(kind.options_type(), snapshot.network.ids, 2, kind.FEATURES).eval()
     np.testing.assert_allclose(values(untrained, snapshot), usual(kind, snapshot), atol=1e-3)
 
 
@@ -168,9 +169,15 @@ def test_literal_sets_the_papers_defaults_and_leaves_other_settings_standing():
 
 
 @both
-def test_other_horizons_or_no_lessons_are_refused_with_the_remedy(kind, trained):
-    with pytest.raises(InputError, match=r"trained for 2 horizons.*odpredict train"):
-        predicted(trained[kind], at(history(horizons=3)))
+def test_a_version_gives_the_horizons_that_it_has_and_no_opinion_on_the_rest(kind, trained):
+    fewer, same, more = (values(trained[kind], at(history(horizons=horizons))) for horizons in (1, 2, 5))
+    np.testing.assert_array_equal(fewer, same[:1])
+    np.testing.assert_array_equal(more[:2], same)
+    assert len(more) == 5 and np.isnan(more[2:]).all()
+
+
+@both
+def test_a_history_with_nothing_to_learn_from_is_refused(kind):
     with pytest.raises(TooLittleHistory):
         fit(kind, at(history(), datetime(2024, 3, 4, 7)))
 

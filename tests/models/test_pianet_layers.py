@@ -6,6 +6,7 @@ from torch import nn
 
 from odpredict.models.pianet.layers import ChannelMaximum, Convolution, DenseCompression, OmnidirectionalAttention
 from odpredict.models.pianet.network import PIANet
+from odpredict.models.pianet.settings import PianetSettings
 
 
 def sigmoid(x):
@@ -53,7 +54,7 @@ def test_the_fast_layers_give_the_values_and_gradients_of_the_plain_ones(kernel)
 def test_the_rows_of_the_generated_matrices_sum_to_the_entries():
     torch.manual_seed(0)
     entries = 100 * torch.rand(2, 9, 5)
-    generated = PIANet(9, 1).generate(torch.rand(2, 9, 5, 5), entries)
+    generated = PIANet(PianetSettings(literal=True, depth=2), 9, 9, 1).generate(torch.rand(2, 9, 5, 5), entries)
     torch.testing.assert_close(generated.sum(dim=3), entries)
     assert not torch.allclose(generated.sum(dim=2), entries, rtol=0.1)
 
@@ -62,7 +63,7 @@ def test_the_rows_of_the_generated_matrices_sum_to_the_entries():
     ("ablation", "blocks"), [("none", "123456789"), ("A", ""), ("B", "123"), ("C", "456789"), ("D", "123456789")]
 )
 def test_each_ablation_has_attention_in_the_blocks_that_the_paper_names(ablation, blocks):
-    network = PIANet(9, 2, ablation=ablation)
+    network = PIANet(PianetSettings(literal=True, depth=2, ablation=ablation), 9, 9, 2)
     assert attended_blocks(network) == {f"d{number}" for number in blocks}
     assert sum(isinstance(part, DenseCompression) for part in network.modules()) == 10
     assert network(torch.rand(2, 9, 4, 4), torch.rand(2, 9, 4)).shape == (2, 2, 4, 4)
@@ -71,7 +72,8 @@ def test_each_ablation_has_attention_in_the_blocks_that_the_paper_names(ablation
 @pytest.mark.parametrize(("ablation", "interacts"), [("none", True), ("D", False)])
 def test_todays_entries_reach_the_earlier_days_branch_except_in_ablation_d(ablation, interacts):
     torch.manual_seed(0)
-    network, matrices, seen = PIANet(9, 1, ablation=ablation), torch.rand(2, 9, 4, 4), []
+    network = PIANet(PianetSettings(literal=True, depth=2, ablation=ablation), 9, 9, 1)
+    matrices, seen = torch.rand(2, 9, 4, 4), []
     network.d8.register_forward_hook(lambda block, given, result: seen.append(result))
     for _ in range(2):
         network(matrices, torch.rand(2, 9, 4))

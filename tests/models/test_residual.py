@@ -8,6 +8,8 @@ import pytest
 from odpredict.domain.network import Network
 from odpredict.ensemble.trial import split_days
 from odpredict.errors import InputError
+from odpredict.features.catalogue import Feature, Group
+from odpredict.features.stations import STATIONS
 from odpredict.models import profile
 from odpredict.models.base import Training
 from odpredict.models.residual.model import Residual
@@ -82,15 +84,37 @@ def test_a_stored_version_forecasts_the_same(model):
     loaded = Residual.load(version._replace(config=json.loads(json.dumps(version.config))))
     assert version.config["members"] == {"stations": 2, "pairs": 2}
     for one in (model.as_challenger(), model.as_incumbent()):
-        assert one.save().config["members"] == {"stations": 1, "pairs": 1} and one.trees is None
+        assert one.save().config["members"] == {"stations": 1, "pairs": 1} and one.forecaster.trees is None
     assert model.as_challenger().save().weights != model.as_incumbent().save().weights
     np.testing.assert_array_equal(predicted(loaded, snapshot).od, predicted(model, snapshot).od)
     np.testing.assert_array_equal(predicted(loaded, snapshot).stations, predicted(model, snapshot).stations)
 
 
+def test_a_version_keeps_the_features_and_scales_that_it_was_trained_with(model, monkeypatch):
+    snapshot, state = at(history()), model.save()
+    before = predicted(model, snapshot).stations
+    monkeypatch.setitem(STATIONS, "day_so_far", STATIONS["day_so_far"]._replace(scale=50))
+    monkeypatch.setitem(STATIONS, "new", Feature(lambda today: np.ones(1), 1, Group.CALENDAR))
+    np.testing.assert_array_equal(predicted(Residual.load(state), snapshot).stations, before)
+    assert {("day_so_far", 50), ("new", 1)} <= set(fit(snapshot, steps=1).save().config["features"]["stations"])
+
+
+def test_a_version_whose_feature_is_gone_asks_for_training(model):
+    state = model.save()
+    state.config["features"]["stations"][0] = ("gone", 1)
+    with pytest.raises(InputError, match=r"feature gone.*odpredict train"):
+        predicted(Residual.load(state), at(history()))
+
+
+@pytest.mark.parametrize("minutes", [10, 60])
+def test_the_upgrade_tells_whether_a_version_had_fine_counts(minutes):
+    state = fit(at(history(first=date(2024, 3, 11), hours=DAYTIME | {"interval_minutes": minutes})), steps=1).save()
+    upgraded = Residual.upgrade(state._replace(config=state.config | {"features": None}))
+    assert ("last_steps" in dict(upgraded.config["features"]["stations"])) == (minutes == 60)
+
+
 def test_the_trees_have_a_say_in_the_next_entries_and_in_nothing_else(model):
-    snapshot, without = at(history()), Residual.load(model.save())
-    without.trees = None
+    snapshot, without = at(history()), Residual(replace(model.forecaster, trees=None))
     differs = predicted(model, snapshot).stations != predicted(without, snapshot).stations
     assert differs.all(axis=1).tolist() == differs.any(axis=1).tolist() == [[True, False], [False, False]]
 

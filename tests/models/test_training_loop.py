@@ -4,10 +4,10 @@ import torch
 from torch import nn
 
 from odpredict.models.base import Training
-from odpredict.models.training import Plan, Stepper, Trainer
+from odpredict.models.training import Ending, Plan, Stepper, Trainer
 
 
-class Lesson:
+class Toy:
     """One weight, starting at 0, that training pulls towards 1. Time passes only when work is done."""
 
     def __init__(self, *, best=1.0, minutes=20, step_seconds=0.0, pieces=1, piece_seconds=0.0, seed=0):
@@ -39,66 +39,66 @@ class Lesson:
 
 
 def test_training_follows_its_plan_and_reports_progress_up_to_one():
-    lesson = Lesson()
-    outcome = lesson.run()
-    assert (outcome.steps, outcome.ended_by) == (100, "plan")
-    assert lesson.weight == pytest.approx(1, abs=0.02)
-    assert lesson.shares == sorted(lesson.shares) and lesson.shares[-1] == 1
-    assert not lesson.network.training
+    toy = Toy()
+    outcome = toy.run()
+    assert (outcome.steps, outcome.ending) == (100, Ending.PLAN)
+    assert toy.weight == pytest.approx(1, abs=0.02)
+    assert toy.shares == sorted(toy.shares) and toy.shares[-1] == 1
+    assert not toy.network.training
 
 
 def test_an_epoch_shows_every_example_once_in_an_order_set_by_the_seed():
-    first, again, other = Lesson(), Lesson(), Lesson(seed=1)
-    for lesson in (first, again, other):
-        lesson.run(steps=6)
+    first, again, other = Toy(), Toy(), Toy(seed=1)
+    for toy in (first, again, other):
+        toy.run(steps=6)
     assert sorted(np.ravel(first.batches[:3])) == list(range(6))
     assert first.batches == again.batches != other.batches
 
 
 def test_training_stops_when_validation_worsens_and_keeps_the_best_state():
-    lesson = Lesson(best=0.3)
-    outcome = lesson.run(checks=100, patience=3)
-    assert outcome.ended_by == "patience" and outcome.steps < 20
-    assert lesson.weight == pytest.approx(0.3, abs=0.03)
-    assert outcome.validation_rmse == pytest.approx(abs(lesson.weight - 0.3))
+    toy = Toy(best=0.3)
+    outcome = toy.run(checks=100, patience=3)
+    assert outcome.ending == Ending.PATIENCE and outcome.steps < 20
+    assert toy.weight == pytest.approx(0.3, abs=0.03)
+    assert outcome.validation_rmse == pytest.approx(abs(toy.weight - 0.3))
 
 
 def test_the_untrained_state_is_kept_if_training_only_harms():
-    lesson = Lesson(best=-1)
-    lesson.run()
-    assert lesson.weight == 0
+    toy = Toy(best=-1)
+    toy.run()
+    assert toy.weight == 0
 
 
 @pytest.mark.parametrize("hurry", [True, False])
 def test_the_budget_holds_within_an_epoch_and_within_a_validation_pass(hurry):
-    lesson = Lesson(minutes=1, step_seconds=0.5, pieces=1000, piece_seconds=0.25)
-    outcome = lesson.run(steps=1_000_000, hurry=hurry, schedule=lambda share: 1)
-    assert outcome.ended_by == "budget"
-    assert 55 < lesson.now <= 60.5
-    assert lesson.weight > 0.8
+    toy = Toy(minutes=1, step_seconds=0.5, pieces=1000, piece_seconds=0.25)
+    outcome = toy.run(steps=1_000_000, hurry=hurry, schedule=lambda share: 1)
+    assert outcome.ending == Ending.BUDGET
+    assert 55 < toy.now <= 60.5
+    assert toy.weight > 0.8
 
 
 def test_a_short_budget_still_runs_the_schedule_to_its_end():
-    lesson, shares = Lesson(minutes=1, step_seconds=1), []
-    lesson.run(steps=1_000_000, schedule=lambda share: shares.append(share) or 1)
+    toy, shares = Toy(minutes=1, step_seconds=1), []
+    toy.run(steps=1_000_000, schedule=lambda share: shares.append(share) or 1)
     assert shares[0] == 0 and shares[-1] > 0.95
 
 
 def test_preparation_gets_its_share_of_the_budget():
-    lesson, prepared = Lesson(minutes=1), []
-    for item in lesson.trainer.within(0.25, range(100)):
+    toy, prepared = Toy(minutes=1), []
+    for item in toy.trainer.within(0.25, range(100)):
         prepared.append(item)
-        lesson.now += 5
+        toy.now += 5
     assert prepared == [0, 1, 2]
 
 
 def test_a_batch_whose_loss_is_not_a_number_leaves_the_weights_alone():
-    lesson = Lesson()
-    Stepper(lesson.network, Plan(1, 1, 0.1), torch.device("cpu")).step(lambda: lesson.network.weight.sum() / 0, 0.5)
-    assert lesson.weight == 0
+    toy = Toy()
+    Stepper(toy.network, Plan(1, 1, 0.1), torch.device("cpu")).step(lambda: toy.network.weight.sum() / 0, 0.5)
+    assert toy.weight == 0
 
 
 def test_without_validation_days_the_last_state_is_kept():
-    lesson = Lesson(pieces=0)
-    assert lesson.run(patience=1).ended_by == "plan"
-    assert lesson.weight == pytest.approx(1, abs=0.02)
+    toy = Toy(pieces=0)
+    assert toy.run(patience=1).ending == Ending.PLAN
+    assert toy.weight == pytest.approx(1, abs=0.02)

@@ -1,5 +1,7 @@
 """The station graph that the attention runs on (section 4.1 of the paper)."""
 
+from typing import NamedTuple
+
 import numpy as np
 import torch
 from scipy.sparse.csgraph import shortest_path
@@ -7,6 +9,11 @@ from torch import Tensor
 
 REACH = 4
 PARALLEL_LINK_BONUS = 0.5
+
+
+class Graph(NamedTuple):
+    edges: Tensor  # (2, edge) sources and targets
+    weights: Tensor
 
 
 def improved_adjacency(links: np.ndarray) -> np.ndarray:
@@ -24,8 +31,8 @@ def plain_adjacency(links: np.ndarray) -> np.ndarray:
     return ((links > 0) & ~np.eye(len(links), dtype=bool)).astype(np.float32)
 
 
-def attention_edges(adjacency: Tensor) -> tuple[Tensor, Tensor]:
-    """Edges (2, edge) and their weights, scaled to about 1. Each station attends to itself too, as if 0 hops away."""
+def attention_edges(adjacency: Tensor) -> Graph:
+    """The weights are scaled to about 1. Each station attends to itself too, as if 0 hops away."""
     looped = adjacency + (REACH + 1) * torch.eye(len(adjacency), device=adjacency.device)
     target, source = looped.T.nonzero(as_tuple=True)
-    return torch.stack([source, target]), looped[source, target] / REACH
+    return Graph(torch.stack([source, target]), looped[source, target] / REACH)

@@ -1,55 +1,53 @@
 """The hybrid GLM as a model of the site: its inputs from a snapshot, and its output as entries and exits."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from odpredict.features.arrays import filled
-from odpredict.features.neighbours import link_counts
-from odpredict.models.base import Prediction, Request
-from odpredict.models.hybrid_glm.edge_sums import Graph
-from odpredict.models.hybrid_glm.external import EXTERNAL_FACTORS, external_factors, external_hours
-from odpredict.models.hybrid_glm.graph import attention_edges, improved_adjacency, plain_adjacency
-from odpredict.models.hybrid_glm.network import MEASURES, HybridGLM
-from odpredict.models.hybrid_glm.patterns import daily_and_weekly
-from odpredict.models.hybrid_glm.settings import HybridGlmSettings
-from odpredict.models.paper_inputs import (
+from odpredict.features.arrays import for_horizons, log_ratio
+from odpredict.features.catalogue import Group
+from odpredict.features.context import (
     CALENDAR_FEATURES,
-    TODAY_FEATURES,
+    CONTEXT,
+    bounded,
     calendar_features,
-    log_ratio,
+    context_features,
     recent,
-    today_so_far,
     usual_counts,
 )
-from odpredict.models.paper_model import PAPER_EPOCHS, Batch, Example, PaperModel, Standardiser, stacked
-from odpredict.models.training import Plan
+from odpredict.features.external import EXTERNAL_FACTORS, external_factors, external_hours
+from odpredict.features.neighbours import link_counts
+from odpredict.features.patterns import daily_and_weekly
+from odpredict.models.base import Prediction, Request
+from odpredict.models.hybrid_glm.graph import attention_edges, improved_adjacency, plain_adjacency
+from odpredict.models.hybrid_glm.network import MEASURES, HybridGLM
+from odpredict.models.hybrid_glm.settings import HybridGlmSettings
+from odpredict.models.paper_model import PAPER_EPOCHS, Batch, Example, Features, PaperModel, Standardiser, stacked
 from odpredict.snapshot import Snapshot
 
-CONTEXT = (TODAY_FEATURES + 5) * MEASURES
-GAIN = 4.0  # log-ratios of station counts are small; the layers work best on values near 1
+# Log-ratios of station counts are small, and the layers work best on values near 1.
+SCALES = {"patterns": 4, "context": 4, "slopes": 0.5, "output": 0.25}
+OWN_CONTEXT = 4  # two slopes of the profile, and the daily and the weekly pattern of the newest interval
 HIDDEN_FACTOR_RATE = 0.1
-HALF_PRECISION_STATIONS = 150
 BY_STATION = ("close", "daily", "weekly", "context", "usual")
 
 
 class HybridGlm(PaperModel[HybridGlmSettings]):
     name = "hybrid_glm"
     options_type = HybridGlmSettings
+    HALF_PRECISION_ON_CPU = False  # the attention's sums over edges would be too coarse
     PSEUDOCOUNT, HUBER_DELTA, WEIGHT_DECAY = 5.0, 10.0, 0.05
-    adjacency: Tensor
+    FEATURES = Features(CONTEXT.scales(without=Group.FINE_COUNTS), SCALES)
 
-    def __init__(self, options: HybridGlmSettings, stations: Sequence[str], horizons: int) -> None:
-        super().__init__(options, stations, horizons)
+    def __init__(self, options: HybridGlmSettings, stations: Sequence[str], horizons: int, features: Features) -> None:
+        super().__init__(options, stations, horizons, features)
+        context = options.context * MEASURES * (len(features.context) + OWN_CONTEXT)
         factors = 2 * len(EXTERNAL_FACTORS) + options.context * CALENDAR_FEATURES
-        self.network = HybridGLM(options, len(stations), horizons, options.context * CONTEXT, factors)
-        self.factors = Standardiser(len(EXTERNAL_FACTORS))
-        self.calendar = Standardiser(CALENDAR_FEATURES)
-        self.register_buffer("adjacency", torch.zeros(len(stations), len(stations)))
-        self._graphs: dict[torch.device, Graph] = {}
+        self.network = HybridGLM(options, len(stations), horizons, context, factors)
+        self.factors, self.calendar = Standardiser(len(EXTERNAL_FACTORS)), Standardiser(CALENDAR_FEATURES)
+        self.adjacency = nn.Buffer(torch.zeros(len(stations), len(stations)))
 
     def predict(self, snapshot: Snapshot, request: Request) -> Prediction:
         """The weights belong to the stations of training: there is no opinion on one that was added since."""
@@ -58,21 +56,21 @@ class HybridGlm(PaperModel[HybridGlmSettings]):
         example |= {key: np.where(present[:, None], example[key][:, keys], 0) for key in BY_STATION}
         counts = np.full((self.horizons, len(snapshot.network), MEASURES), np.nan, np.float32)
         counts[:, keys[present]] = self.expected(example)[:, present]
-        return Prediction(stations=counts)
+        return Prediction(stations=for_horizons(counts, len(snapshot.targets)))
 
     def inputs(self, snapshot: Snapshot) -> Example:
         """Equations (1) to (3), with a daily and a weekly value for every horizon."""
-        latest, hours = recent(snapshot, self.options.close), external_hours(snapshot)
-        t = np.append(latest[-1], snapshot.targets)
+        latest, hours = recent(snapshot, self.options.close), external_hours(snapshot, self.horizons)
+        t = np.append(latest[-1], snapshot.now + np.arange(self.horizons))
         usual, periodic = usual_counts(snapshot, t), daily_and_weekly(snapshot, t, like_days=self.options.like_days)
-        level = filled(np.log(usual[1:2] + self.PSEUDOCOUNT) - 4) / 8
-        slopes = log_ratio(usual[[0, -1]], usual[1], 20) / 2
+        slopes = self.features.own["slopes"] * bounded(log_ratio(usual[[0, -1]], usual[1], 20))
+        newest = bounded(log_ratio(periodic[:, 0], usual[0], 20))
         daily, weekly = self.encode(periodic[:, 1:], usual[1:])
         return {
             "close": self.encode(snapshot.counts(latest), usual_counts(snapshot, latest)),
             "daily": daily,
             "weekly": weekly,
-            "context": np.concatenate([today_so_far(snapshot), level, slopes, log_ratio(periodic[:, 0], usual[0], 20)]),
+            "context": np.concatenate([context_features(snapshot, self.features.context), slopes, newest]),
             "factors": external_factors(snapshot, hours),
             "calendar": calendar_features(snapshot, hours),
             "usual": usual[1:],
@@ -93,31 +91,21 @@ class HybridGlm(PaperModel[HybridGlmSettings]):
         hidden[EXTERNAL_FACTORS.index("holiday")] = False
         return example | {"factors": np.where(hidden, np.float32("nan"), example["factors"])}
 
-    def plan(self, examples: int) -> Plan:
-        # On a CPU, 16 bits pay only for long batches: not on a small network, nor for LSTMs of the whole network.
-        is_long = self.options.shared and len(self.stations) >= HALF_PRECISION_STATIONS
-        return replace(super().plan(examples), half_precision_on_cpu=is_long)
-
     def paper_schedule(self, share: float) -> float:
         return 0.95 ** int(share * PAPER_EPOCHS / 20)
 
     def forward(self, batch: Batch) -> Tensor:
-        gain = GAIN if self.options.relative else 1 / self.peak
+        scales = self.features.own
+        gain = scales["patterns"] if self.options.relative else 1 / self.peak
         missing = batch["factors"].isnan() & (self.factors.scale > 0)
         factors = [self.factors(batch["factors"]), missing.float()]
-        context = GAIN * batch["context"].transpose(1, 2).flatten(2)
+        context = scales["context"] * batch["context"].transpose(1, 2).flatten(2)
         if self.options.context:
             factors.append(self.calendar(batch["calendar"]))
         output = self.network(
             [gain * batch[key] for key in ("close", "daily", "weekly")],
             context if self.options.context else context[..., :0],
             torch.cat(factors, 2),
-            self._graph(),
+            attention_edges(self.adjacency),
         )
-        return self.decode(output / GAIN if self.options.relative else output, batch["usual"])
-
-    def _graph(self) -> Graph:
-        """Made at first use, by when the adjacency has been calibrated or loaded."""
-        if (device := self.adjacency.device) not in self._graphs:
-            self._graphs[device] = Graph(*attention_edges(self.adjacency), len(self.stations))
-        return self._graphs[device]
+        return self.decode(scales["output"] * output if self.options.relative else output, batch["usual"])

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from odpredict.models.hybrid_glm.edge_sums import Graph
+from odpredict.models.hybrid_glm.graph import Graph
 from odpredict.models.hybrid_glm.layers import Fusion, Recurrent, SpatialBranches
 from odpredict.models.hybrid_glm.settings import HybridGlmSettings
 

@@ -4,29 +4,21 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from odpredict.features import profile
+from odpredict.features import context, profile
+from odpredict.features.arrays import for_horizons
+from odpredict.features.catalogue import Group
+from odpredict.features.patterns import nearest_days
 from odpredict.models.base import Prediction, Request
-from odpredict.models.paper_inputs import (
-    CALENDAR_FEATURES,
-    TODAY_FEATURES,
-    calendar_features,
-    nearest_days,
-    on_timeline,
-    recent,
-    today_so_far,
-    usual_counts,
-)
-from odpredict.models.paper_model import Batch, Example, PaperModel, Standardiser, stacked
-from odpredict.models.pianet.context import newest_step, smoothing
+from odpredict.models.paper_model import Batch, Example, Features, PaperModel, Standardiser, stacked
 from odpredict.models.pianet.network import PIANet
 from odpredict.models.pianet.settings import PianetSettings
 from odpredict.snapshot import Snapshot
 
 DAYS, INTERVALS, ENTRIES = 3, 3, 9  # the paper's λ1, λ2 and λ3
 BEFORE = INTERVALS - 1
-STATION_CONTEXT = 2 * (TODAY_FEATURES + 1)
+SCALES = {"entries": 2, "usual": 0.3, "smoothing": 3, "context": 2, "calendar": 0.3}
 KEPT_WINDOWS = 3  # of a large network, an example keeps this many windows' worth of origins and of destinations
 BY_PAIR, BY_ORIGIN = ("matrices", "smoothing", "usual", "actual"), ("entries", "origins")
 
@@ -35,49 +27,36 @@ class Pianet(PaperModel[PianetSettings]):
     name = "pianet"
     options_type = PianetSettings
     PSEUDOCOUNT, HUBER_DELTA, WEIGHT_DECAY = 0.5, 4.0, 0.01
-    entries_peak: Tensor
-    spread: Tensor
+    FEATURES = Features(context.CONTEXT.scales(without=Group.USUAL), SCALES)
 
-    def __init__(self, options: PianetSettings, stations: Sequence[str], horizons: int) -> None:
-        super().__init__(options, stations, horizons)
-        context = 2 * horizons + 2 * STATION_CONTEXT + CALENDAR_FEATURES
-        self.network = PIANet(
-            DAYS * (INTERVALS + horizons - 1) + options.context * context,
-            horizons,
-            width=ENTRIES,
-            depth=options.depth,
-            growth=options.growth,
-            kernel=options.kernel,
-            ablation=options.ablation,
-            linear_output=options.relative,
-        )
-        self.calendar = Standardiser(CALENDAR_FEATURES)
-        self.register_buffer("entries_peak", torch.ones(()))
-        if not options.relative:
-            self.register_buffer("spread", torch.ones(()))
+    def __init__(self, options: PianetSettings, stations: Sequence[str], horizons: int, features: Features) -> None:
+        super().__init__(options, stations, horizons, features)
+        channels = 2 * horizons + 4 * len(features.context) + context.CALENDAR_FEATURES
+        self.network = PIANet(options, DAYS * (BEFORE + horizons) + options.context * channels, ENTRIES, horizons)
+        self.calendar, self.entries_peak = Standardiser(context.CALENDAR_FEATURES), nn.Buffer(torch.ones(()))
 
     def predict(self, snapshot: Snapshot, request: Request) -> Prediction:
         # Kernels wider than 1 read neighbouring rows, so stations keep the order of training, with new ones last.
         rank = {station: i for i, station in enumerate(self.stations)}
         order = np.argsort([rank.get(station, len(rank)) for station in snapshot.network.ids], kind="stable")
         trips, back = self.expected(_select(self.inputs(snapshot), order, order)), np.argsort(order)
-        return Prediction(od=trips[:, back][:, :, back])
+        return Prediction(od=for_horizons(trips[:, back][:, :, back], len(snapshot.targets)))
 
     def inputs(self, snapshot: Snapshot) -> Example:
         """M and N of equation (3). M reaches from two intervals before the first target to the last target."""
-        around = on_timeline(snapshot, np.arange(snapshot.now - BEFORE, snapshot.targets[-1] + BEFORE + 1))
+        around = context.on_timeline(snapshot, snapshot.now + np.arange(-BEFORE, self.horizons + BEFORE))
         usual = np.stack([profile.od_profile(snapshot, position) for position in around])
         t = _on_earlier_days(snapshot, around[:-BEFORE], like=self.options.like_days)
         matrices = self.encode(snapshot.past.od(t), usual[:-BEFORE])
-        latest = recent(snapshot, ENTRIES)
-        today = np.concatenate([today_so_far(snapshot), newest_step(snapshot)[None]]).transpose(0, 2, 1)
+        latest = context.recent(snapshot, ENTRIES)
+        today = np.hstack([*context.context_features(snapshot, self.features.context)]).T
         return {
             "matrices": matrices.reshape(-1, *usual.shape[1:]).astype(np.float16),
-            "entries": self.encode(snapshot.counts(latest)[..., 0], usual_counts(snapshot, latest)[..., 0]),
-            "smoothing": smoothing(usual, BEFORE).astype(np.float16),
-            "origins": today.reshape(STATION_CONTEXT, -1),
-            "destinations": today.reshape(STATION_CONTEXT, -1),
-            "calendar": calendar_features(snapshot, snapshot.targets[:1])[0],
+            "entries": self.encode(snapshot.counts(latest)[..., 0], context.usual_counts(snapshot, latest)[..., 0]),
+            "smoothing": context.smoothing(usual, BEFORE).astype(np.float16),
+            "origins": today,
+            "destinations": today,
+            "calendar": context.calendar_features(snapshot, snapshot.targets[:1])[0],
             "usual": usual[BEFORE:-BEFORE],
         }
 
@@ -88,8 +67,8 @@ class Pianet(PaperModel[PianetSettings]):
     def calibrate(self, snapshot: Snapshot, examples: list[Example]) -> None:
         self.calendar.learn(stacked(examples, "calendar"))
         self.entries_peak.fill_(max(1.0, float(stacked(examples, "entries").max())))
-        if not self.options.relative:
-            self.spread.fill_(float(np.sqrt(np.mean([np.nanmean(example["actual"] ** 2) for example in examples]))))
+        # Batch norm gives values near 1, so their unit is a typical count, not the peak.
+        self.unit.fill_(float(np.sqrt(np.mean([np.nanmean(example["actual"] ** 2) for example in examples]))))
 
     def keep(self, example: Example, random: np.random.Generator) -> Example:
         return _window(example, KEPT_WINDOWS * self.options.window, random)
@@ -98,22 +77,20 @@ class Pianet(PaperModel[PianetSettings]):
         return _window(example, self.options.window, random)
 
     def forward(self, batch: Batch) -> Tensor:
-        matrices, entries = batch["matrices"], 2 * batch["entries"]
+        scales = self.features.own
+        matrices, entries = batch["matrices"], scales["entries"] * batch["entries"]
         if not self.options.relative:
             matrices, entries = matrices / self.peak, batch["entries"] / self.entries_peak
         if self.options.context:
-            context = [
-                0.3 * (batch["usual"].nan_to_num() + self.PSEUDOCOUNT).log(),
-                3 * batch["smoothing"],
-                2 * batch["origins"].unsqueeze(3),
-                2 * batch["destinations"].unsqueeze(2),
-                0.3 * self.calendar(batch["calendar"])[..., None, None],
+            extras = [
+                scales["usual"] * (batch["usual"].nan_to_num() + self.PSEUDOCOUNT).log(),
+                scales["smoothing"] * batch["smoothing"],
+                scales["context"] * batch["origins"].unsqueeze(3),
+                scales["context"] * batch["destinations"].unsqueeze(2),
+                scales["calendar"] * self.calendar(batch["calendar"])[..., None, None],
             ]
-            matrices = torch.cat([matrices, *(part.expand(-1, -1, *matrices.shape[2:]) for part in context)], 1)
-        output = self.network(matrices, entries)
-        if not self.options.relative:  # batch norm gives values near 1, so their unit is a typical count, not the peak
-            return output.float() * self.spread
-        return self.decode(output, batch["usual"])
+            matrices = torch.cat([matrices, *(part.expand(-1, -1, *matrices.shape[2:]) for part in extras)], 1)
+        return self.decode(self.network(matrices, entries), batch["usual"])
 
 
 def _on_earlier_days(snapshot: Snapshot, t: np.ndarray, *, like: bool) -> np.ndarray:

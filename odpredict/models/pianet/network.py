@@ -1,10 +1,12 @@
 """PIANet, the parallel interactive attention network. Names and line numbers are those of the paper's table 1."""
 
+from functools import partial
+
 import torch
 from torch import Tensor, nn
 
 from odpredict.models.pianet.layers import DenseCompression, OmnidirectionalAttention
-from odpredict.models.pianet.settings import PianetAblation
+from odpredict.models.pianet.settings import PianetSettings
 
 
 class PIANet(nn.Module):
@@ -13,23 +15,14 @@ class PIANet(nn.Module):
     Ablation A has no attention, B none in stage 2, C none in stage 1, and D no interaction between the branches.
     """
 
-    def __init__(
-        self,
-        matrices: int,
-        horizons: int,
-        *,
-        width: int = 9,
-        depth: int = 2,
-        growth: int = 8,
-        kernel: int = 3,
-        ablation: PianetAblation = "none",
-        linear_output: bool = False,
-    ) -> None:
+    def __init__(self, options: PianetSettings, matrices: int, width: int, horizons: int) -> None:
         super().__init__()
+        ablation = options.ablation
+        dcb = partial(DenseCompression, depth=options.depth, growth=options.growth, kernel=options.kernel)
 
         def dcab(channels: int, *, attention: bool) -> nn.Module:
-            block = DenseCompression(channels, width, depth=depth, growth=growth, kernel=kernel)
-            return nn.Sequential(block, OmnidirectionalAttention(width, kernel)) if attention else block
+            block = dcb(channels, width)
+            return nn.Sequential(block, OmnidirectionalAttention(width, options.kernel)) if attention else block
 
         self.interacts = ablation != "D"
         joined = 2 * width if self.interacts else width
@@ -37,9 +30,7 @@ class PIANet(nn.Module):
         self.d4, self.d5, self.d6, self.d7, self.d8, self.d9 = (
             dcab(n, attention=ablation not in ("A", "B")) for n in (width, width, joined, width, width, joined)
         )
-        self.output = DenseCompression(
-            2 * width, horizons, depth=depth, growth=growth, kernel=kernel, linear=linear_output
-        )
+        self.output = dcb(2 * width, horizons, linear=options.relative)
 
     def generate(self, d1: Tensor, entries: Tensor) -> Tensor:
         """Stage 1: today's matrices, in which each origin's entries are shared out over the destinations."""

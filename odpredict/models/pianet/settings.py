@@ -6,13 +6,11 @@ from pydantic import Field
 
 from odpredict.models.paper_settings import PaperSettings
 
-PianetAblation = Literal["none", "A", "B", "C", "D"]
-
 
 class PianetSettings(PaperSettings):
     AS_PUBLISHED: ClassVar = {"kernel": 3, "window": 0, "learning_rate": 0.001}
 
-    ablation: PianetAblation = "none"
+    ablation: Literal["none", "A", "B", "C", "D"] = "none"
     kernel: Literal[1, 3, 5, 7] = 1
     depth: int = Field(default=1, ge=1, le=8)  # layers of a dense block
     growth: int = Field(default=8, ge=1, le=64)  # channels that each of them adds

@@ -3,4 +3,4 @@
 from odpredict.models.residual.settings import ResidualSettings
 from odpredict.plugins import ModelSpec
 
-SPEC = ModelSpec("residual", f"{__name__}.model:Residual", settings=ResidualSettings, format=2, tolerates_outages=True)
+SPEC = ModelSpec("residual", f"{__name__}.model:Residual", settings=ResidualSettings, format=3, tolerates_outages=True)

@@ -1,4 +1,4 @@
-"""Learning between trainings: what the networks got wrong on the last days, they will tend to get wrong today.
+"""Bias correction: what the networks got wrong on the last days, they will tend to get wrong today.
 
 Their forecasts for those days are made again, so the result does not depend on which issues were ever run.
 """
@@ -8,14 +8,13 @@ from collections.abc import Callable
 import numpy as np
 
 from odpredict.domain.axes import Position
-from odpredict.features import profile
+from odpredict.features import profile, reference
 from odpredict.features.arrays import filled
-from odpredict.models.residual import reference
 from odpredict.snapshot import Snapshot
 
 DAY_WEIGHTS = (1.0, 0.6)  # the last day of today's kind, and the one before it
 WIDTH = 2.0  # of the times of day that count, in intervals of half an hour; more of shorter ones
-GAIN = 0.42  # the share of a relative error that is made good
+GAIN = 0.42  # the share of the recent relative error that is subtracted
 LARGEST_ERROR = 0.3  # a larger one was rather that day's own trouble
 PAIR_PSEUDOCOUNT, STATION_PSEUDOCOUNT = 100, 300
 

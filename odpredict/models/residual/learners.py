@@ -2,27 +2,35 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from typing import ClassVar
+from collections.abc import Iterator
+from typing import ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from odpredict.models.residual.examples import Example
+from odpredict.models.residual.inputs import Example
 from odpredict.models.residual.networks import PairNetwork, StationNetwork, hidden_weights
-from odpredict.models.training import Outcome, Plan, Trainer
+from odpredict.models.training import Outcome, Plan, Trainer, one_cycle
 
 BATCH = 8
 LARGEST_GRADIENT = 0.02  # nearly always reached, so that one odd day's batches count no more than others
 CHECKED_ISSUES = 96
 LATER_HORIZONS = 0.5  # their weight beside the first
 PAIRS_A_STEP = 1000  # for each issue
-Scored = tuple[Tensor, Tensor, Tensor, Tensor]  # forecast, actual, usual and weight
+
+Network = TypeVar("Network", bound=nn.Module)
 
 
-class Learner(ABC):
+class Scored(NamedTuple):
+    forecast: Tensor
+    actual: Tensor
+    usual: Tensor
+    weight: Tensor
+
+
+class Learner(ABC, Generic[Network]):
     """Errors are divided by a low power of the usual count: near the RMSE's equal weights, but steadier."""
 
     POWER: ClassVar[float]
@@ -33,34 +41,25 @@ class Learner(ABC):
     MOST_EPOCHS: ClassVar[int]
     PACE: ClassVar[float] = 1.0  # its steps for each one in the settings
 
-    def __init__(
-        self, train: Sequence[Example], validation: Sequence[Example], prior: Tensor, device: torch.device
-    ) -> None:
+    def __init__(self, train: list[Example], validation: list[Example], prior: Tensor, device: torch.device) -> None:
+        self.networks, self.seconds = list[Network](), 0.0  # those that are trained, and the time that the last took
         self.examples, self._held_from, self.device = [*train, *validation], len(train), device
         self.prior, self.keys = prior.to(device), torch.arange(prior.shape[-1], device=device)
         errors = [(e["actual"] - e["usual"]) / (e["usual"] + self.PSEUDOCOUNT) ** self.POWER for e in train[::4]]
         self._typical = math.sqrt(np.nanmean(np.square(errors), dtype=float)) + 0.1
 
     @abstractmethod
-    def network(self) -> nn.Module: ...
+    def network(self) -> Network: ...
 
     @abstractmethod
-    def score(self, network: nn.Module, examples: list[Example], random: np.random.Generator) -> Scored: ...
+    def score(self, network: Network, examples: list[Example], random: np.random.Generator) -> Scored: ...
 
-    def train(self, trainer: Trainer, steps: int, member: int) -> tuple[nn.Module, Outcome]:
+    def train(self, trainer: Trainer, steps: int, member: int) -> tuple[Network, Outcome]:
         """A new network: the first is checked on the validation days, and the others are trained on them too."""
         network, count = self.network(), len(self.examples) if member else self._held_from
-        learning_rate, weight_decay = self.RECIPES[member % len(self.RECIPES)]
+        rate, decay = self.RECIPES[member % len(self.RECIPES)]
         steps = min(math.ceil(self.PACE * steps), self.MOST_EPOCHS * math.ceil(count / BATCH))
-        plan = Plan(
-            steps,
-            BATCH,
-            learning_rate,
-            weight_decay=weight_decay,
-            checks=3,
-            largest_gradient=LARGEST_GRADIENT,
-            muon=hidden_weights(network),
-        )
+        plan = Plan(steps, BATCH, rate, one_cycle, decay, LARGEST_GRADIENT, checks=3, muon=hidden_weights(network))
         checked = trainer.random.permutation(np.arange(count, len(self.examples)))[:CHECKED_ISSUES]
 
         def loss(chosen: np.ndarray) -> Tensor:
@@ -82,37 +81,35 @@ class Learner(ABC):
         return values.float() if values.is_floating_point() else values
 
 
-class StationLearner(Learner):
+class StationLearner(Learner[StationNetwork]):
     POWER, PSEUDOCOUNT, HUBER_DELTA = 0.25, 20, 1.5
     RECIPES, MOST_EPOCHS = ((8e-3, 0.5), (4e-3, 0.15), (4e-3, 0.4)), 12
 
     def network(self) -> StationNetwork:
-        stations, horizons, _ = self.examples[0]["usual"].shape
-        return StationNetwork(self.examples[0]["features"].shape[1], stations, horizons)
+        features, usual, days = (self.examples[0][key].shape for key in ("features", "usual", "days"))
+        return StationNetwork(features[-1], len(self.keys), usual[1], days[-1])
 
-    def score(self, network: nn.Module, examples: list[Example], random: np.random.Generator) -> Scored:
-        inputs = {key: self.stacked([example[key] for example in examples]) for key in examples[0]}
+    def score(self, network: StationNetwork, examples: list[Example], random: np.random.Generator) -> Scored:
+        inputs = {
+            key: self.stacked([example[key] for example in examples]) for key in examples[0] if key != "residuals"
+        }
         usual = inputs["usual"] = inputs["usual"].nan_to_num()
         weight = torch.full((usual.shape[2], 1), LATER_HORIZONS, device=self.device)
         weight[0] = 1
-        return network(inputs, self.keys, self.prior), inputs["actual"], usual, weight
+        return Scored(network(inputs, self.keys, self.prior), inputs["actual"], usual, weight)
 
 
-class PairLearner(Learner):
+class PairLearner(Learner[PairNetwork]):
     POWER, PSEUDOCOUNT, HUBER_DELTA = 0.1, 2, 4.0
     RECIPES, MOST_EPOCHS = ((1e-2, 0.2),), 28
     PACE = 2.7
 
     def network(self) -> PairNetwork:
-        example = self.examples[0]
-        stations, features = example["features"].shape
-        return PairNetwork(
-            features, stations, len(example["usual"]), example["ahead"].shape[2] + example["now"].shape[1]
-        )
+        features, ahead, now = (self.examples[0][key].shape for key in ("features", "ahead", "now"))
+        return PairNetwork(features[-1], len(self.keys), ahead[0], ahead[-1] + now[-1])
 
-    def score(self, network: nn.Module, examples: list[Example], random: np.random.Generator) -> Scored:
+    def score(self, network: PairNetwork, examples: list[Example], random: np.random.Generator) -> Scored:
         """For each issue one horizon, most often the first, and one stretch of its shuffled pairs."""
-        assert isinstance(network, PairNetwork)
         horizons, size = examples[0]["usual"].shape
         horizon = random.integers(horizons, size=len(examples)) * (random.random(len(examples)) < 0.6)
         start = random.integers(math.ceil(size / PAIRS_A_STEP)) * PAIRS_A_STEP
@@ -134,4 +131,4 @@ class PairLearner(Learner):
         )
         usual = usual.nan_to_num()
         forecast = network(torch.cat([ahead, now.flatten(0, 1)], -1), usual, origins, destinations)
-        return forecast, actual, usual, weight.flatten()
+        return Scored(forecast, actual, usual, weight.flatten())

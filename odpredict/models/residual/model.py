@@ -1,45 +1,44 @@
-"""The residual model: a few networks for stations and a few for pairs, averaged."""
+"""The residual model: a few networks for stations and a few for pairs, averaged. Here it is trained and stored."""
 
 import time
-from copy import copy
-from dataclasses import replace
+import tomllib
+from dataclasses import dataclass, replace
 from importlib import import_module
+from pathlib import Path
 from typing import Self
 
 import numpy as np
 import safetensors.torch
 import torch
-from torch import Tensor, nn
+from torch import nn
 
-from odpredict.domain.axes import Position
 from odpredict.features import cold_start
 from odpredict.features.arrays import filled, weighted_mean
-from odpredict.features.augmentation import Augmentation
+from odpredict.features.catalogue import Group
+from odpredict.features.other_days import OTHER_DAYS
+from odpredict.features.pairs import TRIPS_TODAY, USUAL_TRIPS
+from odpredict.features.stations import STATIONS
 from odpredict.models.base import Model, Prediction, Request, State, Training
-from odpredict.models.residual.bias_correction import BiasCorrection
-from odpredict.models.residual.day_inputs import day_inputs
-from odpredict.models.residual.layout import Layout
-from odpredict.models.residual.networks import PairNetwork, RingAttention, StationNetwork
-from odpredict.models.residual.pair_inputs import PairWindow
+from odpredict.models.residual.forecasting import Forecaster, affordable_pair_networks
+from odpredict.models.residual.inputs import Features, Inputs
+from odpredict.models.residual.learners import Learner
+from odpredict.models.residual.networks import PairNetwork, StationNetwork
 from odpredict.models.residual.preparing import Preparation
-from odpredict.models.residual.station_inputs import Today, station_inputs
-from odpredict.models.residual.trees import SHARE, Trees
-from odpredict.models.training import Trainer
+from odpredict.models.residual.trees import Trees
+from odpredict.models.training import Ending, Trainer
 from odpredict.snapshot import Snapshot
 
-MOST_PAIR_PASSES = 1e6  # pairs times horizons times networks, in a forecast
-MOST_REPLAYED_PAIRS = 5e5  # pairs times intervals; a larger network learns from its stations' errors alone
+FINEST_MINUTES = 10  # an interval this short is not divided into steps
 
 
+@dataclass
 class Residual(Model):
+    forecaster: Forecaster
+    device: str = "cpu"
     name = "residual"
 
-    def __init__(self, stations: list[str], horizons: int, hops: Tensor, sizes: Tensor) -> None:
-        self.stations, self.horizons, self.hops, self.sizes = stations, horizons, hops, sizes
-        self.networks = nn.ModuleDict({"stations": nn.ModuleList(), "pairs": nn.ModuleList()})
-        self.trees: Trees | None = None
-        self.device, self._identity = "cpu", object()  # the latter names its replays in the cache
-        self._placed: tuple[list[str], Layout, Tensor] | None = None
+    def predict(self, snapshot: Snapshot, request: Request) -> Prediction:
+        return self.forecaster.forecast(snapshot)
 
     def as_challenger(self) -> Self:
         """Only the networks that never saw the validation days."""
@@ -50,154 +49,81 @@ class Residual(Model):
         return self._only(slice(-1, None))
 
     def _only(self, members: slice) -> Self:
-        model = copy(self)
-        model.trees, model._identity = None, object()
-        model.networks = nn.ModuleDict({kind: self._of(kind)[members] for kind in self.networks})
-        return model
-
-    # Training.
+        every = self.forecaster
+        return replace(self, forecaster=Forecaster(every.inputs, every.stations[members], every.pairs[members]))
 
     @classmethod
     def fit(cls, training: Training) -> Self:
-        snapshot, split, progress = training.snapshot, training.split, training.progress
+        options, progress, trees = training.options, training.progress, None
         import_module("torch._dynamo")  # the first optimiser would, and spend seconds of a short budget on it
         deadline, trainer = time.monotonic() + 60 * training.max_minutes, Trainer(cls.name, training)
-        counts = snapshot.past.counts(split.train[:: len(split.train) // 500 + 1]).swapaxes(1, 2)
-        sizes = filled(weighted_mean(np.ones(2 * len(counts)), counts.reshape(2 * len(counts), -1)))
-        hops = torch.from_numpy(cold_start.hops(snapshot))
-        model = cls(snapshot.network.ids, len(snapshot.targets), hops, torch.from_numpy(sizes))
-        model.device = trainer.device.type
-        preparation = Preparation(snapshot, *model._place(snapshot), training.options.steps, trainer, progress)
-        learners, seconds = preparation.learners(split), dict[str, float]()
-        rounds = [(member, kind) for member in range(training.options.members) for kind in learners]
-        for done, (member, kind) in enumerate(rounds):
-            if done == len(learners) and training.options.trees:
-                halfway = (time.monotonic() + deadline) / 2
-                model.trees = Trees.fit(learners["stations"].examples, training.options.trees, training.seed, halfway)
+        preparation = Preparation(training, inputs := _inputs(training), trainer)
+        stations, pairs = preparation.for_stations(), preparation.for_pairs()
+        learners: list[Learner] = [stations, pairs] if pairs else [stations]
+        most_pairs = affordable_pair_networks(len(inputs.stations), inputs.horizons)
+        rounds = [(member, learner) for member in range(options.members) for learner in learners]
+        for done, (member, learner) in enumerate(rounds):
+            if done == len(learners) and options.trees:
+                trees = Trees.fit(stations.examples, options.trees, training.seed, (time.monotonic() + deadline) / 2)
             started = time.monotonic()
             left = max(deadline - started, 1e-6) / max(len(learners) - done, 1)
             # The first network of each kind is judged on the validation days. The others learn from them too.
-            if member and (left < 1.5 * seconds[kind] or (kind == "pairs" and member > model._affordable(len(hops)))):
+            if member and (left < 1.5 * learner.seconds or (learner is pairs and member > most_pairs)):
                 continue
 
             def report(task: str, share: float, done: int = done) -> None:
                 progress(task, (done + share) / len(rounds))
 
             own = replace(training, max_minutes=left / 60, seed=training.seed + member, progress=report)
-            network, outcome = learners[kind].train(Trainer(cls.name, own), training.options.steps, member)
-            if not member or outcome.ended_by == "plan":
-                model._of(kind).append(network)
-            seconds[kind] = time.monotonic() - started
+            network, outcome = learner.train(Trainer(cls.name, own), options.steps, member)
+            if not member or outcome.ending == Ending.PLAN:
+                learner.networks.append(network)
+            learner.seconds = time.monotonic() - started
         progress(f"training {cls.name}", 1)
-        return model
-
-    def _affordable(self, stations: int) -> int:
-        """For how many pair networks a forecast has time."""
-        return max(int(MOST_PAIR_PASSES / (stations**2 * self.horizons)), 1)
-
-    # Forecasting.
-
-    @torch.inference_mode()
-    def predict(self, snapshot: Snapshot, request: Request) -> Prediction:
-        bias_correction, horizons, stations = (
-            BiasCorrection(snapshot, self.horizons),
-            len(snapshot.targets),
-            len(snapshot.network),
-        )
-        with_trips = bool(len(self._of("pairs")) and snapshot.past.has_od.any())
-        replays_trips = with_trips and stations**2 * bias_correction.most_replays <= MOST_REPLAYED_PAIRS
-
-        def replay(t: Position) -> np.ndarray:
-            """[N, 2] counts, and beside them [N, N] trips."""
-
-            def compute() -> np.ndarray:
-                counts, trips = self._outputs(snapshot.replay(t), 1, None, with_trips=replays_trips)
-                return np.hstack([counts[0], np.empty((stations, 0), np.float32) if trips is None else trips[0]])
-
-            return snapshot.past.cached((self._identity, t), compute)
-
-        counts, trips = self._outputs(snapshot, self.horizons, self.trees, with_trips=with_trips)
-        counts *= bias_correction.on_counts(lambda t: replay(t)[:, :2])
-        if trips is not None and replays_trips:
-            trips *= bias_correction.on_trips(lambda t: replay(t)[:, 2:])
-        return Prediction(None if trips is None else _for_horizons(trips, horizons), _for_horizons(counts, horizons))
-
-    def _outputs(
-        self, snapshot: Snapshot, horizons: int, trees: Trees | None, *, with_trips: bool
-    ) -> tuple[np.ndarray, np.ndarray | None]:
-        """The networks' mean counts and trips for the first horizons."""
-        (layout, prior), today = self._place(snapshot), Today.of(snapshot, Augmentation())
-        arrays = station_inputs(snapshot, today, layout, self.horizons) | day_inputs(snapshot, today, self.horizons)
-        inputs = {key: torch.from_numpy(values).float()[None] for key, values in arrays.items()}
-        keys = torch.from_numpy(layout.keys)
-        mean = torch.cat([network(inputs, keys, prior) for network in self._of("stations")]).mean(0)
-        counts, trips = mean.transpose(0, 1)[:horizons].clamp(0).numpy(), None
-        if trees:
-            counts[0, :, 0] += SHARE * (trees.entries(arrays, layout.keys) - counts[0, :, 0])
-        if with_trips:
-            window = PairWindow(snapshot, today, layout, self.horizons)
-            trips = self._trips(window, inputs["features"], keys, horizons).clamp_(0).numpy()
-        return counts, trips
-
-    def _trips(self, window: PairWindow, features: Tensor, keys: Tensor, horizons: int) -> Tensor:
-        networks = [network for network in self._of("pairs") if isinstance(network, PairNetwork)]
-        networks = networks[-self._affordable(len(keys)) :]  # the last ones know the newest days
-        stations, ends = len(keys), [network.stations(features, keys) for network in networks]
-        trips = torch.zeros(horizons, stations**2)
-        for start, ahead, now in window.pieces(keep=horizons == self.horizons):
-            some = slice(start, start + len(now))
-            starts, stops = (torch.from_numpy(end) for end in np.divmod(np.arange(some.start, some.stop), stations))
-            for h in range(horizons):
-                cells = torch.from_numpy(np.concatenate([ahead[h], now], axis=1))
-                for network, (origins, destinations) in zip(networks, ends, strict=True):
-                    of_ends = origins[0, h].index_select(0, starts), destinations[0, h].index_select(0, stops)
-                    trips[h, some] += network(cells[:, 1:], cells[:, 0], *of_ends)
-        return trips.div_(len(networks)).view(-1, stations, stations)
-
-    def _place(self, snapshot: Snapshot) -> tuple[Layout, Tensor]:
-        """By station id, so that a version goes on working when stations are added or reordered."""
-        ids = snapshot.network.ids
-        if self._placed is None or self._placed[0] != ids:
-            places = {station: key for key, station in enumerate(self.stations)}
-            keys = [places.get(station, len(places)) for station in ids]
-            hops = cold_start.hops(snapshot) if len(places) in keys else self.hops.numpy()[np.ix_(keys, keys)]
-            sizes = torch.cat([self.sizes, self.sizes.median()[None]])[keys]
-            self._placed = ids, Layout(hops, keys), RingAttention.prior(torch.from_numpy(hops).float(), sizes)
-        return self._placed[1:]
-
-    def _of(self, kind: str) -> nn.ModuleList:
-        networks = self.networks[kind]
-        assert isinstance(networks, nn.ModuleList)
-        return networks
-
-    # Storing.
+        return cls(Forecaster(inputs, stations.networks, pairs.networks if pairs else [], trees), trainer.device.type)
 
     def save(self) -> State:
-        tensors = self.networks.state_dict() | {"hops": self.hops, "sizes": self.sizes}
-        if self.trees:
-            tensors["trees"] = self.trees.save()
-        config = {"stations": self.stations, "horizons": self.horizons}
-        config["members"] = {kind: len(self._of(kind)) for kind in self.networks}
-        return State(safetensors.torch.save(tensors), config, self.device)
+        inputs, trees, networks = self.forecaster.inputs, self.forecaster.trees, _networks(self.forecaster)
+        tensors = networks.state_dict() | {"hops": inputs.hops, "sizes": inputs.sizes}
+        config = {
+            "stations": inputs.stations,
+            "horizons": inputs.horizons,
+            "members": {"stations": len(self.forecaster.stations), "pairs": len(self.forecaster.pairs)},
+            "features": {kind: [*scales.items()] for kind, scales in inputs.features._asdict().items()},
+        }
+        return State(safetensors.torch.save(tensors | ({"trees": trees.save()} if trees else {})), config, self.device)
 
     @classmethod
     def load(cls, state: State) -> Self:
-        config = state.config
-        tensors = safetensors.torch.load(state.weights)
-        model = cls(config["stations"], config["horizons"], tensors.pop("hops"), tensors.pop("sizes"))
-        if "trees" in tensors:
-            model.trees = Trees.load(tensors.pop("trees"))
-        shape = tensors["stations.0.encoder.read.weight"].shape[1], len(model.stations), model.horizons
-        model._of("stations").extend(StationNetwork(*shape) for _ in range(config["members"]["stations"]))
-        for _ in range(config["members"]["pairs"]):
-            model._of("pairs").append(PairNetwork(*shape, tensors["pairs.0.read.weight"].shape[1]))
-        model.networks.load_state_dict(tensors)
-        model.networks.eval()
-        model.device = state.device
-        return model
+        config, tensors = state.config, safetensors.torch.load(state.weights)
+        features = Features(**{kind: dict(scales) for kind, scales in config["features"].items()})
+        inputs = Inputs(features, config["horizons"], config["stations"], tensors.pop("hops"), tensors.pop("sizes"))
+        width = {name.removesuffix(".weight"): weights.shape[-1] for name, weights in tensors.items()}
+        shape, members = (width["stations.0.encoder.read"], len(inputs.stations), inputs.horizons), config["members"]
+        stations = [StationNetwork(*shape, width["stations.0.days.of_day"]) for _ in range(members["stations"])]
+        pairs = [PairNetwork(*shape, width["pairs.0.read"]) for _ in range(members["pairs"])]
+        trees = Trees.load(tensors.pop("trees")) if "trees" in tensors else None
+        _networks(forecaster := Forecaster(inputs, stations, pairs, trees)).eval().load_state_dict(tensors)
+        return cls(forecaster, state.device)
+
+    @classmethod
+    def upgrade(cls, state: State) -> State:
+        """Format 2 did not name its features. Only the width of its first layer tells whether it had fine counts."""
+        features = tomllib.loads(Path(__file__).with_name("format_2.toml").read_text())
+        width = safetensors.torch.load(state.weights)["stations.0.encoder.read.weight"].shape[1]
+        if width == features["width_without_fine_counts"] + features["width_a_horizon"] * state.config["horizons"]:
+            features["stations"] = [one for one in features["stations"] if "step" not in one[0]]
+        return state._replace(config=state.config | {"features": {kind: features[kind] for kind in Features._fields}})
 
 
-def _for_horizons(values: np.ndarray, horizons: int) -> np.ndarray:
-    """No opinion on horizons that were added after training."""
-    padding = [(0, max(horizons - len(values), 0))] + [(0, 0)] * (values.ndim - 1)
-    return np.pad(values[:horizons], padding, constant_values=np.nan)
+def _inputs(training: Training) -> Inputs:
+    snapshot, t = training.snapshot, training.split.train
+    counts = snapshot.past.counts(t[:: len(t) // 500 + 1]).swapaxes(1, 2).reshape(-1, len(snapshot.network))
+    sizes = torch.from_numpy(filled(weighted_mean(np.ones(len(counts)), counts)))
+    unused = None if snapshot.timeline.clock.minutes > FINEST_MINUTES else Group.FINE_COUNTS
+    features = Features(*(kind.scales(without=unused) for kind in (STATIONS, OTHER_DAYS, USUAL_TRIPS, TRIPS_TODAY)))
+    return Inputs(features, len(snapshot.targets), snapshot.network.ids, torch.tensor(cold_start.hops(snapshot)), sizes)
+
+
+def _networks(forecaster: Forecaster) -> nn.ModuleDict:
+    return nn.ModuleDict({"stations": nn.ModuleList(forecaster.stations), "pairs": nn.ModuleList(forecaster.pairs)})

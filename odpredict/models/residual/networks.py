@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from odpredict.models.residual import day_inputs
-from odpredict.models.residual.reference import PSEUDOCOUNT
+from odpredict.features.arrays import PSEUDOCOUNT
+from odpredict.features.other_days import AROUND_TARGETS
 
 EMBEDDING = 16
 UNKNOWN_SHARE = 0.1  # of stations in a training step, which are treated as new
@@ -78,10 +78,10 @@ class RingAttention(nn.Module):
 class DayMixer(nn.Module):
     """Decides for each station how much of each other day's departure from the usual will come again today."""
 
-    def __init__(self, station_width: int, horizons: int, width: int = 16) -> None:
+    def __init__(self, station_width: int, horizons: int, features: int, width: int = 16) -> None:
         super().__init__()
-        self.horizons, self.of_day = horizons, nn.Linear(day_inputs.FEATURES + horizons, width, bias=False)
-        self.of_weights, self.of_station = nn.Linear(day_inputs.WEIGHTS, width), nn.Linear(station_width, 2 * width)
+        self.horizons, self.of_day = horizons, nn.Linear(features, width, bias=False)
+        self.of_weights, self.of_station = nn.Linear(3, width), nn.Linear(station_width, 2 * width)
         self.out = _zeroed(width, 2)
 
     def forward(self, hidden: Tensor, days: Tensor, weights: Tensor) -> Tensor:
@@ -89,21 +89,18 @@ class DayMixer(nn.Module):
         context = self.of_station(hidden).unflatten(-1, (2, 1, -1)) + self.of_weights(weights)[:, None, None]
         shares = self.out(functional.silu(self.of_day(days) + context)).float()
         shares = shares * functional.dropout(torch.ones_like(shares[:, :1, :1, :, :1]), DAYS_DROPPED, self.training)
-        at_targets, around = days[..., -self.horizons :], days[..., day_inputs.AROUND_TARGETS, None]
+        at_targets, around = days[..., -self.horizons :], days[..., AROUND_TARGETS, None]
         return (shares[..., :1] * at_targets + shares[..., 1:] * around).sum(3).mT
 
 
 class StationNetwork(nn.Module):
-    def __init__(self, features: int, stations: int, horizons: int, width: int = 96) -> None:
+    def __init__(self, features: int, stations: int, horizons: int, day_features: int, width: int = 96) -> None:
         super().__init__()
         self.encoder, self.attention = StationEncoder(features, stations, width), RingAttention(stations, width)
         self.block, self.out = _block(width), _zeroed(width, 4 * horizons)
-        self.cues, self.gates, self.gated = (
-            nn.Linear(features, 32, bias=False),
-            nn.Linear(width, 32),
-            _zeroed(32, 4 * horizons),
-        )
-        self.days = DayMixer(width, horizons)
+        self.cues, self.gates = nn.Linear(features, 32, bias=False), nn.Linear(width, 32)
+        self.gated = _zeroed(32, 4 * horizons)
+        self.days = DayMixer(width, horizons, day_features)
 
     def forward(self, inputs: dict[str, Tensor], keys: Tensor, prior: Tensor) -> Tensor:
         """[B, N, H, 2]: the usual counts times a ratio, plus a number of their standard deviations."""
@@ -113,7 +110,7 @@ class StationNetwork(nn.Module):
         hidden = hidden + self.block(hidden)
         out = self.out(hidden) + self.gated(self.cues(features) * self.gates(hidden).sigmoid())
         ratio, shift = (part.view(usual.shape) for part in out.float().chunk(2, -1))
-        shift = 0.3 * shift + 0.05 * self.days(hidden, inputs["days"], inputs["day_weights"])
+        shift = 0.3 * shift + 0.05 * self.days(hidden, inputs["days"], inputs["day_shares"])
         return usual * (0.2 * ratio).clamp(-3, 3).exp() - PSEUDOCOUNT + shift * usual.sqrt() * inputs["spread"]
 
 
@@ -131,9 +128,8 @@ class PairNetwork(nn.Module):
     def stations(self, features: Tensor, keys: Tensor) -> tuple[Tensor, Tensor]:
         """Each station as an origin and as a destination, [B, H, N, ...]. An origin's last value is its log-ratio."""
         hidden = self.encoder(features, keys)
-        origins, destinations = (
-            self.ends(hidden).float().unflatten(-1, (self.horizons, 2, -1)).transpose(1, 2).unbind(3)
-        )
+        ends = self.ends(hidden).float().unflatten(-1, (self.horizons, 2, -1))
+        origins, destinations = ends.transpose(1, 2).unbind(3)
         return torch.cat([origins, 0.2 * self.level(hidden).float().mT[..., None]], -1), destinations
 
     def forward(self, features: Tensor, usual: Tensor, origins: Tensor, destinations: Tensor) -> Tensor:
@@ -145,17 +141,11 @@ class PairNetwork(nn.Module):
             hidden = hidden + functional.silu(layer(hidden))
         own, shift, follows = self.out(hidden).float().unbind(-1)
         ratio = 0.2 * own + 0.03 * (self.skip(hidden) * features).sum(-1) + level * (1 + follows)
-        return (
-            (usual + PAIR_PSEUDOCOUNT) * ratio.clamp(-3, 3).exp()
-            - PAIR_PSEUDOCOUNT
-            + 0.2 * shift * (usual + 0.1).sqrt()
-        )
+        scaled = (usual + PAIR_PSEUDOCOUNT) * ratio.clamp(-3, 3).exp() - PAIR_PSEUDOCOUNT
+        return scaled + 0.2 * shift * (usual + 0.1).sqrt()
 
 
 def hidden_weights(network: nn.Module) -> list[nn.Parameter]:
     """The matrices of the inner layers."""
-    return [
-        weight
-        for name, weight in network.named_parameters()
-        if weight.ndim == 2 and any(part in name for part in ("read", "block", "layers", "ends"))
-    ]
+    matrices = {name: weights for name, weights in network.named_parameters() if weights.ndim == 2}
+    return [matrices[name] for name in matrices if any(part in name for part in ("read", "block", "layers", "ends"))]

@@ -1,103 +1,71 @@
 """From a history to each network's learner. A long or large history is sampled, to bound time and memory."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
-from torch import Tensor
 
 from odpredict.errors import TooLittleHistory
 from odpredict.features.augmentation import TURNS
-from odpredict.models.base import Split
-from odpredict.models.residual.examples import Example, Rehearsal, pair_examples, rehearsals, station_examples
-from odpredict.models.residual.layout import Layout
-from odpredict.models.residual.learners import BATCH, Learner, PairLearner, StationLearner
+from odpredict.features.today import Today
+from odpredict.models.base import Split, Training
+from odpredict.models.residual.examples import pair_example, station_example, training_views
+from odpredict.models.residual.inputs import Example, Inputs
+from odpredict.models.residual.learners import BATCH, PairLearner, StationLearner
 from odpredict.models.training import Trainer
-from odpredict.progress import Progress
-from odpredict.snapshot import Snapshot
 
 MOST_ISSUES = 3000
 MOST_STATION_VALUES = 2.7e6  # issues times stations times horizons
 MOST_PAIR_VALUES = 2e7  # the same for the pairs that are kept
 MOST_PAIRS = 8000  # kept of one issue
 MOST_PAIRS_READ, FEWEST_PAIR_ISSUES = 4e7, 240  # issues times all pairs
-LARGE_NETWORK_DAYS = 14
-MANY_STATIONS = 200
+# Above so many stations the history's trips take much of the memory, and each day's reference is costly.
+LARGE_NETWORK, LARGE_NETWORK_ROOM, LARGE_NETWORK_DAYS = 200, 0.4, 14
 BUDGET_SHARES = 0.15, 0.04  # for one network's training and validation examples
 
 
-@dataclass(frozen=True)
 class Preparation:
-    snapshot: Snapshot
-    layout: Layout
-    prior: Tensor
-    steps: int
-    trainer: Trainer
-    progress: Progress
+    def __init__(self, training: Training, inputs: Inputs, trainer: Trainer) -> None:
+        self._training, self._snapshot, self._inputs, self._trainer = training, training.snapshot, inputs, trainer
+        self._prior = inputs.place(training.snapshot).prior
+        self._is_large = len(inputs.stations) > LARGE_NETWORK and bool(training.snapshot.past.has_od.any())
+        self._room = (LARGE_NETWORK_ROOM if self._is_large else 1) / inputs.horizons
 
-    def learners(self, split: Split) -> dict[str, Learner]:
-        timeline, learners = self.snapshot.timeline, {"stations": self._for_stations(split)}
-        with_od = Split(*(t[np.isin(timeline.day[t], timeline.day[self.snapshot.past.has_od])] for t in split))
-        if len(with_od.train) and (pairs := self._for_pairs(with_od)):
-            learners["pairs"] = pairs
-        return learners
-
-    def _for_stations(self, split: Split) -> Learner:
-        snapshot = self.snapshot
-        most = self._room * MOST_STATION_VALUES / (len(snapshot.network) * len(snapshot.targets))
-        train, held = self._examples(split, most, lambda issues: station_examples(snapshot, issues, self.layout))
+    def for_stations(self) -> StationLearner:
+        split = self._training.split
+        turns = self._turns(split, self._room * MOST_STATION_VALUES / len(self._inputs.stations))
+        train, held = self._examples(split, turns, partial(station_example, self._snapshot, self._inputs))
         if not train:
             raise TooLittleHistory("residual has no interval to learn from. Load more days, then train again.")
-        return StationLearner(train, held, self.prior, self.trainer.device)
+        return StationLearner(train, held, self._prior, self._trainer.device)
 
-    def _for_pairs(self, split: Split) -> Learner | None:
-        snapshot, pairs = self.snapshot, len(self.snapshot.network) ** 2
-        most = max(MOST_PAIRS_READ / pairs, FEWEST_PAIR_ISSUES)
-        if is_large := most < min(sum(map(len, split)), self._most_issues):  # each day's reference is then costly
-            days = snapshot.timeline.day[split.train]
-            split = split._replace(train=split.train[days >= np.unique(days)[-LARGE_NETWORK_DAYS:][0]])
-        issues = self._turns(split, most) * sum(map(len, split))
-        size = int(min(self._room * MOST_PAIR_VALUES / (len(snapshot.targets) * issues), 2 * pairs, MOST_PAIRS))
-
-        def make(issues: Iterable[Rehearsal]) -> Iterator[Example]:
-            return pair_examples(snapshot, issues, self.layout, size, self.trainer.random)
-
-        train, held = self._examples(split, most, make, in_order=is_large)
-        return PairLearner(train, held, self.prior, self.trainer.device) if train else None
-
-    @property
-    def _room(self) -> float:
-        """The share of the memory for examples that is left beside the history's trips."""
-        return 0.4 if len(self.snapshot.network) > MANY_STATIONS and self.snapshot.past.has_od.any() else 1
-
-    @property
-    def _most_issues(self) -> int:
-        return min(MOST_ISSUES, self.steps * BATCH)
+    def for_pairs(self) -> PairLearner | None:
+        snapshot, day, pairs = self._snapshot, self._snapshot.timeline.day, len(self._inputs.stations) ** 2
+        split = Split(*(t[np.isin(day[t], day[snapshot.past.has_od])] for t in self._training.split))
+        if not len(t := split.train):
+            return None
+        if self._is_large:
+            split = split._replace(train=t[day[t] >= np.unique(day[t])[-LARGE_NETWORK_DAYS:][0]])
+        turns = self._turns(split, max(MOST_PAIRS_READ / pairs, FEWEST_PAIR_ISSUES))
+        size = int(min(self._room * MOST_PAIR_VALUES / (turns * sum(map(len, split))), 2 * pairs, MOST_PAIRS))
+        make = partial(pair_example, snapshot, self._inputs, size, self._trainer.random)
+        train, held = self._examples(split, turns, make)
+        return PairLearner(train, held, self._prior, self._trainer.device) if train else None
 
     def _turns(self, split: Split, most: float) -> float:
-        """How often each issue is rehearsed: whole turns, or a share of one."""
-        turns = min(most, self._most_issues) / sum(map(len, split))
+        """How often each issue is used: whole turns, or a share of one."""
+        turns = min(most, MOST_ISSUES, self._training.options.steps * BATCH) / sum(map(len, split))
         return min(math.floor(turns) or turns, TURNS)
 
-    def _examples(
-        self,
-        split: Split,
-        most: float,
-        make: Callable[[Iterable[Rehearsal]], Iterator[Example]],
-        *,
-        in_order: bool = False,
-    ) -> tuple[list[Example], list[Example]]:
-        random, turns = self.trainer.random, self._turns(split, most)
-        prepared: tuple[list[Example], list[Example]] = [], []
+    def _examples(self, split: Split, turns: float, make: Callable[[Today], Example]) -> list[list[Example]]:
+        """Those to train on and those to validate on."""
+        random, prepared = self._trainer.random, list[list[Example]]([[], []])
+        views = partial(training_views, self._snapshot, self._inputs, random=random, in_order=self._is_large)
         for t, share, found in zip(split, BUDGET_SHARES, prepared, strict=True):
             chosen = [random.permutation(t)[: math.ceil((turns - turn) * len(t))] for turn in range(math.ceil(turns))]
-            examples = make(
-                rehearsal
-                for turn, some in enumerate(chosen)
-                for rehearsal in rehearsals(self.snapshot, some, random, turn=turn, in_order=in_order)
-            )
-            for example in self.trainer.within(share, (one for one in examples if not np.isnan(one["actual"]).all())):
+            made = (make(today) for turn, some in enumerate(chosen) for today in views(some, turn=turn))
+            for example in self._trainer.within(share, (one for one in made if not np.isnan(one["actual"]).all())):
                 found.append(example)
-                self.progress("preparing residual", min(len(found) / (turns * len(t)), 1))
+                self._training.progress("preparing residual", min(len(found) / (turns * len(t)), 1))
         return prepared

@@ -13,12 +13,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from odpredict.models.residual import day_inputs
-from odpredict.models.residual.examples import Example
+from odpredict.features.arrays import PSEUDOCOUNT
+from odpredict.features.other_days import AROUND_TARGETS, LIKENESS
+from odpredict.models.residual.inputs import Example
 from odpredict.models.residual.learners import StationLearner
-from odpredict.models.residual.reference import PSEUDOCOUNT
 
-SHARE = 0.35  # of the forecast
+WEIGHT = 0.35  # of LightGBM in the forecast
 MOST_ROWS, ROWS_A_LEAF = 250_000, 2000
 DAYS = 5
 PARAMETERS = {
@@ -83,7 +83,7 @@ def _unit(inputs: Example) -> np.ndarray:
 def _rows(inputs: Example, keys: np.ndarray) -> np.ndarray:
     """Trees cannot multiply or add, so they are given the products and sums that the networks work out."""
     days = inputs["days"][:, 0, :DAYS].astype(np.float32)
-    departures, residuals = days[..., day_inputs.FEATURES], inputs["residuals"] / _unit(inputs)[:, None]
-    analogs = (departures[..., None] * days[..., day_inputs.LIKENESS]).sum(axis=1)
-    extras = [departures, days[:, :3, day_inputs.AROUND_TARGETS], analogs, residuals, residuals.cumsum(axis=1)[:, 1:]]
+    departures, residuals = days[..., -inputs["usual"].shape[1]], inputs["residuals"] / _unit(inputs)[:, None]
+    analogs = (departures[..., None] * days[..., LIKENESS]).sum(axis=1)
+    extras = [departures, days[:, :3, AROUND_TARGETS], analogs, residuals, residuals.cumsum(axis=1)[:, 1:]]
     return np.hstack([keys[:, None], inputs["features"], *extras], dtype=np.float32)

@@ -1,4 +1,4 @@
-"""What other days say about a day: the profile, and variants of it that the networks weigh up."""
+"""What other days say about a day: the profile, and variants of it that a model can weigh up."""
 
 from typing import NamedTuple
 
@@ -6,10 +6,9 @@ import numpy as np
 
 from odpredict.domain.calendar import DayType
 from odpredict.features import profile
-from odpredict.features.arrays import filled, weighted_mean
+from odpredict.features.arrays import PSEUDOCOUNT, filled, weighted_mean
 from odpredict.snapshot import Snapshot
 
-PSEUDOCOUNT = 5  # passengers added to both sides of a station's ratios
 OTHER_DAY_OFF = 0.35  # with weeks of history, Saturdays, Sundays and holidays have to help each other
 OTHER_BREAK = 0.25
 SHORT_DECAY, LONG_DECAY = 0.6, 0.97
@@ -46,7 +45,7 @@ def day_weights(snapshot: Snapshot, day: int) -> np.ndarray:
         weekly = like * LONG_DECAY**steps * (peers + 0.01)
         return np.stack([usual / (usual.max() or 1), lately, weekly])
 
-    return snapshot.past.cached(("residual weights", day), compute)
+    return snapshot.past.cached(("reference weights", day), compute)
 
 
 def stations(snapshot: Snapshot, t: np.ndarray) -> Stations:
@@ -75,7 +74,7 @@ def _of_day(snapshot: Snapshot, day: int) -> np.ndarray:
             values[4], values[5 : 5 + len(like)] = np.sqrt(np.square(deviations).mean(axis=0) + 0.3), deviations
         return values
 
-    return snapshot.past.cached(("residual stations", day), compute)
+    return snapshot.past.cached(("reference stations", day), compute)
 
 
 def pairs(snapshot: Snapshot, t: int) -> np.ndarray:
@@ -89,4 +88,4 @@ def pairs(snapshot: Snapshot, t: int) -> np.ndarray:
         means = profile.mean_trips(past, same_slot[days], weights[:, days]).reshape(3, -1)
         return filled(means, means[0])
 
-    return past.cached(("residual pairs", day, slot), compute)
+    return past.cached(("reference pairs", day, slot), compute)

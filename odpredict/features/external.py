@@ -1,4 +1,4 @@
-"""The 11 external factors of branch 5, by hour, as they were known at the issue."""
+"""Eleven external factors by hour: weather, air quality and holidays, as they were known at the issue."""
 
 import math
 
@@ -13,10 +13,10 @@ HOURS_BACK = 2
 STALE_HOURS = 3  # for how long the newest value stands in for one that is not known
 
 
-def external_hours(snapshot: Snapshot) -> np.ndarray:
+def external_hours(snapshot: Snapshot, horizons: int) -> np.ndarray:
     """Positions an hour apart, from some hours ago to the hour of the last target or the next."""
     hour = 60 // snapshot.timeline.clock.minutes
-    return snapshot.now + hour * np.arange(-HOURS_BACK, math.ceil((len(snapshot.targets) - 1) / hour) + 1)
+    return snapshot.now + hour * np.arange(-HOURS_BACK, math.ceil((horizons - 1) / hour) + 1)
 
 
 def external_factors(snapshot: Snapshot, t: np.ndarray) -> np.ndarray:

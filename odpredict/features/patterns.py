@@ -6,7 +6,7 @@ import numpy as np
 
 from odpredict.features import profile
 from odpredict.features.arrays import weighted_mean
-from odpredict.models.paper_inputs import nearest_days, on_timeline
+from odpredict.features.context import on_timeline
 from odpredict.snapshot import Snapshot
 
 
@@ -18,6 +18,16 @@ def daily_and_weekly(snapshot: Snapshot, t: np.ndarray, *, like_days: bool) -> n
         for day, slot in zip(timeline.day[t].tolist(), timeline.slot[t], strict=True)
     ]
     return np.stack(found, axis=1)
+
+
+def nearest_days(snapshot: Snapshot, day: int, known: np.ndarray, *, like: bool) -> np.ndarray:
+    """The days with `known` positions, newest first. With `like`, those of the most similar type come first."""
+    timeline = snapshot.timeline
+    days = np.flatnonzero(np.bincount(timeline.day, known))
+    age = timeline.ordinal[day] - timeline.ordinal[days]
+    if not like:
+        return days[age > 0][::-1]
+    return days[np.lexsort((abs(age), age < 0, abs(timeline.day_type[days] - timeline.day_type[day])))]
 
 
 def _whole_day(snapshot: Snapshot, day: int, like_days: bool) -> np.ndarray:
