@@ -17,9 +17,7 @@ def ingest(
     kind: Annotated[Kind, typer.Argument(help="What the files hold.")],
     files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="CSV (also .gz and .zip), Parquet or xlsx.")],
     replaces: Annotated[int | None, typer.Option(metavar="ID", help="Take this loaded file out in exchange.")] = None,
-    create_stations: Annotated[
-        bool, typer.Option("--create-stations", help="Make a station of each new name.")
-    ] = False,
+    create: Annotated[bool, typer.Option("--create-stations", help="Make a station of each new name.")] = False,
     folder: SiteOption = None,
 ) -> None:
     """Load files, and print how many rows were read, loaded, skipped and rejected."""
@@ -27,17 +25,18 @@ def ingest(
         raise typer.BadParameter("it takes one file in exchange.", param_hint="--replaces")
     site = open_site(folder)
     from odpredict.ingest import load_file
+    from odpredict.ingest.account import Outcome
 
     refused = False
     for path in files:
         try:
-            report = load_file(site, kind, path, replaces=replaces, create_stations=create_stations)
+            report = load_file(site, kind, path, replaces=replaces, create_stations=create)
         except InputError as error:
             say(str(error))
             refused = True
             continue
         print(report, flush=True)
-        for note in report.notes if report.status != "unchanged" else ():
+        for note in report.notes if report.status != Outcome.UNCHANGED else ():
             say(f"  {note}")
     raise typer.Exit(1 if refused else 0)
 

@@ -1,6 +1,6 @@
 """Files in, actuals out: each file's accepted records are kept, and what they add up to is derived from them.
 
-`reading` turns a file into checked columns, `kinds` turns those into records, and `deriving` turns records into counts,
+`parse` turns a file into checked columns, `kinds` turns those into records, and `derive` turns records into counts,
 trips and gaps. The jobs are imported when first used, so that a look into an empty inbox costs nothing.
 """
 

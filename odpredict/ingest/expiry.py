@@ -8,25 +8,23 @@ from odpredict.ingest import records
 from odpredict.ingest.update import SEALING
 from odpredict.site import Site
 from odpredict.store.database import lock
-from odpredict.store.records import packed
+from odpredict.store.records import open_entries, seals
 
 
 def expire_card_hashes(site: Site) -> list[date]:
     """Seal the days that have hashes older than `card_days`, and return them. Their counts and trips stay."""
     clock, age = site.clock, timedelta(days=site.settings.ingest.card_days)
     with site.database.transaction() as connection:
-        if not packed.expired_records(connection, age):
+        if not seals.expired(connection, age):
             return []
         lock(connection, SEALING)
-        expired = packed.expired_records(connection, age)
-        days = sorted({clock.day(interval) for _, interval, is_covered in expired if is_covered})
+        days = sorted({clock.day(each.interval) for each in seals.expired(connection, age) if each.is_covered})
         for day in days:
-            packed.seal(connection, clock.whole_day(day))
+            seals.seal(connection, clock.whole_day(day))
         # A stray tap must not seal a day whose own file may be yet to come, so it only loses its card.
-        for file_id, interval, _ in packed.expired_records(connection, age):
-            taps = np.frombuffer(packed.taps_with_cards(connection, file_id, interval) or b"", records.TAP).copy()
+        for stray in seals.expired(connection, age):
+            taps = np.frombuffer(seals.taps_with_cards(connection, stray), records.TAP).copy()
             taps["card"] = records.numbered(taps["event"])
-            entries = int(records.event_is_entry(taps["event"]).sum())
-            packed.strip_cards(connection, file_id, interval, len(taps), entries, taps.tobytes())
-        packed.forget_travellers(connection, range(2**31 - 1))
+            seals.strip_cards(connection, stray, taps.tobytes())
+        open_entries.forget(connection)
     return days

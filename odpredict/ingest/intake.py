@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from odpredict.domain.axes import Intervals
 from odpredict.domain.network import Station
 from odpredict.errors import InputError
 from odpredict.ingest import limits
@@ -15,7 +16,7 @@ from odpredict.ingest.account import Account, Refused
 from odpredict.ingest.cards import card_key
 from odpredict.ingest.derive.coverage import coverage_of
 from odpredict.ingest.derive.reference_data import check_station_count, respell_ids
-from odpredict.ingest.kinds import reference_data as listed
+from odpredict.ingest.kinds import reference_data as reference_kinds
 from odpredict.ingest.kinds import ridership, weather
 from odpredict.ingest.parse.columns import Schema
 from odpredict.ingest.parse.containers import damage_explained, open_tables
@@ -23,12 +24,11 @@ from odpredict.ingest.parse.moments import TimeReader
 from odpredict.ingest.parse.rows import Reading, Rows
 from odpredict.ingest.parse.values import StationNames
 from odpredict.ingest.spool import Spool
-from odpredict.ingest.update import FEEDS, LISTINGS, Update
+from odpredict.ingest.update import REFERENCES, Update
 from odpredict.store.database import lock
 from odpredict.store.network import read_network
-from odpredict.store.records import packed
-from odpredict.store.records import reference_data as listings
-from odpredict.store.records.ledger import File
+from odpredict.store.records import blobs, coverage, reference_data, seals
+from odpredict.store.records.ledger import FEED_OF_KIND, File
 
 
 @dataclass
@@ -39,7 +39,7 @@ class Intake:
     create_stations: bool = False
     retried: np.ndarray | None = None  # the numbers of the only rows to read
     account: Account = field(default_factory=Account)
-    _created: list[listings.Row] = field(default_factory=list)
+    _created: list[reference_data.Row] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.site, self.connection, self.clock = self.update.site, self.update.connection, self.update.site.clock
@@ -49,7 +49,7 @@ class Intake:
     def run(self) -> None:
         others = {"weather": self._weather, "gtfs": self._gtfs}
         with damage_explained():
-            (self._ridership if self.kind in FEEDS else others.get(self.kind, self._listed))()
+            (self._ridership if self.kind in FEED_OF_KIND else others.get(self.kind, self._reference_data))()
         self._refuse_if_too_bad()
         if self.account.is_cut_short:
             self.account.notes.append("It ends in the middle of a row, and so may have been cut short.")
@@ -59,11 +59,11 @@ class Intake:
     @cached_property
     def names(self) -> StationNames:
         if self.create_stations or self.kind in ("stations", "gtfs"):
-            lock(self.connection, LISTINGS)
+            lock(self.connection, REFERENCES)
         stations = read_network(self.connection).stations
-        needs_stations = self.kind in (*FEEDS, "links", "events") and not self.create_stations
+        needs_stations = self.kind in (*FEED_OF_KIND, "links", "events") and not self.create_stations
         if needs_stations and not any(station.listed for station in stations):
-            first_look = ", or pass --create-stations" if self.kind in FEEDS else ""
+            first_look = ", or pass --create-stations" if self.kind in FEED_OF_KIND else ""
             raise InputError(f"the site has no stations yet. Load a stations file or a GTFS feed first{first_look}.")
         return StationNames(stations)
 
@@ -86,11 +86,11 @@ class Intake:
             bad = f"{account.rejected:,} of its {unskipped:,} rows are bad, which is more than {100 * share:g}%"
             raise Refused(" ".join([f"refused, as {bad}.", *self.why_rejected()]), account)
 
-    def _reading(self, schema: Schema) -> Reading:
+    def reading(self, schema: Schema) -> Reading:
         return Reading(lambda: open_tables(self.path, self.layout), schema, self.layout, self.account, self.retried)
 
     def _ridership(self) -> None:
-        reading, names = self._reading(ridership.SCHEMAS[self.kind]), self.names
+        reading, names = self.reading(ridership.SCHEMAS[self.kind]), self.names
         key = card_key(self.site, self.connection) if self.kind == "taps" else b""
         converter = ridership.Converter(self.kind, self.clock, TimeReader(reading, self.clock), names, key)
         replaced_days = {self.clock.day(interval) for interval in self.update.touched["taps"]}
@@ -103,21 +103,21 @@ class Intake:
                     self._reject_sealed(rows, intervals, replaced_days)
                 spool.add(*((intervals, records) if rows.ok.all() else (intervals[rows.ok], records.compress(rows.ok))))
             self._refuse_if_too_bad()
-            blobs = (ridership.settle(self.kind, interval, held, self.account) for interval, held in spool)
-            has_new_records = packed.add_records(self.connection, self.file.id, self.kind, blobs)
+            settled = (ridership.settle(self.kind, interval, held, self.account) for interval, held in spool)
+            has_new_records = blobs.add(self.connection, self.file.id, self.kind, settled)
         if self._created:
-            self._list(listings.CREATED, self._created)
+            self.add_rows(reference_data.CREATED, self._created)
             self.account.notes.append(f"{len(self._created):,} stations were made from the names in it.")
-        sizes = packed.file_sizes(self.connection, self.file.id)
+        sizes = blobs.sizes(self.connection, self.file.id)
         if has_new_records:
-            self.update.touched[self.kind].update(interval for interval, *_ in sizes)
-        days = [self.clock.day(interval) for interval, *_ in sizes[:1] + sizes[-1:]]
+            self.update.touched[self.kind].update(size.interval for size in sizes)
+        days = [self.clock.day(size.interval) for size in sizes[:1] + sizes[-1:]]
         if self.kind != "counts":
             spans, days, strays = coverage_of(sizes, self.clock)
-            packed.set_coverage(self.connection, self.file.id, self.kind, spans, self.account.is_cut_short)
+            coverage.write(self.connection, self.file.id, self.kind, spans, self.account.is_cut_short)
             if strays:
                 self.account.notes.append(f"Stray records on other days: {strays:,}. They count once those are loaded.")
-        self._set_dates(days)
+        self.set_dates(days)
 
     def _create_station(self, name: str) -> int:
         stations = self.names.stations
@@ -130,49 +130,49 @@ class Intake:
     def _reject_sealed(self, rows: Rows, intervals: np.ndarray, replaced_days: set[date]) -> None:
         """A sealed day takes no more taps, except in place of those of a replaced file."""
         first, last = (self.clock.whole_day(self.clock.day(end(intervals[rows.ok]))) for end in (np.min, np.max))
-        sealed = packed.sealed_intervals(self.connection, range(first.start, last.stop))
+        sealed = seals.sealed_intervals(self.connection, Intervals(first.start, last.stop))
         for day in sorted({self.clock.day(interval) for interval in sealed}):
             closed = [each for each in self.clock.whole_day(day) if each in sealed or day not in replaced_days]
             reason = f"{day} is sealed, as its card hashes have expired. Replace the day whole, with --replaces"
             rows.reject(np.isin(intervals, closed), reason)
 
     def _weather(self) -> None:
-        hours = weather.read_hours(self._reading(weather.SCHEMA), self.clock)
-        listings.add_weather(self.connection, self.file.id, hours)
-        self._set_dates([self.clock.day(self.clock.interval(hour[0])) for hour in hours[:1] + hours[-1:]])
+        hours = weather.read_hours(self.reading(weather.SCHEMA), self.clock)
+        reference_data.add_weather(self.connection, self.file.id, hours)
+        self.set_dates([self.clock.day(self.clock.interval(hour[0])) for hour in hours[:1] + hours[-1:]])
 
-    def _listed(self) -> None:
-        reading, names, found = self._reading(listed.SCHEMAS[self.kind]), self.names, []
+    def _reference_data(self) -> None:
+        reading, names, found = self.reading(reference_kinds.SCHEMAS[self.kind]), self.names, []
         times = TimeReader(reading, self.clock)
         for rows in reading:
             if self.account.read > limits.LISTED_ROWS:
                 raise InputError(f"it has more than the limit of {limits.LISTED_ROWS:,} rows. Check its kind.")
             if self.kind == "stations":
                 check_station_count(len(rows.text("station_id").filter(rows.ok).unique()))
-            found += listed.READERS[self.kind](rows, names, times)
+            found += reference_kinds.READERS[self.kind](rows, names, times)
         if self.kind == "stations":
             respell_ids(found, names.stations.values())
-        self._list(self.kind, found)
-        self._set_dates([date.fromisoformat(row["date"]) for row in found if "date" in row])
+        self.add_rows(self.kind, found)
+        self.set_dates([date.fromisoformat(row["date"]) for row in found if "date" in row])
 
     def _gtfs(self) -> None:
         from odpredict.ingest.kinds.gtfs import read_feed
 
         stations, links = read_feed(self.path, self.layout, self.account)
         respell_ids(stations, self.names.stations.values())
-        listings.remove_listings(self.connection, self.file.id)
-        self._list("stations", stations)
-        self.update.rebuild_listings()
+        reference_data.remove_rows(self.connection, self.file.id)
+        self.add_rows("stations", stations)
+        self.update.rebuild_references()
         names = StationNames(read_network(self.connection).stations)
-        self._list("links", [link | {end: names.key(link[end]) for end in ("from_key", "to_key")} for link in links])
+        self.add_rows("links", [link | {end: names.key(link[end]) for end in ("from_key", "to_key")} for link in links])
         self.account.notes.append(
             f"It gave {len(stations):,} stations, and {len(links):,} links by line and direction."
         )
 
-    def _list(self, kind: str, rows: list[listings.Row]) -> None:
-        listings.add_listing(self.connection, self.file.id, kind, rows)
-        self.update.listings.add(kind)
+    def add_rows(self, kind: str, rows: list[reference_data.Row]) -> None:
+        reference_data.add_rows(self.connection, self.file.id, kind, rows)
+        self.update.references.add(kind)
 
-    def _set_dates(self, days: list[date]) -> None:
+    def set_dates(self, days: list[date]) -> None:
         days = [*days, *filter(None, (self.file.first_date, self.file.last_date))]
         self.file.first_date, self.file.last_date = min(days, default=None), max(days, default=None)

@@ -7,18 +7,17 @@ import numpy as np
 
 from odpredict.errors import InputError
 from odpredict.ingest import limits
-from odpredict.ingest.account import LoadReport
+from odpredict.ingest.account import LoadReport, Outcome
 from odpredict.ingest.derive.review import review
 from odpredict.ingest.intake import Intake
 from odpredict.ingest.parse.columns import printable
-from odpredict.ingest.update import FEEDS, SEALING, Update
+from odpredict.ingest.update import SEALING, Update
 from odpredict.settings.base import nearest
 from odpredict.site import KINDS, Site
 from odpredict.store.database import lock
 from odpredict.store.network import read_network
-from odpredict.store.records import ledger
-from odpredict.store.records import reference_data as listings
-from odpredict.store.records.ledger import File
+from odpredict.store.records import ledger, reference_data
+from odpredict.store.records.ledger import FEED_OF_KIND, File
 
 INTERCHANGEABLE = ({"taps", "trips", "od"}, {"stations", "links", "gtfs"})
 
@@ -40,13 +39,13 @@ def load_file(
     path = Path(path)
     if kind not in KINDS:
         raise InputError(f'"{kind}" is not a kind of file. The nearest valid one is "{nearest(kind, KINDS)}".')
-    if create_stations and kind not in FEEDS:
-        raise InputError(f"--create-stations is for {', '.join(FEEDS)}. Leave it out.")
+    if create_stations and kind not in FEED_OF_KIND:
+        raise InputError(f"--create-stations is for {', '.join(FEED_OF_KIND)}. Leave it out.")
     checksum = checksum or checksum_of(path, kind)
     name = printable(path.name, 255)
     with site.database.transaction() as connection, ledger.patience(connection, wait_seconds):
         lock(connection, f"records: content {checksum}")
-        ledger.share_lock(connection, SEALING)
+        lock(connection, SEALING, shared=True)
         update = Update(site, connection)
         if replaces is not None:
             _replace(update, replaces, kind, checksum)
@@ -55,26 +54,26 @@ def load_file(
             lock(connection, f"records: file {earlier.id}")
             earlier = ledger.by_content(connection, kind, checksum).get("loaded")  # unless withdrawn meanwhile
         if earlier and not earlier.rows_rejected:
-            update.rebuild_listings()
+            update.rebuild_references()
             update.derive()
-            return LoadReport.of(earlier, "unchanged")
+            return LoadReport.of(earlier, Outcome.UNCHANGED)
         file = earlier or ledger.add(connection, name, kind, checksum, "loaded")
         try:
             _take_in(update, file, path, create_stations)
         except InputError as error:
             error.args = (f"{name}: {error}",)
             raise
-        return LoadReport.of(file, "retried" if earlier else "loaded")
+        return LoadReport.of(file, Outcome.RETRIED if earlier else Outcome.LOADED)
 
 
 def withdraw(site: Site, *file_ids: int) -> list[File]:
     """Take loaded files out again. Trips, counts and gaps follow."""
     with site.database.transaction() as connection:
-        ledger.share_lock(connection, SEALING)
+        lock(connection, SEALING, shared=True)
         update = Update(site, connection)
         files = update.remove(list(dict.fromkeys(file_ids)), "withdrawn")
-        update.listings |= listings.remove_unused_stations(connection)
-        update.rebuild_listings()
+        update.references |= reference_data.remove_unused_stations(connection)
+        update.rebuild_references()
         update.derive()
         return files
 
@@ -108,14 +107,14 @@ def _take_in(update: Update, file: File, path: Path, create_stations: bool) -> N
         retried = np.concatenate(list(ledger.rejected_numbers(connection, file.id)))
     intake = Intake(update, file, path, create_stations, retried)
     intake.run()
-    update.rebuild_listings()
+    update.rebuild_references()
     account, duplicates = intake.account, update.derive()
     if retried is None:
         file.rows_read, file.rows_skipped = account.read, 0
     file.rows_skipped += account.skipped + duplicates
     file.rows_rejected, file.unknown_names = account.rejected, intake.unknown_names
     file.notes = [*intake.why_rejected(), *account.notes]
-    if file.kind in FEEDS and file.first_date and file.last_date:
+    if file.kind in FEED_OF_KIND and file.first_date and file.last_date:
         stations = len(read_network(connection))
         file.notes += review(connection, update.site.clock, file.kind, file.first_date, file.last_date, stations)
     ledger.write_rejections(connection, file.id, account.rejections())

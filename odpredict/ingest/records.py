@@ -1,8 +1,11 @@
 """The packed form of ridership records, and array tools that loading and deriving share."""
 
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
+
+from odpredict.domain.axes import Interval, Intervals
 
 # `event` packs the rest so that it sorts by time, and within a second exits first. Its lowest bit is free.
 TAP = np.dtype([("card", "<u8"), ("event", "<u8")])
@@ -72,7 +75,7 @@ def ranks(marks: np.ndarray) -> np.ndarray:
     return places - np.maximum.accumulate(places * marks)
 
 
-def groups(keys: np.ndarray, items: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+def groups(keys: np.ndarray, items: np.ndarray) -> Iterator[tuple[Any, np.ndarray]]:
     """The items of each key, in their order."""
     if len(keys):
         narrow = keys - keys.min()
@@ -101,10 +104,10 @@ def numbered(keys: np.ndarray) -> np.ndarray:
     return mix(keys, occurrence)
 
 
-def runs(numbers: Iterable[int], apart: int = 1) -> list[range]:
-    """Ranges over the numbers, broken where two are more than `apart` from each other."""
-    found: list[range] = []
-    for number in sorted(numbers):
-        first = found.pop().start if found and number - found[-1][-1] <= apart else number
-        found.append(range(first, number + 1))
+def runs(intervals: Iterable[Interval], apart: int = 1) -> list[Intervals]:
+    """Spans over the intervals, broken where two are more than `apart` from each other."""
+    found: list[Intervals] = []
+    for interval in sorted(intervals):
+        first = found.pop().start if found and interval - found[-1][-1] <= apart else interval
+        found.append(Intervals(first, interval + 1))
     return found

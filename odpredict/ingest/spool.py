@@ -6,6 +6,7 @@ from typing import IO
 
 import numpy as np
 
+from odpredict.domain.axes import Interval
 from odpredict.ingest.records import groups, unpack
 
 HELD_ROWS = 1_000_000
@@ -15,7 +16,7 @@ class Spool:
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
         self._held: list[tuple[np.ndarray, np.ndarray]] = []
-        self._pieces: dict[int, list[tuple[int, int]]] = defaultdict(list)
+        self._pieces: dict[Interval, list[tuple[int, int]]] = defaultdict(list)
 
     def add(self, intervals: np.ndarray, records: np.ndarray) -> None:
         self._dtype = records.dtype
@@ -23,7 +24,7 @@ class Spool:
         if sum(len(held) for held, _ in self._held) >= HELD_ROWS:
             self._write()
 
-    def __iter__(self) -> Iterator[tuple[int, np.ndarray]]:
+    def __iter__(self) -> Iterator[tuple[Interval, np.ndarray]]:
         """Each interval's records, in the order of the file."""
         self._write()
         for interval in sorted(self._pieces):

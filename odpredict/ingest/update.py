@@ -4,43 +4,42 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import date
 
+from odpredict.domain.axes import Interval
 from odpredict.errors import InputError
-from odpredict.ingest.derive import reference_data as listed
-from odpredict.ingest.derive.aggregates import Tallier
+from odpredict.ingest.derive import reference_data as derived
+from odpredict.ingest.derive.aggregates import Aggregator
 from odpredict.ingest.derive.cards import Publisher
-from odpredict.ingest.derive.gaps import Circumstances, GapFinder
+from odpredict.ingest.derive.gaps import Circumstances, Days, GapFinder
 from odpredict.ingest.derive.periods import derive_gates
 from odpredict.site import Site
-from odpredict.store.database import Connection, lock
+from odpredict.store.database import Connection, lock, try_lock
 from odpredict.store.network import read_network
-from odpredict.store.records import ledger, packed
-from odpredict.store.records import reference_data as listings
-from odpredict.store.records.ledger import File
+from odpredict.store.records import blobs, coverage, ledger, reference_data, seals
+from odpredict.store.records.ledger import FEED_OF_KIND, File, FileStatus
 
 # Locks, always taken in this order. Gate counts and card records never wait for each other.
-SEALING, LISTINGS, GATES, CARDS = "records: sealing", "records: listings", "records: gates", "records: cards"
-FEEDS = {"counts": "gates", "taps": "cards", "trips": "cards", "od": "cards"}
+SEALING, REFERENCES, GATES, CARDS = "records: sealing", "records: reference data", "records: gates", "records: cards"
 
 
 @dataclass
 class Update:
     site: Site
     connection: Connection
-    touched: dict[str, set[int]] = field(default_factory=lambda: defaultdict(set))  # intervals, by kind
-    listings: set[str] = field(default_factory=set)  # the kinds that have changed
-    _to_judge: list[tuple[date, date]] = field(default_factory=list)
+    touched: dict[str, set[Interval]] = field(default_factory=lambda: defaultdict(set))  # intervals, by kind
+    references: set[str] = field(default_factory=set)  # the kinds of reference data that have changed
+    _to_judge: list[Days] = field(default_factory=list)
 
-    def remove(self, file_ids: list[int], status: str) -> list[File]:
+    def remove(self, file_ids: list[int], status: FileStatus) -> list[File]:
         """Take files out. One that was refused from the inbox is only dismissed."""
         for file_id in sorted(file_ids):
             lock(self.connection, f"records: file {file_id}")
         files = [self._removable(file_id) for file_id in file_ids]
         self._open_seals(file_ids, is_replaced=status == "replaced")
         for file in files:
-            self.touched[file.kind].update(packed.remove_records(self.connection, file.id))
-            packed.set_coverage(self.connection, file.id, file.kind, ())
-            self.listings |= listings.remove_listings(self.connection, file.id)
-            listings.remove_weather(self.connection, file.id)
+            self.touched[file.kind].update(blobs.remove(self.connection, file.id))
+            coverage.write(self.connection, file.id, file.kind, ())
+            self.references |= reference_data.remove_rows(self.connection, file.id)
+            reference_data.remove_weather(self.connection, file.id)
             file.status = status
             ledger.save(self.connection, file)
         return files
@@ -55,7 +54,7 @@ class Update:
 
     def _open_seals(self, file_ids: list[int], is_replaced: bool) -> None:
         """A sealed time cannot be split by file any more. Replacing the file that had most of it replaces it all."""
-        shares = packed.sealed_with(self.connection, file_ids)
+        shares = seals.sealed_with(self.connection, file_ids)
         others = {file_id: taps for file_id, taps in shares.items() if file_id not in file_ids}
         if others and not (is_replaced and 2 * sum(others.values()) <= sum(shares.values())):
             ids = " ".join(map(str, sorted(shares)))
@@ -64,14 +63,14 @@ class Update:
                 f"Replace its largest file, or run `odpredict withdraw {ids}` and load the day again."
             )
         if others:
-            packed.unseal(self.connection, file_ids)
+            seals.unseal(self.connection, file_ids)
 
-    def rebuild_listings(self) -> None:
-        if self.listings:
-            lock(self.connection, LISTINGS)
+    def rebuild_references(self) -> None:
+        if self.references:
+            lock(self.connection, REFERENCES)
             before = Circumstances.read(self.connection)
-            listed.rebuild(self.connection, self.listings)
-            self.listings = set()
+            derived.rebuild(self.connection, self.references)
+            self.references = set()
             self._to_judge += Circumstances.read(self.connection).differences(before)
 
     def derive(self) -> int:
@@ -79,22 +78,22 @@ class Update:
         connection, clock, duplicates = self.connection, self.site.clock, 0
         days: set[date] = set()
         for feed, name in (("gates", GATES), ("cards", CARDS)):
-            touched = {kind: intervals for kind, intervals in self.touched.items() if intervals and FEEDS[kind] == feed}
+            touched = {kind: own for kind, own in self.touched.items() if own and FEED_OF_KIND[kind] == feed}
             # Gate counts may show that cards are lacking, but live counts must never wait for the cards' lock.
             days = {day for day in days if day < clock.day(clock.interval(clock.now()))}
             if touched or self._to_judge:
                 lock(connection, name)
-            elif not days or not ledger.try_lock(connection, name):
+            elif not days or not try_lock(connection, name):
                 continue
             stations = len(read_network(connection))
             if touched and feed == "gates":
                 days = {clock.day(each) for each in derive_gates(connection, clock, touched["counts"], stations)}
             elif touched:
-                tallier = Tallier(connection, clock, self.site.settings.ingest.max_trip_minutes)
+                aggregator = Aggregator(connection, clock, self.site.settings.ingest.max_trip_minutes)
                 for kind, intervals in touched.items():
-                    tallier.update(kind, intervals)
-                publisher = Publisher(connection, clock, stations, tallier.longest_lag)
-                days |= publisher.publish(tallier.changes, set().union(*touched.values()))
-                duplicates = tallier.changes.duplicates
-            GapFinder(connection, self.site, feed).update([*((day, day) for day in days), *self._to_judge])
+                    aggregator.update(kind, intervals)
+                publisher = Publisher(connection, clock, stations, aggregator.longest_lag)
+                days |= publisher.publish(aggregator.changes, set().union(*touched.values()))
+                duplicates = aggregator.changes.duplicates
+            GapFinder(connection, self.site, feed).update([*(Days(day, day) for day in days), *self._to_judge])
         return duplicates

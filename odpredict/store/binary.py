@@ -1,32 +1,42 @@
-"""NumPy arrays to and from PostgreSQL's binary format, without a Python object for each value."""
+"""Rows and NumPy arrays to and from PostgreSQL's binary format, without a Python object for each value of an array."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
-from psycopg import postgres, sql
+from psycopg import postgres
 
 from odpredict.store.database import Connection
 
-TYPES = {"int16": "int2", "int32": "int4", "int64": "int8", "float32": "float4"}
-COPY_START, COPY_END = b"PGCOPY\n\xff\r\n\0" + bytes(8), b"\xff\xff"
+TYPES = {"int16": "int2", "int32": "int4", "int64": "int8", "float32": "float4", "float64": "float8"}
 ARRAY_HEADER = 5  # int32 values: dimensions, has nulls, element type, length, lower bound
 
 
-def copy_rows(connection: Connection, table: str, columns: dict[str, np.ndarray]) -> None:
-    """Append rows to a private table. A column of shape [rows] holds scalars, and one of [rows, n] arrays."""
-    layout = [(name, _layout(values)) for name, values in columns.items()]
-    rows = np.empty(len(next(iter(columns.values()))), [("fields", ">i2"), *layout])
-    rows["fields"] = len(columns)
-    for name, values in columns.items():
-        field = rows[name]
-        if values.ndim == 2:
-            field["size"] = field.dtype.itemsize - 4
-            field["header"] = 1, 0, postgres.types[TYPES[values.dtype.name]].oid, values.shape[1], 1
-            field = field["elements"]
-        field["size"], field["value"] = values.itemsize, values
-    statement = sql.SQL("copy {} ({}) from stdin (format binary)").format(
-        sql.Identifier("odpredict_store", table), sql.SQL(", ").join(map(sql.Identifier, columns))
-    )
-    with connection.cursor().copy(statement) as copy:
-        copy.write(COPY_START + rows.tobytes() + COPY_END)
+def copy_rows(connection: Connection, table: str, columns: Mapping[str, Sequence[Any] | np.ndarray]) -> None:
+    """Append rows to a private table. A NumPy column of shape [rows, n] holds arrays, and so may a list of bytes."""
+    values = [_plain(column) if isinstance(column, np.ndarray) else column for column in columns.values()]
+    if values and len(values[0]):
+        names, cursor = ", ".join(columns), connection.cursor()
+        described = cursor.execute(f"select {names} from odpredict_store.{table} limit 0").description or ()
+        with cursor.copy(f"copy odpredict_store.{table} ({names}) from stdin (format binary)") as copy:
+            pairs = zip(values, described, strict=True)
+            copy.set_types(["bytea" if isinstance(own[0], bytes) else column.type_code for own, column in pairs])
+            for row in zip(*values, strict=True):
+                copy.write_row(row)
+
+
+def by_column(names: str, rows: Iterable[Sequence[Any]]) -> dict[str, Sequence[Any]]:
+    """Rows as `copy_rows` takes them. `names` is separated by spaces."""
+    return dict(zip(names.split(), zip(*rows, strict=True), strict=False))
+
+
+def encode_arrays(values: np.ndarray) -> list[bytes]:
+    """Each row of [rows, n] as an array without nulls."""
+    layout = [("header", ">i4", ARRAY_HEADER), ("elements", _element(values.dtype), values.shape[1:])]
+    rows = np.empty(len(values), layout)
+    rows["header"] = 1, 0, postgres.types[TYPES[values.dtype.name]].oid, values.shape[1], 1
+    rows["elements"]["size"], rows["elements"]["value"] = values.itemsize, values
+    return rows.view(f"V{rows.itemsize}").tolist()
 
 
 def sent_array(sent: bytes, dtype: type) -> np.ndarray:
@@ -34,12 +44,9 @@ def sent_array(sent: bytes, dtype: type) -> np.ndarray:
     return np.frombuffer(sent, _element(np.dtype(dtype)), offset=4 * ARRAY_HEADER)["value"]
 
 
+def _plain(column: np.ndarray) -> list[Any]:
+    return encode_arrays(column) if column.ndim == 2 else column.tolist()
+
+
 def _element(dtype: np.dtype) -> np.dtype:
     return np.dtype([("size", ">i4"), ("value", dtype.newbyteorder(">"))])
-
-
-def _layout(values: np.ndarray) -> np.dtype:
-    element = _element(values.dtype)
-    if values.ndim == 1:
-        return element
-    return np.dtype([("size", ">i4"), ("header", ">i4", ARRAY_HEADER), ("elements", element, values.shape[1:])])

@@ -35,28 +35,16 @@ def is_claimed(connection: Connection) -> bool:
 def write_identity(connection: Connection, settings: Settings, folder: Path) -> None:
     """Store the settings for workers to use. The site's id is made once and then kept."""
     clock = Clock(settings)
+    written = Jsonb(settings.model_dump(mode="json", exclude_unset=True))
     connection.execute(
         """insert into odpredict_store.site (settings, folder, timezone, interval_minutes, day_turns)
            values (%s, %s, %s, %s, %s)
            on conflict (only_row) do update set (settings, folder, timezone, interval_minutes, day_turns)
-             = (excluded.settings, excluded.folder, excluded.timezone, excluded.interval_minutes,
-                excluded.day_turns)""",
-        [
-            Jsonb(settings.model_dump(mode="json", exclude_unset=True)),
-            str(folder),
-            settings.network.timezone,
-            clock.minutes,
-            clock.day_turns,
-        ],
+            = (excluded.settings, excluded.folder, excluded.timezone, excluded.interval_minutes, excluded.day_turns)""",
+        [written, str(folder), settings.network.timezone, clock.minutes, clock.day_turns],
     )
 
 
 def holds_timed_data(connection: Connection) -> bool:
-    return bool(
-        scalar(
-            connection,
-            """select exists (select from odpredict_store.station_counts)
-                   or exists (select from odpredict_store.weather_values)
-                   or exists (select from odpredict_store.events)""",
-        )
-    )
+    tables = "station_counts", "weather_values", "events"
+    return any(scalar(connection, f"select exists (select from odpredict_store.{table})") for table in tables)

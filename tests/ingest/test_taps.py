@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from odpredict.ingest.derive.pairing import _by_card
-from odpredict.store.records import packed
+from odpredict.store.records import blobs
 from odpredict.store.records.health import concerns
 
 
@@ -106,7 +106,7 @@ def plainly(taps):
 
 @pytest.mark.parametrize("seed", range(2))
 def test_the_result_depends_neither_on_the_order_of_files_nor_on_one_that_was_withdrawn(agency, seed, monkeypatch):
-    monkeypatch.setattr(packed, "PAGE_BYTES", 400)
+    monkeypatch.setattr(blobs, "PAGE_BYTES", 400)
     chance = random.Random(seed)
     times = (datetime(2024, 3, 4, 3) + timedelta(minutes=minute) for minute in chance.sample(range(2880), 330))
     made = [(chance.randrange(12), time, chance.choice("ABC"), chance.choice(("entry", "exit"))) for time in times]

@@ -1,4 +1,4 @@
-"""Publishing the cards feed: for each interval, the tallies of one of taps, trips and od."""
+"""Publishing the cards feed: for each interval, the aggregates of one of taps, trips and od."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -7,14 +7,14 @@ from datetime import date
 
 import numpy as np
 
-from odpredict.domain.axes import Intervals
+from odpredict.domain.axes import Interval, Intervals
 from odpredict.domain.clock import Clock
 from odpredict.ingest import records
 from odpredict.ingest.derive.aggregates import Changes
 from odpredict.ingest.derive.cells import NO_CELLS, NO_EXIT, keys_of, make_cells
 from odpredict.snapshot.feeds import CELL
 from odpredict.store.database import Connection
-from odpredict.store.records import actuals, packed
+from odpredict.store.records import actuals, aggregates, coverage
 from odpredict.store.records.actuals import Counts, Shape
 
 SOURCES = ("taps", "trips", "od")
@@ -28,7 +28,7 @@ class Publisher:
     stations: int
     longest_lag: int  # of a trip that is made from taps
 
-    def publish(self, changes: Changes, recorded: Iterable[int]) -> set[date]:
+    def publish(self, changes: Changes, recorded: Iterable[Interval]) -> set[date]:
         """Write what has changed, also in the coverage of days whose records came or went.
 
         Returns the days that are different now.
@@ -54,32 +54,27 @@ class Publisher:
             actuals.append_cells(self.connection, self.clock, {each: _joined(added[each]) for each in grown})
         return different
 
-    def _plan(self, day: Intervals) -> dict[int, Shape]:
-        """The source with pairs and the most passengers has the day. Before and after its records, the next may."""
-        covered: dict[str, set[int]] = defaultdict(set)
-        for kind, first, stop in packed.read_coverage(self.connection, day):
-            covered[kind] |= set(range(first, stop))
-        ranked = []
+    def _plan(self, day: Intervals) -> dict[Interval, Shape]:
+        """Each day uses one OD source: the one with the most passengers. The next fills in before and after it."""
+        covered, ranked = coverage.by_kind(self.connection, day), []
         for kind in covered:
-            tallies = packed.read_tallies(self.connection, kind, day)
-            entries, exits, trips = (
-                sum(getattr(each, name) for each in tallies) for name in ("entries", "exits", "trips")
-            )
+            found = aggregates.sums(self.connection, kind, day)
+            entries, exits, trips = np.reshape([(e.entries, e.exits, e.trips) for e in found], (-1, 3)).sum(0).tolist()
             if kind == "taps" and not trips:  # the day's only trips may end on the next
-                after = packed.read_tallies(self.connection, kind, range(day.stop, day.stop + self.longest_lag))
+                after = aggregates.sums(self.connection, kind, Intervals(day.stop, day.stop + self.longest_lag))
                 exits, trips = exits + (ended := sum(each.trips for each in after)), ended
             has_exits = 2 * exits >= max(entries, 1) if kind == "trips" else exits > 0
             shape = Shape(kind, self.stations, has_exits, kind != "taps" or trips > 0)
-            active = range(tallies[0].interval, max(each.reach for each in tallies) + 1) if tallies else range(0)
+            active = Intervals(found[0].interval, max(each.reach for each in found) + 1) if found else ()
             ranked.append(((not shape.has_od, -entries, SOURCES.index(kind)), shape, active))
         ranked.sort(key=lambda source: source[0])
-        plan: dict[int, Shape] = {}
+        plan: dict[Interval, Shape] = {}
         for only_active in (False, True):
             for _, shape, active in reversed(ranked):
                 plan |= {each: shape for each in covered[shape.source] if each in active or not only_active}
         return plan
 
-    def _write(self, plan: dict[int, Shape], gone: set[int]) -> None:
+    def _write(self, plan: dict[Interval, Shape], gone: set[Interval]) -> None:
         rows, held, size = [], {}, 0
         for source in {shape.source for shape in plan.values()}:
             wanted = {interval for interval, shape in plan.items() if shape.source == source}
@@ -94,37 +89,37 @@ class Publisher:
         actuals.add_cells(self.connection, self.clock, held)
         actuals.replace_counts(self.connection, self.clock, "cards", gone, rows)
 
-    def _read(self, source: str, wanted: set[int]) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+    def _read(self, source: str, wanted: set[Interval]) -> Iterator[tuple[Interval, np.ndarray, np.ndarray]]:
         """Each interval's counts, and its cells by entry."""
-        span = range(min(wanted), max(wanted) + 1)
+        span = Intervals(min(wanted), max(wanted) + 1)
         counts = np.zeros((len(span), self.stations, 2), np.int64)
         if source == "trips":
-            for interval, data in packed.cells_reaching(self.connection, span):
+            for interval, data in aggregates.cells_reaching(self.connection, span):
                 cells = np.frombuffer(data, CELL)
                 places = interval - span.start + cells["lag"].astype(np.intp)
                 inside = (cells["lag"] != NO_EXIT) & (places >= 0) & (places < len(span))
                 np.add.at(counts[..., 1], (places[inside], cells["destination"][inside]), cells["trips"][inside])
         ahead = self.longest_lag if source == "taps" else 0
         due = sorted(wanted, reverse=True)
-        pieces: dict[int, list[np.ndarray]] = defaultdict(list)
+        pieces: dict[Interval, list[np.ndarray]] = defaultdict(list)
 
-        def finished(before: float) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+        def finished(before: float) -> Iterator[tuple[Interval, np.ndarray, np.ndarray]]:
             while due and due[-1] + ahead < before:
                 interval = due.pop()
                 yield interval, counts[interval - span.start], _joined(pieces.pop(interval, []))
 
-        for tally in packed.whole_tallies(self.connection, source, range(span.start, span.stop + ahead)):
-            yield from finished(tally.interval)
-            if tally.interval in span:
-                own = np.frombuffer(tally.counts, "<i4").reshape(-1, 2)
-                counts[tally.interval - span.start, : len(own)] += own
-            cells = np.frombuffer(tally.cells, CELL)
+        for aggregate in aggregates.whole(self.connection, source, Intervals(span.start, span.stop + ahead)):
+            yield from finished(aggregate.interval)
+            if aggregate.interval in span:
+                own = np.frombuffer(aggregate.counts, "<i4").reshape(-1, 2)
+                counts[aggregate.interval - span.start, : len(own)] += own
+            cells = np.frombuffer(aggregate.cells, CELL)
             if source == "trips":
                 cells = cells.copy()
                 cells["lag"][cells["lag"] == NO_EXIT] = 0
             for lag, part in records.groups(cells["lag"], cells) if ahead else [(0, cells)]:
-                if tally.interval - lag in wanted:
-                    pieces[tally.interval - lag].append(part)
+                if aggregate.interval - lag in wanted:
+                    pieces[aggregate.interval - lag].append(part)
         yield from finished(np.inf)
 
 

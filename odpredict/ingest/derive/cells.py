@@ -1,14 +1,14 @@
-"""Trips as sorted cells, and the tally of an interval."""
+"""Trips as sorted cells, and the aggregate of an interval."""
 
 import numpy as np
 
 from odpredict.domain.axes import Interval
 from odpredict.ingest.records import MOST, firsts
 from odpredict.snapshot.feeds import CELL
-from odpredict.store.records.packed import Tally
+from odpredict.store.records.aggregates import Aggregate
 
 NO_CELLS = np.empty(0, CELL)
-NO_EXIT = MOST  # as a lag in the tallies of trips
+NO_EXIT = MOST  # as a lag in the aggregates of trips
 
 
 def cell_keys(origins: np.ndarray, destinations: np.ndarray, lags: np.ndarray | int) -> np.ndarray:
@@ -46,7 +46,9 @@ def station_sums(stations: np.ndarray, is_exit: np.ndarray | int, passengers: np
     return np.bincount(2 * stations.astype(np.intp) + is_exit, passengers, size).astype("<i4").reshape(-1, 2)
 
 
-def make_tally(interval: Interval, counts: np.ndarray, cells: np.ndarray, filled: float = 1, reach: int = 0) -> Tally:
+def make_aggregate(
+    interval: Interval, counts: np.ndarray, cells: np.ndarray, filled: float = 1, reach: int = 0
+) -> Aggregate:
     entries, exits = counts.sum(axis=0).tolist()
     trips = int(cells["trips"].sum())
-    return Tally(interval, interval + reach, entries, exits, trips, filled, counts.tobytes(), cells.tobytes())
+    return Aggregate(interval, interval + reach, entries, exits, trips, filled, counts.tobytes(), cells.tobytes())

@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from odpredict.domain.axes import Intervals
 from odpredict.domain.clock import DAY, Clock
+from odpredict.store.records.blobs import Size
 
 SPILL_HOURS = 4  # how far a day's last trips may run into the next day
 STRAY_SHARE = 0.01  # of the file's usual day
@@ -16,39 +18,37 @@ NIGHT_RECORDS = 50  # after midnight, for a night without any to be no coinciden
 
 
 class Coverage(NamedTuple):
-    spans: list[range]
+    spans: list[Intervals]
     days: list[date]  # those that it covers, whole or in part
     strays: int  # records outside the spans
 
 
-def coverage_of(sizes: list[tuple[int, int, int]], clock: Clock) -> Coverage:
-    """`sizes` holds each interval of the file, in order, with its records and the entries among them."""
-    days = {day: np.array(list(rows)) for day, rows in groupby(sizes, lambda row: clock.day(row[0]))}
+def coverage_of(sizes: list[Size], clock: Clock) -> Coverage:
+    """`sizes` holds each interval of the file, in order."""
+    by_day = groupby(sizes, lambda size: clock.day(size.interval))
+    days = {day: np.rec.fromrecords(list(rows), [(name, int) for name in Size._fields]) for day, rows in by_day}
     if not days:
         return Coverage([], [], 0)
-    totals = np.sort([rows[:, 1].sum() for rows in days.values()])
+    totals = np.sort([rows.records.sum() for rows in days.values()])
     usual = totals[np.searchsorted(np.cumsum(totals), totals.sum() / 2, side="right")]  # of the median record's day
-    spans: list[range] = []
+    spans: list[Intervals] = []
     covered, strays, begins_at_midnight = [], 0, False
     for day, rows in days.items():
-        whole, share = clock.whole_day(day), rows[:, 1].sum() / usual
+        whole, share = clock.whole_day(day), rows.records.sum() / usual
         midnight = clock.next_boundary(datetime.combine(day + DAY, time()))
-        late = rows[:, 0] >= midnight if day + DAY in days else np.zeros(len(rows), bool)
-        early = (rows[:, 0] - whole.start) * clock.minutes < 60 * SPILL_HOURS * (day - DAY in days)
+        late = rows.interval >= midnight if day + DAY in days else np.zeros(len(rows), bool)
+        early = (rows.interval - whole.start) * clock.minutes < 60 * SPILL_HOURS * (day - DAY in days)
         is_alone = not any(day + apart * DAY in days for apart in range(-FAR_DAYS, FAR_DAYS + 1) if apart)
         is_stray = share < (MINOR_SHARE if is_alone else STRAY_SHARE)
-        is_spill = early.all() and day + DAY not in days and (share < MINOR_SHARE or not rows[:, 2].any())
+        is_spill = early.all() and day + DAY not in days and (share < MINOR_SHARE or not rows.entries.any())
         # A file of calendar days leaves its last night to the next file.
-        own = [
-            range(whole.start, midnight)
-            if begins_at_midnight and rows[-1, 0] < midnight and day == max(days)
-            else whole
-        ]
-        if is_stray or is_spill or rows[~late, 1].sum() < STRAY_SHARE * rows[late, 1].sum():
-            own = [range(whole.start, rows[early, 0].max() + 1)] if early.any() else []
-            own += [range(midnight, whole.stop)] if late.any() else []
-            begins_at_midnight |= not spans and rows[late, 1].sum() >= NIGHT_RECORDS
-            strays += int(rows[~early & ~late, 1].sum())
+        is_last_calendar_day = begins_at_midnight and rows.interval[-1] < midnight and day == max(days)
+        own = [Intervals(whole.start, midnight) if is_last_calendar_day else whole]
+        if is_stray or is_spill or rows.records[~late].sum() < STRAY_SHARE * rows.records[late].sum():
+            own = [Intervals(whole.start, rows.interval[early].max() + 1)] if early.any() else []
+            own += [Intervals(midnight, whole.stop)] if late.any() else []
+            begins_at_midnight |= not spans and rows.records[late].sum() >= NIGHT_RECORDS
+            strays += int(rows.records[~early & ~late].sum())
         spans += own
         covered += [day] * bool(own)
     return Coverage(spans, covered, strays)

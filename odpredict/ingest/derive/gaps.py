@@ -1,23 +1,22 @@
 """Keeping the gaps up to date: each day is compared with the earlier days of its type."""
 
 from bisect import bisect_left, bisect_right
-from datetime import date, datetime
+from datetime import date
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from odpredict.domain.calendar import Calendar
+from odpredict.domain.calendar import Calendar, DayKind
 from odpredict.domain.clock import DAY
 from odpredict.domain.network import Station
 from odpredict.ingest.derive.silences import BUSY, LASTING_MINUTES, find_gaps
 from odpredict.site import Site
-from odpredict.snapshot.timeline import Timeline
+from odpredict.snapshot import Gap, Timeline
 from odpredict.store.database import Connection
 from odpredict.store.network import read_network
-from odpredict.store.records import actuals, packed
-from odpredict.store.records import reference_data as listings
-from odpredict.store.records.actuals import GapRow
+from odpredict.store.records import actuals, aggregates, coverage, reference_data
+from odpredict.store.records.reference_data import Disturbance
 
 EARLIEST = date(1970, 12, 1)
 MEMORY = 35 * DAY
@@ -25,6 +24,11 @@ LIKE_DAYS = 5
 THINNED = 0.8
 ENOUGH = 500  # passengers, for a share to be trusted
 BORROWED = 0.25  # what may be expected on a type of day that was never seen, as a share of the nearest type
+
+
+class Days(NamedTuple):
+    first: date
+    last: date
 
 
 class _Day(NamedTuple):
@@ -37,22 +41,23 @@ class Circumstances(NamedTuple):
     """All that gaps depend on, apart from the counts."""
 
     stations: tuple[Station, ...]
-    overrides: dict[date, str]
-    disturbances: set[tuple[datetime, datetime, int]]
+    overrides: dict[date, DayKind]
+    disturbances: set[Disturbance]
 
     @classmethod
     def read(cls, connection: Connection) -> "Circumstances":
-        disturbances = set(listings.read_disturbances(connection))
-        return cls(read_network(connection).stations, listings.read_overrides(connection), disturbances)
+        disturbances = set(reference_data.read_disturbances(connection))
+        return cls(read_network(connection).stations, reference_data.read_overrides(connection), disturbances)
 
-    def differences(self, before: "Circumstances") -> list[tuple[date, date]]:
+    def differences(self, before: "Circumstances") -> list[Days]:
         """The first and last days of the times in which the two differ."""
-        found = [(day, day) for day, _ in self.overrides.items() ^ before.overrides.items()]
-        found += [(start.date() - DAY, end.date()) for start, end, _ in self.disturbances ^ before.disturbances]
+        found = [Days(day, day) for day, _ in self.overrides.items() ^ before.overrides.items()]
+        found += [Days(start.date() - DAY, end.date()) for start, end, _ in self.disturbances ^ before.disturbances]
         for new, old in zip(self.stations, before.stations, strict=False):
             if (new.listed, new.opened_on, new.closed_on) != (old.listed, old.opened_on, old.closed_on):
                 same_start = (new.listed, new.opened_on) == (old.listed, old.opened_on)
-                found.append((min(filter(None, (new.closed_on, old.closed_on))) if same_start else date.min, date.max))
+                since = min(filter(None, (new.closed_on, old.closed_on))) if same_start else date.min
+                found.append(Days(since, date.max))
         return found
 
 
@@ -61,21 +66,19 @@ class GapFinder:
         self._connection, self._clock, self._feed = connection, site.clock, feed
         self._stations, overrides, disturbances = Circumstances.read(connection)
         self._calendar = Calendar(site.settings.network, overrides)
+        clock = site.clock
         self._disturbances = [
-            (self._clock.interval(start), self._clock.next_boundary(end), station)
-            for start, end, station in disturbances
+            (clock.interval(start), clock.next_boundary(end), key) for start, end, key in disturbances
         ]
         self._read = lru_cache(MEMORY.days)(self._read_day)
-        self._gaps: dict[date, set[GapRow]] = {}
+        self._gaps: dict[date, set[Gap]] = {}
 
-    def update(self, changed: list[tuple[date, date]]) -> None:
+    def update(self, changed: list[Days]) -> None:
         """Judge the days from each first to its last again, and the later ones that are compared with them."""
         if not changed:
             return
-        since = max(min(changed)[0], EARLIEST) - MEMORY
-        stored = actuals.stored_days(
-            self._connection, self._feed, self._clock.start(self._clock.whole_day(since).start)
-        )
+        since = self._clock.whole_day(max(min(changed).first, EARLIEST) - MEMORY).start
+        stored = actuals.stored_days(self._connection, self._feed, self._clock.start(since))
         emptied = {first for first, last in changed if first == last and first > EARLIEST} - set(stored)
         due = set(emptied)
         for first, last in changed:
@@ -90,7 +93,7 @@ class GapFinder:
                     actuals.replace_gaps(self._connection, self._clock, self._feed, self._clock.whole_day(day), gaps)
                     self._gaps[day], judge_until = gaps, day + MEMORY
 
-    def _judge(self, day: date, earlier: list[date]) -> list[GapRow]:
+    def _judge(self, day: date, earlier: list[date]) -> list[Gap]:
         today, span = self._read(day), self._clock.whole_day(day)
         counts, usual = today.counts.copy(), self._usual(day, earlier)[today.timeline.slot]
         # A line that is left out of a trips file still has the exits of the other lines' passengers.
@@ -99,22 +102,21 @@ class GapFinder:
         both = np.where(np.isnan(counts).all(axis=2), np.nan, np.nansum(counts, axis=2))
         filled = np.ones(len(span))
         for source in set(today.sources) - {None, "counts"}:
-            for tally in packed.read_tallies(self._connection, str(source), span):
-                if today.sources[tally.interval - span.start] == source:
-                    filled[tally.interval - span.start] = tally.filled
+            for aggregate in aggregates.sums(self._connection, str(source), span):
+                if today.sources[aggregate.interval - span.start] == source:
+                    filled[aggregate.interval - span.start] = aggregate.filled
         found = find_gaps(both, usual.sum(axis=2), filled, self._clock.minutes)
         if np.nansum(counts[..., 1]):  # a line's entries may be lacking while its exits are there
-            of_entries, known = (
-                find_gaps(counts[..., 0], usual[..., 0], filled, self._clock.minutes),
-                {gap[:3] for gap in found},
-            )
-            found += [gap for gap in of_entries if gap[0] is not None and gap[4] and gap[:3] not in known]
-        gaps = [(key, *(span.start + at for at in times), lasting) for key, *times, lasting in found]
+            known = {(gap.station, gap.start, gap.end) for gap in found}
+            of_entries = find_gaps(counts[..., 0], usual[..., 0], filled, self._clock.minutes)
+            found += [gap for gap in of_entries if gap.station is not None and gap.lasting and gap[:3] not in known]
+        first = span.start
+        gaps = [Gap(key, first + start, first + end, first + at, lasting) for key, start, end, at, lasting in found]
         if self._feed == "cards":
             heard = np.where(_marks(found, both.shape), np.nan, counts[..., 0])
             if self._is_thinned(day, heard, usual[..., 0], earlier[-1]):
-                gaps.append((None, span.start, span.stop, self._clock.service(day).stop - 1, True))
-        return gaps  # type: ignore[return-value]
+                gaps.append(Gap(None, span.start, span.stop, self._clock.service(day).stop - 1, True))
+        return gaps
 
     def _is_thinned(self, day: date, entries: np.ndarray, usual: np.ndarray, day_before: date) -> bool:
         """A dump that is sorted by card and then cut short looks like a quiet day.
@@ -126,12 +128,12 @@ class GapFinder:
             return False
         before = np.where(self._lasting(day_before), np.nan, self._read(day_before).counts[..., 0])
         share = self._share_of_gates(day, entries) / self._share_of_gates(day_before, before)
-        is_cut = packed.is_cut_short(self._connection, self._clock.whole_day(day))
+        is_cut = coverage.is_cut_short(self._connection, self._clock.whole_day(day))
         return is_cut if np.isnan(share) else share < THINNED
 
     def _share_of_gates(self, day: date, entries: np.ndarray) -> float:
         span = self._clock.whole_day(day)
-        gates = actuals.read_totals(self._connection, self._clock, "gates", span, len(self._stations))[0][..., 0]
+        gates = actuals.read_totals(self._connection, self._clock, "gates", span, len(self._stations)).counts[..., 0]
         known = ~np.isnan(entries) & (gates > 0)
         counted, passed = float(entries[known].sum()), float(gates[known].sum())
         return counted / passed if counted and passed >= ENOUGH else np.nan
@@ -156,9 +158,9 @@ class GapFinder:
 
     def _lasting(self, day: date) -> np.ndarray:
         span = self._clock.whole_day(day)
-        return _marks([gap for gap in self._gaps_of(day) if gap[4]], (len(span), len(self._stations)), span.start)
+        return _marks([gap for gap in self._gaps_of(day) if gap.lasting], (len(span), len(self._stations)), span.start)
 
-    def _gaps_of(self, day: date) -> set[GapRow]:
+    def _gaps_of(self, day: date) -> set[Gap]:
         if day not in self._gaps:
             self._gaps[day] = actuals.read_gaps(self._connection, self._clock, self._feed, self._clock.whole_day(day))
         return self._gaps[day]
@@ -172,9 +174,9 @@ class GapFinder:
         return _Day(Timeline(self._clock, self._calendar, [day]), counts, sources)
 
 
-def _marks(gaps: list[GapRow], shape: tuple[int, ...], first: int = 0) -> np.ndarray:
+def _marks(gaps: list[Gap], shape: tuple[int, ...], first: int = 0) -> np.ndarray:
     """[T, N] where the gaps are."""
     marks = np.zeros(shape, bool)
-    for station, start, end, *_ in gaps:
-        marks[start - first : end - first, slice(None) if station is None else station] = True
+    for gap in gaps:
+        marks[gap.start - first : gap.end - first, slice(None) if gap.station is None else gap.station] = True
     return marks

@@ -30,7 +30,7 @@ class Pairing:
         self.entry_of = np.full(len(cards), -1, np.int32)  # for each exit that ends a trip, the place of its entry
         self.entry_of[order[pairs + 1]] = order[pairs]
 
-    def travellers(self, moment: int) -> np.ndarray:
+    def open_entries(self, moment: int) -> np.ndarray:
         """The entries before `moment` that a tap at or after it might still pair with."""
         waiting = self._is_entry & (self._seconds < moment) & (self._seconds >= moment - self._limit)
         waiting[:-1] &= ~self._same_card | (self._seconds[1:] >= moment)

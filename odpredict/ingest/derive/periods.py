@@ -6,12 +6,12 @@ from itertools import groupby
 
 import numpy as np
 
-from odpredict.domain.axes import Intervals
+from odpredict.domain.axes import Interval, Intervals
 from odpredict.domain.clock import Clock
 from odpredict.ingest import records
 from odpredict.ingest.records import PERIOD, firsts
 from odpredict.store.database import Connection
-from odpredict.store.records import actuals, packed
+from odpredict.store.records import actuals, blobs
 from odpredict.store.records.actuals import Counts, Shape
 
 FINEST_STEP = 5
@@ -45,11 +45,11 @@ def newest_rows(rows: np.ndarray) -> np.ndarray:
     return counted
 
 
-def derive_gates(connection: Connection, clock: Clock, touched: set[int], stations: int) -> set[int]:
+def derive_gates(connection: Connection, clock: Clock, touched: set[Interval], stations: int) -> set[Interval]:
     """Write the gate counts of these intervals again. Returns the intervals written or removed."""
-    memory, written = DEVICE_MEMORY_MINUTES // clock.minutes, set[int]()
+    memory, written = DEVICE_MEMORY_MINUTES // clock.minutes, set[Interval]()
     for run in records.runs(touched, 2 * memory):
-        span = range(run.start, run.stop + memory)
+        span = Intervals(run.start, run.stop + memory)
         actuals.replace_counts(connection, clock, "gates", span, ())
         for page in _gate_pages(connection, clock, span, stations):
             actuals.replace_counts(connection, clock, "gates", (), page)
@@ -60,10 +60,10 @@ def derive_gates(connection: Connection, clock: Clock, touched: set[int], statio
 def _gate_pages(connection: Connection, clock: Clock, span: Intervals, stations: int) -> Iterator[list[Counts]]:
     memory = DEVICE_MEMORY_MINUTES // clock.minutes
     recent: deque[tuple[int, list[np.ndarray]]] = deque(maxlen=memory)
-    for page in packed.record_pages(connection, "counts", range(span.start - memory, span.stop)):
+    for page in blobs.pages(connection, "counts", Intervals(span.start - memory, span.stop)):
         found = []
-        for interval, blobs in groupby(page, lambda blob: blob.interval):
-            rows = records.unpack((blob.data for blob in blobs), PERIOD)
+        for interval, own_blobs in groupby(page, lambda blob: blob.interval):
+            rows = records.unpack((blob.data for blob in own_blobs), PERIOD)
             by_measure = [rows.compress(rows["values"][:, measure] >= 0) for measure in (0, 1)]
             if interval in span:
                 earlier = [devices for at, devices in recent if at >= interval - memory]
@@ -72,9 +72,8 @@ def _gate_pages(connection: Connection, clock: Clock, span: Intervals, stations:
                     for measure, own in enumerate(by_measure)
                 ]
                 if any(map(len, counted)):
-                    found.append(
-                        Counts(interval, Shape("counts", stations, True), _steps(counted, clock.minutes, stations))
-                    )
+                    steps = _steps(counted, clock.minutes, stations)
+                    found.append(Counts(interval, Shape("counts", stations, True), steps))
             recent.append((interval, [own["series"][records.series_has_device(own["series"])] for own in by_measure]))
         yield found
 

@@ -7,21 +7,21 @@ import numpy as np
 from odpredict.domain.axes import Intervals
 from odpredict.domain.clock import DAY, Clock
 from odpredict.store.database import Connection
-from odpredict.store.records import actuals, health, packed
+from odpredict.store.records import actuals, aggregates, health
 
 REVIEWED = 6 * DAY
 LATE_MINUTES = 8
 
 
 def review(connection: Connection, clock: Clock, kind: str, first: date, last: date, stations: int) -> list[str]:
-    span = range(clock.whole_day(first).start, clock.whole_day(last).stop)
+    span = Intervals(clock.whole_day(first).start, clock.whole_day(last).stop)
     notes = health.missing_times(connection, clock, "gates" if kind == "counts" else "cards", span)
     if kind == "taps":
-        tallies = packed.read_tallies(connection, kind, span)
-        taps, trips = sum(each.entries + each.exits for each in tallies), sum(each.trips for each in tallies)
+        found = aggregates.sums(connection, kind, span)
+        taps, trips = sum(each.entries + each.exits for each in found), sum(each.trips for each in found)
         if taps:
             notes.append(f"The taps of its days make {trips:,} trips; {max(0, 1 - 2 * trips / taps):.1%} are unpaired.")
-        if taps >= health.FEWEST_TAPS and not any(each.exits for each in tallies):
+        if taps >= health.FEWEST_TAPS and not any(each.exits for each in found):
             notes.append(
                 "They are all entries, so exits and OD are missing. If your system has exit taps, the day is out of "
                 "balance: check `entry` and `exit` under [files.taps]."
@@ -29,7 +29,7 @@ def review(connection: Connection, clock: Clock, kind: str, first: date, last: d
         else:
             notes += health.imbalances(connection, clock, span)
     if kind in ("od", "counts"):
-        recent = range(clock.whole_day(max(first, last - REVIEWED)).start, span.stop)
+        recent = Intervals(clock.whole_day(max(first, last - REVIEWED)).start, span.stop)
         if (minutes := _od_delay(connection, clock, recent, stations)) >= LATE_MINUTES:
             notes.append(
                 f"{health.BY_EXIT}: its row sums lag the gate entries by about {minutes} minutes. "
@@ -40,7 +40,7 @@ def review(connection: Connection, clock: Clock, kind: str, first: date, last: d
 
 def _od_delay(connection: Connection, clock: Clock, span: Intervals, stations: int) -> int:
     """The shift in minutes at which the gate entries best match the od file's, if it is clearly better than none."""
-    if not packed.read_tallies(connection, "od", span):
+    if not aggregates.sums(connection, "od", span):
         return 0
     gates, _ = actuals.read_totals(connection, clock, "gates", span, stations)
     cards, sources = actuals.read_totals(connection, clock, "cards", span, stations)

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from odpredict.store.records.actuals import GapRow
+from odpredict.domain.axes import Interval
+from odpredict.snapshot import Gap
 
 LASTING_MINUTES = 120
 # Passengers who were expected during a silence, for it to be a gap:
@@ -15,8 +16,12 @@ TRICKLE = 0.01  # a network this far below its usual is silent, apart from a few
 ACTIVE = 0.1  # an interval counts towards the hours if it usually has this share of the station's mean
 
 
-def find_gaps(counts: np.ndarray, usual: np.ndarray, filled: np.ndarray, minutes: int) -> list[GapRow]:
-    """Times are places in the day.
+def _gap(station: int | None, start: int, end: int, noticed: int, lasting: bool) -> Gap:
+    return Gap(station, Interval(start), Interval(end), Interval(noticed), lasting)
+
+
+def find_gaps(counts: np.ndarray, usual: np.ndarray, filled: np.ndarray, minutes: int) -> list[Gap]:
+    """Times count the intervals from the start of the day.
 
     `counts` and `usual` are [T, N], NaN where unknown. `filled` [T] is how far into each interval the records go.
     """
@@ -37,7 +42,7 @@ def find_gaps(counts: np.ndarray, usual: np.ndarray, filled: np.ndarray, minutes
 
 def _network_gaps(
     seen: np.ndarray, usual: np.ndarray, known: np.ndarray, filled: np.ndarray, needed: int
-) -> Iterator[GapRow]:
+) -> Iterator[Gap]:
     # The day's level before each interval, leaning on the usual while little has been seen.
     silent = known & (seen <= TRICKLE * usual)
     earlier = [np.cumsum(each * ~silent) - each * ~silent + NETWORK_CROWD for each in (seen, usual)]
@@ -45,25 +50,25 @@ def _network_gaps(
     unrecorded = np.minimum(due, seen / filled) * (1 - filled)
     stopped = (unrecorded >= NETWORK_CROWD / 2) & (seen < due * (1 + filled) / 2) & ~silent
     for at in np.flatnonzero(stopped).tolist():
-        yield None, at, at + 1, at, False
+        yield _gap(None, at, at + 1, at, False)
     active, halved = usual >= ACTIVE * usual.mean(), seen < due / 2 - 2 * np.sqrt(due)
     for start, end in _runs(silent):
         found = _judge(None, start, end, due[start:end], active[start:end], needed, NETWORK_CROWD)
         # A dump that stops shortly before closing time has few active hours left, but stays silent too.
-        if found and not found[-1][4] and (late := min(found[-1][3] + needed, len(seen)) - 1) < end:
-            found = [(None, start, end, min([late, *(gap[3] for gap in found[:-1])]), True), found[-1]]
+        if found and not found[-1].lasting and (late := min(found[-1].noticed + needed, len(seen)) - 1) < end:
+            found = [_gap(None, start, end, min([late, *(gap.noticed for gap in found[:-1])]), True), found[-1]]
         is_cut = start > 0 and (stopped[start - 1] or halved[start - 1])
-        yield from ((None, start - int(is_cut), *gap[2:]) for gap in found)
+        yield from (gap._replace(start=gap.start - int(is_cut)) for gap in found)
 
 
 def _judge(
     station: int | None, start: int, end: int, due: np.ndarray, active: np.ndarray, needed: int, crowd: int
-) -> list[GapRow]:
+) -> list[Gap]:
     lost = np.cumsum(due)
     sudden, lasting = np.flatnonzero(lost >= crowd), np.flatnonzero((lost >= BUSY) & (np.cumsum(active) >= needed))
-    gaps = [(station, start, end, start + int(at), True) for at in lasting[:1]]
+    gaps = [_gap(station, start, end, start + int(at), True) for at in lasting[:1]]
     if len(sudden) and not (len(lasting) and lasting[0] <= sudden[0]):
-        gaps.append((station, start, end, start + int(sudden[0]), False))
+        gaps.append(_gap(station, start, end, start + int(sudden[0]), False))
     return gaps
 
 

@@ -8,6 +8,7 @@ from decimal import Decimal
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.lib.recfunctions import repack_fields
 
 from odpredict.domain.axes import Interval
 from odpredict.domain.clock import Clock
@@ -22,6 +23,7 @@ from odpredict.ingest.parse.times import HOUR, NONE
 from odpredict.ingest.parse.values import BadValue, StationNames, comparable, is_blank, plain_id
 from odpredict.ingest.records import MOST, PERIOD, TAP, TRIP
 from odpredict.settings.files import COLUMNS
+from odpredict.store.records.blobs import Size
 
 _TIDES_TAPS = {
     "card": "token_id",
@@ -232,12 +234,12 @@ def _without_exponents(rows: Rows, name: str, texts: pa.Array) -> pa.Array:
     return pc.replace_with_mask(texts, has_exponent, pa.array([f"{number:f}" for number in numbers], pa.string()))
 
 
-def settle(kind: str, interval: Interval, held: np.ndarray, account: Account) -> tuple[int, int, int, bytes]:
-    """An interval's records as they are stored, after their number and the entries among them."""
+def settle(kind: str, interval: Interval, held: np.ndarray, account: Account) -> tuple[Size, bytes]:
+    """An interval's records as they are stored."""
     if kind in ("od", "counts"):
         held = _without_repeats(held, account)
     entries = int(records.event_is_entry(held["event"]).sum()) if kind == "taps" else len(held)
-    return interval, len(held), entries, held.tobytes()
+    return Size(interval, len(held), entries), held.tobytes()
 
 
 def _without_repeats(periods: np.ndarray, account: Account) -> np.ndarray:
@@ -255,8 +257,4 @@ def _without_repeats(periods: np.ndarray, account: Account) -> np.ndarray:
             "a later row has other counts for the same time and place. If they are parts of a sum, name the column "
             "that tells them apart as `device`",
         )
-    return (
-        np.ascontiguousarray(periods.view(np.uint8).reshape(len(periods), -1)[last, : PERIOD.itemsize])
-        .view(PERIOD)
-        .ravel()
-    )
+    return repack_fields(periods[last][list(PERIOD.names or ())])

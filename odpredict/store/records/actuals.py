@@ -1,6 +1,5 @@
 """Writing the counts, cells and gaps that snapshots and views read."""
 
-import struct
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import date, datetime
 from typing import NamedTuple
@@ -9,10 +8,9 @@ import numpy as np
 
 from odpredict.domain.axes import Interval, Intervals
 from odpredict.domain.clock import Clock
+from odpredict.snapshot import Gap
+from odpredict.store.binary import by_column, copy_rows
 from odpredict.store.database import Connection
-from odpredict.store.records.packed import copy_rows
-
-INT4 = 23  # PostgreSQL's id of the type
 
 
 class Shape(NamedTuple):
@@ -31,7 +29,12 @@ class Counts(NamedTuple):
     longest_lag: int = 0
 
 
-def read_shapes(connection: Connection, clock: Clock, span: Intervals) -> dict[int, Shape]:
+class Totals(NamedTuple):
+    counts: np.ndarray  # [intervals, stations, 2], NaN where missing
+    sources: list[str | None]
+
+
+def read_shapes(connection: Connection, clock: Clock, span: Intervals) -> dict[Interval, Shape]:
     rows = connection.execute(
         """select interval_start, source, cardinality(entries), cardinality(exits) > 0, has_od
            from odpredict_store.station_counts where feed = 'cards' and interval_start >= %s and interval_start < %s""",
@@ -40,45 +43,32 @@ def read_shapes(connection: Connection, clock: Clock, span: Intervals) -> dict[i
     return {clock.interval(start): Shape(*shape) for start, *shape in rows}
 
 
-def replace_counts(connection: Connection, clock: Clock, feed: str, gone: Iterable[int], new: Sequence[Counts]) -> None:
-    connection.execute(
-        "delete from odpredict_store.station_counts where feed = %s and interval_start = any(%b::timestamptz[])",
-        [feed, _starts(clock, {*gone, *(counts.interval for counts in new)})],
-    )
-
-    def rows() -> Iterator[tuple[object, ...]]:
-        for interval, shape, steps, longest_lag in new:
-            totals = np.where((steps < 0).any(axis=0), -1, steps.sum(axis=0))
-            arrays = _int_array(totals[:, 0]), _int_array(totals[: None if shape.has_exits else 0, 1])
-            packed = steps.astype("<i4").tobytes()
-            yield feed, clock.start(interval), shape.source, *arrays, len(steps), packed, shape.has_od, longest_lag
-
-    columns = "feed, interval_start, source, entries, exits, parts, steps, has_od, longest_lag"
-    types = ["text", "timestamptz", "text", "bytea", "bytea", "int2", "bytea", "bool", "int4"]
-    copy_rows(connection, f"station_counts ({columns})", types, rows())
+def replace_counts(
+    connection: Connection, clock: Clock, feed: str, gone: Iterable[Interval], new: Sequence[Counts]
+) -> None:
+    query = "delete from odpredict_store.station_counts where feed = %s and interval_start = any(%b::timestamptz[])"
+    connection.execute(query, [feed, _starts(clock, {*gone, *(counts.interval for counts in new)})])
+    rows = []
+    for interval, shape, steps, longest_lag in new:
+        totals = np.where((steps < 0).any(axis=0), -1, steps.sum(axis=0))
+        entries, exits = np.ma.masked_less(totals.T, 0).tolist()
+        arrays = entries, exits if shape.has_exits else [], len(steps), steps.astype("<i4").tobytes()
+        rows.append((feed, clock.start(interval), shape.source, *arrays, shape.has_od, longest_lag))
+    names = "feed interval_start source entries exits parts steps has_od longest_lag"
+    copy_rows(connection, "station_counts", by_column(names, rows))
 
 
-def _int_array(values: np.ndarray) -> bytes:
-    """An integer[] as binary COPY wants it, with null for what is negative: far quicker than through a list."""
-    words = np.empty((len(values), 2), ">i4")
-    words[:, 0], words[:, 1] = 4, values
-    if has_null := bool((missing := values < 0).any()):
-        words[missing, 0] = -1
-        words = words[np.column_stack([np.ones_like(missing), ~missing])]
-    return struct.pack(">5i", 1, has_null, INT4, len(values), 1) + words.tobytes()
-
-
-def remove_cells(connection: Connection, clock: Clock, intervals: Iterable[int]) -> None:
+def remove_cells(connection: Connection, clock: Clock, intervals: Iterable[Interval]) -> None:
     query = "delete from odpredict_store.od_cells where interval_start = any(%b::timestamptz[])"
     connection.execute(query, [_starts(clock, intervals)])
 
 
-def add_cells(connection: Connection, clock: Clock, cells: Mapping[int, np.ndarray]) -> None:
+def add_cells(connection: Connection, clock: Clock, cells: Mapping[Interval, np.ndarray]) -> None:
     """Each interval's cells are sorted by origin."""
-    copy_rows(connection, "od_cells", ["timestamptz", "int2", "bytea"], _by_origin(clock, cells))
+    copy_rows(connection, "od_cells", by_column("interval_start origin cells", _by_origin(clock, cells)))
 
 
-def append_cells(connection: Connection, clock: Clock, cells: Mapping[int, np.ndarray]) -> None:
+def append_cells(connection: Connection, clock: Clock, cells: Mapping[Interval, np.ndarray]) -> None:
     """Add trips to intervals that are stored already."""
     if not cells:
         return
@@ -95,7 +85,7 @@ def append_cells(connection: Connection, clock: Clock, cells: Mapping[int, np.nd
     )
 
 
-def _by_origin(clock: Clock, cells: Mapping[int, np.ndarray]) -> Iterator[tuple[datetime, int, bytes]]:
+def _by_origin(clock: Clock, cells: Mapping[Interval, np.ndarray]) -> Iterator[tuple[datetime, int, bytes]]:
     for interval, array in cells.items():
         if len(array):
             start, data, origins = clock.start(interval), array.tobytes(), array["origin"]
@@ -105,10 +95,7 @@ def _by_origin(clock: Clock, cells: Mapping[int, np.ndarray]) -> Iterator[tuple[
                 yield start, origin, data[first:stop]
 
 
-def read_totals(
-    connection: Connection, clock: Clock, feed: str, span: Intervals, stations: int
-) -> tuple[np.ndarray, list[str | None]]:
-    """[intervals, stations, 2] with NaN for what is missing, and each interval's source."""
+def read_totals(connection: Connection, clock: Clock, feed: str, span: Intervals, stations: int) -> Totals:
     totals = np.full((len(span), stations, 2), np.nan, np.float32)
     sources: list[str | None] = [None] * len(span)
     rows = connection.execute(
@@ -118,14 +105,11 @@ def read_totals(
         binary=True,
     )
     for epoch, source, parts, data in rows:
-        place, steps = (
-            clock.containing(epoch) - span.start,
-            np.frombuffer(data, "<i4").reshape(parts, -1, 2),
-        )
+        place, steps = clock.containing(epoch) - span.start, np.frombuffer(data, "<i4").reshape(parts, -1, 2)
         sources[place] = source
         totals[place, : steps.shape[1]] = steps[0] if parts == 1 else np.where(steps.min(0) < 0, -1, steps.sum(0))
     totals[totals < 0] = np.nan
-    return totals, sources
+    return Totals(totals, sources)
 
 
 def stored_days(connection: Connection, feed: str, since: datetime) -> list[date]:
@@ -138,28 +122,22 @@ def stored_days(connection: Connection, feed: str, since: datetime) -> list[date
     return [day for (day,) in rows]
 
 
-GapRow = tuple[int | None, int, int, int, bool]  # station, start, end, noticed, lasting
-
-
-def read_gaps(connection: Connection, clock: Clock, feed: str, day: Intervals) -> set[GapRow]:
+def read_gaps(connection: Connection, clock: Clock, feed: str, day: Intervals) -> set[Gap]:
     rows = connection.execute(
         """select station, starts, ends, noticed, lasting from odpredict_store.gaps
            where feed = %s and ends > %s and ends <= %s""",
         [feed, clock.start(day.start), clock.start(day.stop)],
     )
     number = clock.interval
-    return {(station, number(start), number(end), number(at), lasting) for station, start, end, at, lasting in rows}
+    return {Gap(station, number(start), number(end), number(at), lasting) for station, start, end, at, lasting in rows}
 
 
-def replace_gaps(connection: Connection, clock: Clock, feed: str, day: Intervals, gaps: Iterable[GapRow]) -> None:
-    connection.execute(
-        "delete from odpredict_store.gaps where feed = %s and ends > %s and ends <= %s",
-        [feed, clock.start(day.start), clock.start(day.stop)],
-    )
-    rows = ((feed, station, *_starts(clock, times), lasting) for station, *times, lasting in gaps)
-    types = ["text", "int2", "timestamptz", "timestamptz", "timestamptz", "bool"]
-    copy_rows(connection, "gaps (feed, station, starts, ends, noticed, lasting)", types, rows)
+def replace_gaps(connection: Connection, clock: Clock, feed: str, day: Intervals, gaps: Iterable[Gap]) -> None:
+    query = "delete from odpredict_store.gaps where feed = %s and ends > %s and ends <= %s"
+    connection.execute(query, [feed, clock.start(day.start), clock.start(day.stop)])
+    rows = ((feed, gap.station, *_starts(clock, (gap.start, gap.end, gap.noticed)), gap.lasting) for gap in gaps)
+    copy_rows(connection, "gaps", by_column("feed station starts ends noticed lasting", rows))
 
 
-def _starts(clock: Clock, intervals: Iterable) -> list[datetime]:
+def _starts(clock: Clock, intervals: Iterable[Interval]) -> list[datetime]:
     return [clock.start(interval) for interval in intervals]

@@ -7,6 +7,7 @@ from odpredict.domain.clock import Clock
 from odpredict.domain.feeds import FEEDS, FeedName
 from odpredict.settings import Settings
 from odpredict.store.database import Connection, scalar
+from odpredict.store.records.ledger import FEED_OF_KIND
 
 RECENT = timedelta(days=7)
 SHOWN = 5
@@ -18,16 +19,15 @@ BY_EXIT = "The od data seems to be binned by exit time"
 def concerns(connection: Connection, settings: Settings) -> list[str]:
     clock, found = Clock(settings), []
     now = clock.interval(clock.now())
-    delays = settings.feeds.counts_delay_minutes, settings.feeds.cards_delay_minutes
-    for feed, delay in zip(FEEDS, delays, strict=True):
+    for feed in FEEDS:
         newest = scalar(
             connection,
             "select max(interval_start) from odpredict_store.station_counts where feed = %s and interval_start < now()",
             [feed],
         )
         if newest:
-            span = range(clock.interval(newest - RECENT), now)
-            found += missing_times(connection, clock, feed, range(span.start, now - (delay or 0) // clock.minutes))
+            span, delay = Intervals(clock.interval(newest - RECENT), now), settings.feeds.delay_minutes(feed) or 0
+            found += missing_times(connection, clock, feed, Intervals(span.start, now - delay // clock.minutes))
             found += imbalances(connection, clock, span) if feed == "cards" else []
     files = connection.execute(
         """select id, name, status, unknown_names, notes from odpredict_store.files
@@ -61,13 +61,10 @@ def missing_times(connection: Connection, clock: Clock, feed: FeedName, span: In
         days.setdefault(clock.day(clock.interval(gap[1])), []).append(gap)
     lines = []
     for day, gaps in list(days.items())[-SHOWN:]:
-        parts = [f"the whole network from {start:%H:%M} to {end:%H:%M}" for name, start, end in gaps if name is None][
-            :2
-        ]
+        parts = [f"the whole network from {start:%H:%M} to {end:%H:%M}" for name, start, end in gaps if not name][:2]
         if names := list(dict.fromkeys(name for name, *_ in gaps if name is not None)):
-            parts.append(
-                ", ".join(names[:SHOWN]) + (f" and {len(names) - SHOWN} more" if names[SHOWN:] else "") + " for hours"
-            )
+            more = f" and {len(names) - SHOWN} more" if names[SHOWN:] else ""
+            parts.append(f"{', '.join(names[:SHOWN])}{more} for hours")
         lines.append(
             f"The {FEEDS[feed]} of {day} are truncated or incomplete, and count as missing for "
             f"{' and '.join(parts)}. Load the complete file, or list the closure as an event."
@@ -105,8 +102,8 @@ def observed_delays(connection: Connection) -> dict[str, float | None]:
 
     History that was loaded in bulk does not count: only intervals since the feed's first file, and its newest.
     """
-    found = {}
-    for feed, kinds in (("gates", ["counts"]), ("cards", ["taps", "trips", "od"])):
+    found: dict[str, float | None] = {}
+    for feed in FEEDS:
         found[feed] = scalar(
             connection,
             """with arrivals as (
@@ -122,6 +119,6 @@ def observed_delays(connection: Connection) -> dict[str, float | None]:
                    (select max(ended) from arrivals),
                    (select min(loaded_at) from odpredict_store.files where kind = any(%(kinds)s)))
                having count(*) > 0""",
-            {"kinds": kinds},
+            {"kinds": [kind for kind in FEED_OF_KIND if FEED_OF_KIND[kind] == feed]},
         )
     return found

@@ -4,12 +4,17 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import date
+from typing import Literal
 
 from psycopg.errors import LockNotAvailable
 from psycopg.rows import class_row
 
+from odpredict.domain.feeds import FeedName
 from odpredict.errors import OdpredictError
 from odpredict.store.database import Connection, scalar
+
+FileStatus = Literal["loaded", "refused", "replaced", "withdrawn"]
+FEED_OF_KIND: dict[str, FeedName] = {"taps": "cards", "trips": "cards", "od": "cards", "counts": "gates"}
 
 
 class Busy(OdpredictError):
@@ -21,7 +26,7 @@ class File:
     id: int
     name: str
     kind: str
-    status: str
+    status: FileStatus
     first_date: date | None = None
     last_date: date | None = None
     rows_read: int = 0
@@ -40,14 +45,13 @@ def by_id(connection: Connection, file_id: int) -> File | None:
     return next(iter(_files(connection, "id = %s", [file_id])), None)
 
 
-def by_content(connection: Connection, kind: str, checksum: str) -> dict[str, File]:
+def by_content(connection: Connection, kind: str, checksum: str) -> dict[FileStatus, File]:
     """The newest file of each status that has this content."""
-    return {
-        file.status: file for file in _files(connection, "checksum = %s and kind = %s order by id", [checksum, kind])
-    }
+    files = _files(connection, "checksum = %s and kind = %s order by id", [checksum, kind])
+    return {file.status: file for file in files}
 
 
-def add(connection: Connection, name: str, kind: str, checksum: str, status: str) -> File:
+def add(connection: Connection, name: str, kind: str, checksum: str, status: FileStatus) -> File:
     """Enter a file. It takes the place of an earlier refusal of the same content."""
     connection.execute(
         "delete from odpredict_store.files where checksum = %s and kind = %s and status = 'refused'", [checksum, kind]
@@ -68,10 +72,8 @@ def save(connection: Connection, file: File) -> None:
 
 def write_rejections(connection: Connection, file_id: int, rejections: Iterable[tuple[str, list[int]]]) -> None:
     connection.execute("delete from odpredict_store.rejections where file_id = %s", [file_id])
-    with connection.cursor().copy("copy odpredict_store.rejections from stdin (format binary)") as copy:
-        copy.set_types(["int8", "text", "int8[]"])
-        for reason, numbers in rejections:
-            copy.write_row((file_id, reason, numbers))
+    rows = ((file_id, *each) for each in rejections)
+    connection.cursor().executemany("insert into odpredict_store.rejections values (%s, %s, %b::bigint[])", rows)
 
 
 def rejected_numbers(connection: Connection, file_id: int) -> Iterator[list[int]]:
@@ -88,15 +90,6 @@ def patience(connection: Connection, seconds: float | None) -> Iterator[None]:
         yield
     except LockNotAvailable:
         raise Busy("Another file is being loaded. Try again.") from None
-
-
-def share_lock(connection: Connection, name: str) -> None:
-    """Keep out whoever wants the lock for itself, until the transaction ends."""
-    connection.execute("select pg_advisory_xact_lock_shared(hashtextextended(%s, 0))", [name])
-
-
-def try_lock(connection: Connection, name: str) -> bool:
-    return bool(scalar(connection, "select pg_try_advisory_xact_lock(hashtextextended(%s, 0))", [name]))
 
 
 def key_fingerprint(connection: Connection) -> str | None:
