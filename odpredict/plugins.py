@@ -35,6 +35,7 @@ class ModelSpec:
     settings: type[BaseModel] | None = None  # of the table [training.<name>]
     format: int = 1  # of its stored state; `Model.upgrade` converts earlier ones
     tolerates_outages: bool = False  # whether it is still asked when every live feed is down
+    works_untrained: bool = False  # whether `Model.untrained` forecasts special cells where no version is in use
 
 
 @cache

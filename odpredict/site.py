@@ -13,6 +13,7 @@ from odpredict.errors import SettingsError, WrongSite
 from odpredict.runtime import postgres
 from odpredict.settings import FILE_NAME, Settings, default_name, parse_settings, read_settings
 from odpredict.store import migrations
+from odpredict.store.clock import read_clock
 from odpredict.store.database import Connection, Database
 from odpredict.store.identity import Identity, holds_timed_data, is_claimed, read_identity, write_identity
 
@@ -32,7 +33,8 @@ class Site:
 
     @cached_property
     def clock(self) -> Clock:
-        return Clock(self.settings)
+        with self.database.connection() as connection:
+            return read_clock(connection, self.settings)
 
     @property
     def name(self) -> str:

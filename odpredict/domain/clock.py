@@ -1,6 +1,7 @@
 """A site's intervals and service days."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping
 from datetime import UTC, date, datetime, time, timedelta
 from functools import cache
 from typing import TYPE_CHECKING, overload
@@ -14,12 +15,14 @@ if TYPE_CHECKING:
     import numpy as np
 
 DAY = timedelta(days=1)
-QUIET_HOUR = time(3)
+QUIET_HOUR, NOON = time(3), time(12)
 EARLY = timedelta(seconds=5)  # a scheduled run may start just before its time
 
 
 class Clock:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, service_ends: Mapping[date, time] | None = None) -> None:
+        """`service_ends` has the days whose service ends at another time than the settings say."""
+        self._service_ends = service_ends or {}
         network = settings.network
         self.zone = ZoneInfo(network.timezone)
         self.minutes = network.interval_minutes
@@ -89,9 +92,16 @@ class Clock:
         return Intervals(self._at(day, self.day_turns), self._at(day + DAY, self.day_turns))
 
     def service(self, day: date) -> Intervals:
-        """The intervals of a day that are forecast."""
-        last_day = day + DAY if self._closes <= self._opens else day
-        return Intervals(self._at(day, self._opens), self._at(last_day, self._closes))
+        """The intervals of a day that are forecast. A service that runs past the turn of the day opens the next."""
+        whole = self.whole_day(day)
+        runs_on = day - DAY in self._service_ends and self._closing(day - DAY) > whole.start
+        return Intervals(whole.start if runs_on else self._at(day, self._opens), min(self._closing(day), whole.stop))
+
+    def _closing(self, day: date) -> Interval:
+        closes = self._service_ends.get(day, self._closes)
+        # A service that "ends" in the morning, even after the usual opening, has run all night.
+        is_next_day = closes <= self._opens or (day in self._service_ends and closes < NOON)
+        return self._at(day + DAY if is_next_day else day, closes)
 
     def in_service(self, interval: Interval) -> bool:
         return interval in self.service(self.day(interval))
@@ -162,7 +172,11 @@ def _minutes(since: time, until: time) -> int:
 
 
 def _parse_iso(text: str) -> date | datetime:
+    # Python would take the 30 of 11.30 for a fraction of a second.
+    typed = re.sub(r"(?<=\d[T ])(\d?\d)[.,:h](\d\d)(?!\d)", lambda found: f"{found[1]:0>2}:{found[2]}", text)
     try:
-        return date.fromisoformat(text) if len(text) <= len("2024-03-04") else datetime.fromisoformat(text)
+        if re.search(r"[T ]\d\d:?(\d\d)?[.,]", typed):
+            raise ValueError(text)
+        return date.fromisoformat(typed) if len(typed) <= len("2024-03-04") else datetime.fromisoformat(typed)
     except ValueError:
         raise InputError(f'"{text}" is not a time. Write it like 2024-03-04 or 2024-03-04T07:30.') from None

@@ -1,4 +1,4 @@
-"""What happens at a station or on a link for a time: a closure, unreliable counts or a crowd."""
+"""What happens at a station, on a link or on the whole network for a time."""
 
 from enum import StrEnum
 from typing import NamedTuple
@@ -10,6 +10,7 @@ class EventKind(StrEnum):
     CLOSED = "closed"
     UNRELIABLE = "unreliable"
     CROWD = "crowd"
+    ADJUST = "adjust"  # a planner's factor on the forecast
 
 
 class Event(NamedTuple):
@@ -17,11 +18,34 @@ class Event(NamedTuple):
 
     start: Interval
     end: Interval
-    station: int
+    station: int | None  # None for the whole network, or for a line
     kind: EventKind
     to_station: int | None = None
     whole: Intervals | None = None  # the intervals that it covers completely, where those are fewer
+    exact: tuple[float, float] | None = (
+        None  # its start and end in seconds since 1970, where those lie within intervals
+    )
+    known_from: Interval | None = None  # the first issue that knows of it; None for one that was always planned
+    name: str | None = None
+    category: str | None = None
+    attendance: float | None = None
+    factor: float | None = None
+    line: str | None = None
 
     @property
     def covered(self) -> Intervals:
         return Intervals(self.start, self.end) if self.whole is None else self.whole
+
+    def is_known_at(self, issue: Interval) -> bool:
+        return self.known_from is None or self.known_from <= issue
+
+
+class Crowd(NamedTuple):
+    """A crowd event as models read it. Times are seconds since 1970."""
+
+    start: float
+    end: float
+    station: int
+    category: str | None
+    name: str | None
+    attendance: float  # NaN if it is not known

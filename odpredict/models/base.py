@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -25,12 +26,30 @@ class Request:
         return cls(Task.NEXT, snapshot.targets)
 
 
+class Part(StrEnum):
+    """Into what a station's forecast is split, to explain it."""
+
+    USUAL = "usual"
+    CALENDAR = "calendar"
+    EVENTS = "events"
+    WEATHER = "weather"
+    RECENT_DAYS = "recent_days"
+    TODAY = "today"
+    ADJUSTMENT = "adjustment"
+
+
 @dataclass(frozen=True)
 class Prediction:
     """Expected counts for a request's targets. NaN where a model has no opinion."""
 
     od: np.ndarray | None = None  # [H, N, N]
     stations: np.ndarray | None = None  # [H, N, 2]
+    # Optional, and each like `stations`:
+    parts: dict[Part, np.ndarray] | None = None  # they add up to it
+    low: np.ndarray | None = None  # the model's own p10
+    high: np.ndarray | None = None
+    # [H, N] the cells of a crowd or a rare day. They are too few to fit weights on, so this model alone has them.
+    special: np.ndarray | None = None
 
 
 class Split(NamedTuple):
@@ -73,6 +92,11 @@ class Model(ABC):
     @classmethod
     @abstractmethod
     def load(cls, state: State) -> Self: ...
+
+    @classmethod
+    def untrained(cls) -> Self:
+        """For a model that declares `works_untrained`."""
+        return cls()
 
     @classmethod
     def upgrade(cls, state: State) -> State | None:

@@ -1,17 +1,18 @@
 """Everything that is stored about some days. Models never get this, only a `Snapshot` of it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 
 import numpy as np
 
-from odpredict.domain.axes import Position
+from odpredict.domain.axes import Interval, Position
 from odpredict.domain.events import Event, EventKind
 from odpredict.domain.feeds import FeedName
 from odpredict.domain.network import Network
 from odpredict.snapshot.cache import Cache
 from odpredict.snapshot.feeds import Cells, Feed
+from odpredict.snapshot.hourly import Hourly
 from odpredict.snapshot.timeline import Timeline
 from odpredict.snapshot.weather import Weather
 
@@ -28,6 +29,23 @@ class History:
     weather: Weather
     events: Sequence[Event] = ()
     history_days: int = 56
+    archive: Hourly | None = field(default=None, compare=False)  # the days before the timeline, for long runs only
+    _whole: "History | None" = field(default=None, compare=False)  # with the events that are not known yet
+
+    def with_events_known_at(self, issue: Interval) -> "History":
+        whole = self._whole or self
+        known = [event for event in whole.events if event.is_known_at(issue)]
+        if len(known) == len(whole.events):
+            return whole
+        # Kept for the issues that follow, with all that is cached on it.
+        if len(known) not in whole._newest_part:
+            whole._newest_part.clear()
+            whole._newest_part[len(known)] = replace(whole, events=known, _whole=whole)
+        return whole._newest_part[len(known)]
+
+    @cached_property
+    def _newest_part(self) -> dict[int, "History"]:
+        return {}
 
     def feed(self, name: FeedName) -> Feed:
         return self.gates if name == "gates" else self.cards
@@ -66,9 +84,11 @@ class History:
         """Left out of profiles and training."""
         timeline = self.timeline
         excluded = np.array([day.excluded for day in timeline.days])[timeline.day, None]
-        unusual = self.disturbed | excluded | self._covered(EventKind.CROWD)
+        unusual = self.disturbed | excluded | self._covered(EventKind.CROWD) | self._covered(EventKind.ADJUST)
         for event in self.events:
-            if event.to_station is not None:  # both ends of a link stay open, but their flows change
+            if (
+                event.station is not None and event.to_station is not None
+            ):  # both ends of a link stay open, but their flows change
                 unusual[timeline.between(event.start, event.end), [event.station, event.to_station]] = True
         return unusual
 
@@ -83,7 +103,9 @@ class History:
     def _covered(self, kind: EventKind, *, completely: bool = False) -> np.ndarray:
         covered = np.zeros_like(self.exists)
         for event in self.events:
-            if event.kind == kind and event.to_station is None:
+            if event.kind == kind and event.to_station is None and (event.station is not None or not event.line):
                 start, end = (event.covered.start, event.covered.stop) if completely else (event.start, event.end)
-                covered[self.timeline.between(start, end), event.station] = True
+                covered[self.timeline.between(start, end), slice(None) if event.station is None else event.station] = (
+                    True
+                )
         return covered

@@ -21,7 +21,7 @@ class Timeline:
     """
 
     def __init__(self, clock: Clock, calendar: Calendar, dates: Iterable[date]) -> None:
-        self.clock = clock
+        self.clock, self.calendar = clock, calendar
         self.days = [calendar.day(day) for day in sorted(dates)]
         spans = [clock.whole_day(day.date) for day in self.days]
         # By day:
@@ -40,7 +40,11 @@ class Timeline:
         self.grid[self.day[::-1], self.slot[::-1]] = np.arange(len(self))[::-1]
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Timeline) and self.days == other.days and np.array_equal(self.slot, other.slot)
+        return (
+            isinstance(other, Timeline)
+            and self.days == other.days
+            and np.array_equal(self.in_service, other.in_service)
+        )
 
     def __len__(self) -> int:
         return len(self.interval)

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from odpredict.domain.axes import Interval, Position
-from odpredict.domain.events import Event
+from odpredict.domain.events import Crowd, Event, EventKind
 from odpredict.domain.feeds import FEEDS, FeedName
 from odpredict.domain.network import Network
 from odpredict.snapshot.cache import Value
 from odpredict.snapshot.feeds import CELL
 from odpredict.snapshot.history import History
-from odpredict.snapshot.timeline import Positions, Timeline
+from odpredict.snapshot.hourly import Hourly, hour_sums
+from odpredict.snapshot.timeline import NEVER, Positions, Timeline
 from odpredict.snapshot.visibility import LaterDays, Purpose, Viewpoint, Visibility
 
 NAN = np.float32("nan")
@@ -30,7 +31,7 @@ class Snapshot:
     @classmethod
     def of(cls, history: History, issue: Interval) -> "Snapshot":
         """As at the start of the interval `issue`."""
-        return cls(history, Viewpoint(issue))
+        return cls(history.with_events_known_at(issue), Viewpoint(issue))
 
     @property
     def issue(self) -> Interval:
@@ -44,9 +45,22 @@ class Snapshot:
     def network(self) -> Network:
         return self._history.network
 
-    @property
+    @cached_property
     def events(self) -> Sequence[Event]:
-        return self._history.events
+        return [event for event in self._history.events if event.is_known_at(self.issue)]
+
+    @cached_property
+    def crowds(self) -> list[Crowd]:
+        """Those of the days that `hourly` has, and of the days ahead."""
+        return [
+            Crowd(*self.times_of(event), event.station, event.category, event.name, event.attendance or np.nan)
+            for event in self.events
+            if event.kind == EventKind.CROWD and event.station is not None
+        ]
+
+    def times_of(self, event: Event) -> tuple[float, float]:
+        """Its start and end in seconds since 1970."""
+        return event.exact or (self.timeline.clock.epoch(event.start), self.timeline.clock.epoch(event.end))
 
     @cached_property
     def now(self) -> Position:
@@ -81,7 +95,7 @@ class Snapshot:
 
     def under(self, scenario: Sequence[Event]) -> "Snapshot":
         """As if these events were loaded too."""
-        history = replace(self._history, events=[*self._history.events, *scenario])
+        history = replace(self._history, events=[*self._history.events, *scenario], _whole=None)
         return Snapshot(history, self._viewpoint) if scenario else self
 
     def training_view(self, t: Position, left_out: tuple[int, ...] = ()) -> "Snapshot":
@@ -119,7 +133,8 @@ class Snapshot:
     @cached_property
     def actuals(self) -> "Snapshot":
         """What to score against: all that has been loaded, whenever it became known. Never for a model."""
-        return self._with(purpose=Purpose.ACTUALS)
+        history = self._history.with_events_known_at(Interval(NEVER))
+        return Snapshot(history, self._viewpoint._replace(purpose=Purpose.ACTUALS))
 
     # What is there.
 
@@ -188,11 +203,24 @@ class Snapshot:
             counts[..., 0][t == position] -= np.bincount(cells["origin"], cells["trips"], len(self.network))
         return counts
 
+    @cached_property
+    def hourly(self) -> Hourly:
+        """The days up to the issue's own. Training and the outlook get all stored days, and not only the window."""
+        recent = self.by_hour(range(self.timeline.day[self.now] + 1))
+        return Hourly.joined([self._history.archive, recent]) if self._history.archive else recent
+
+    def by_hour(self, days: Sequence[int]) -> Hourly:
+        """Some days of the timeline, by their index."""
+        timeline, t = self.timeline, self.timeline.grid[list(days)]
+        counts = hour_sums(timeline, t, self.settled_counts(t))
+        counts[[timeline.days[day].excluded for day in days]] = NAN
+        return Hourly([timeline.days[day] for day in days], counts, self.weather(t[:, :: t.shape[1] // 24]))
+
     def settled_counts(self, t: Positions) -> np.ndarray:
         """`counts`, but missing where entries come from trips of which some may still be under way."""
         t, counts = self._clip(t), self.counts(t)
         understated = self._visible.is_unfinished(t) & self._history.cards.counts_trips[t]
-        counts[..., 0] = np.where(understated[..., None], self.counts(t, "gates")[..., 0], counts[..., 0])
+        counts[understated, :, 0] = self.counts(t[understated], "gates")[..., 0]
         return counts
 
     def steps(self, t: Positions, parts: int) -> np.ndarray:

@@ -15,6 +15,7 @@ from odpredict.domain.feeds import FEEDS
 from odpredict.errors import TooLittleHistory
 from odpredict.settings import Settings
 from odpredict.snapshot import CELL, FACTORS, Cells, Feed, Gap, History, Record, Timeline, Weather
+from odpredict.store.clock import read_clock
 from odpredict.store.database import Connection, scalar
 from odpredict.store.network import read_network
 
@@ -28,7 +29,7 @@ def read_history(
     connection: Connection, settings: Settings, issues: Intervals, *, days_ahead: int = 0, days_back: int | None = None
 ) -> History:
     """Trips are fetched when a model asks, so keep the connection's read-only transaction open while it may."""
-    clock, network = Clock(settings), read_network(connection)
+    clock, network = read_clock(connection, settings), read_network(connection)
     if not network.stations:
         raise TooLittleHistory("The site has no stations. Load them with `odpredict ingest stations FILE`.")
     first, last = clock.day(issues[0]), clock.day(issues[-1] + clock.horizons) + days_ahead * DAY
@@ -54,7 +55,7 @@ def read_history(
         cards,
         Cells(partial(_cells, connection, clock)),
         _weather(connection, spans),
-        _events(connection, clock, spans),
+        read_events(connection, clock, spans[0][0], spans[-1][1]),
         settings.forecast.history_days,
     )
 
@@ -121,11 +122,11 @@ def _weather(connection: Connection, spans: list[Span]) -> Weather:
     return Weather(table[:, 0].astype(np.int64), table[:, 1], table[:, 2:])
 
 
-def _events(connection: Connection, clock: Clock, spans: list[Span]) -> list[Event]:
+def read_events(connection: Connection, clock: Clock, start: datetime, end: datetime) -> list[Event]:
     rows = connection.execute(
-        """select starts, ends, station, kind, to_station from odpredict_store.events
-           where ends > %s and starts < %s order by 1, 2, 3, 4, 5""",
-        [spans[0][0], spans[-1][1]],
+        """select starts, ends, known_at, station, kind, to_station, name, category, attendance, factor, line
+           from odpredict_store.events e where ends > %s and starts < %s order by e""",
+        [start, end],
     )
     return [
         Event(
@@ -134,7 +135,10 @@ def _events(connection: Connection, clock: Clock, spans: list[Span]) -> list[Eve
             station,
             EventKind(kind),
             to_station,
-            whole=Intervals(clock.next_boundary(starts), clock.interval(ends)),
+            Intervals(clock.next_boundary(starts), clock.interval(ends)),
+            (starts.timestamp(), ends.timestamp()),
+            known_at and clock.next_boundary(known_at),
+            *details,
         )
-        for starts, ends, station, kind, to_station in rows
+        for starts, ends, known_at, station, kind, to_station, *details in rows
     ]
