@@ -15,3 +15,8 @@ class Estimate(NamedTuple):
     def at(self, place: int) -> "Estimate":
         """One target of several."""
         return Estimate(*(part[place] for part in self if part is not None))
+
+    def holding_the_mean(self) -> "Estimate":
+        """A true p90 is 0 for a mean below 0.1, which reads like an error. Whole counts fall in the band as before."""
+        assert self.p10 is not None and self.p90 is not None
+        return Estimate(self.mean, np.minimum(self.p10, self.mean), np.maximum(self.p90, self.mean))

@@ -22,9 +22,7 @@ class Event(NamedTuple):
     kind: EventKind
     to_station: int | None = None
     whole: Intervals | None = None  # the intervals that it covers completely, where those are fewer
-    exact: tuple[float, float] | None = (
-        None  # its start and end in seconds since 1970, where those lie within intervals
-    )
+    exact: tuple[float, float] | None = None  # its start and end in seconds since 1970
     known_from: Interval | None = None  # the first issue that knows of it; None for one that was always planned
     name: str | None = None
     category: str | None = None

@@ -5,6 +5,8 @@ from datetime import date
 from functools import cached_property
 from typing import NamedTuple
 
+from odpredict.domain.events import Event
+
 
 @dataclass(frozen=True)
 class Station:
@@ -47,6 +49,16 @@ class Network:
 
     def __len__(self) -> int:
         return len(self.stations)
+
+    def stations_of(self, event: Event) -> list[int]:
+        """The keys of its station, or else of its line's stations, or else of all."""
+        if event.station is not None:
+            return [event.station]
+        if event.line:
+            return sorted(
+                {key for link in self.links if link.line == event.line for key in (link.from_key, link.to_key)}
+            )
+        return list(range(len(self)))
 
     @cached_property
     def ids(self) -> list[str]:

@@ -1,30 +1,29 @@
 """A forecast as a function of a snapshot, model versions and a request. Arrays in, arrays out."""
 
+import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
 from odpredict.domain.estimate import Estimate
 from odpredict.domain.runs import Task
+from odpredict.ensemble import events
 from odpredict.ensemble.blend import THE_PROFILE, Blend, Member
-from odpredict.ensemble.members import ask
+from odpredict.ensemble.explanation import Stages, explain
+from odpredict.ensemble.panel import Panel
 from odpredict.ensemble.reconcile import entries_by_rows, reconcile, within_network
 from odpredict.ensemble.targets import Target, is_day_off
+from odpredict.ensemble.totals import TYPICAL, Level
 from odpredict.errors import InputError, first_line
-from odpredict.models import profile
-from odpredict.models.base import Prediction, Request
+from odpredict.models.base import Part, Prediction, Request
 from odpredict.models.versions import Version
 from odpredict.plugins import BLEND, PROFILE, installed_models
 from odpredict.snapshot import Snapshot
 
+log = logging.getLogger(__name__)
+
 STALE_INTERVALS = 2
-
-
-class Answers(NamedTuple):
-    predictions: dict[str, Prediction]  # by model
-    problems: list[str]  # a model that raised, gave nonsense or would not load
 
 
 @dataclass(frozen=True)
@@ -35,60 +34,75 @@ class Forecast:
     od: Estimate | None
     stations: Estimate
     usual: Prediction  # the profile
-    problems: list[str]
+    parts: dict[Part, np.ndarray]  # they add up to the stations' mean
+    correlations: dict[Level, float]  # for the bands of totals
+    problems: list[str]  # of the models that it rests on
     # Every model's own prediction, the profile's too. Those without a weight are asked only by this call, so that a
     # slow one does not delay what is published.
-    members: Callable[[], Answers]
+    members: Callable[[], dict[str, Prediction]]
 
 
 def forecast(snapshot: Snapshot, versions: Sequence[Version], request: Request) -> Forecast:
     """From the versions of the request's task, at most one for each model. Never raises on a damaged one."""
-    snapshot, targets = snapshot.under(request.scenario), request.targets
-    models = {version.model: version for version in versions if version.task == request.task and version.model != BLEND}
-    blend, problems = _load_blend(versions, request.task)
-    usual = profile.predict(snapshot, targets, with_od=request.with_od)
-    stale = request.task == Task.NEXT and _is_stale(snapshot)
-    if stale:
+    snapshot, targets, horizons = snapshot.under(request.scenario), request.targets, request.horizons
+    (blend, problems), panel = _load_blend(versions, request.task), Panel(snapshot, versions, request)
+    is_stale = request.task == Task.NEXT and _is_stale(snapshot)
+    if is_stale:
         blend = _without_feeds(blend)
-    asked = {PROFILE: usual}
+    votes, specialist = _votes(panel, blend, snapshot, targets, stand_ins=not is_stale), panel.specialist()
+    special = (
+        np.zeros((len(targets), len(snapshot.network)), bool) if specialist.special is None else specialist.special
+    )
 
-    def ask_all(names: list[str], problems: list[str]) -> None:
-        for name in names:
-            try:
-                asked[name] = ask(models.pop(name).loaded, snapshot, request, usual)
-            except Exception as error:  # whatever a model does, a forecast must go out
-                problems.append(f"{name} failed: {first_line(error)}")
+    mixed = events.with_special_cells(blend.mix(votes, horizons), specialist)
+    adjusted = events.adjusted(snapshot, targets, mixed)
+    mean = reconcile(snapshot, targets, adjusted)
 
-    needed = [name for name in models if blend.needs(name)]
-    ask_all(needed, problems)
-    if not stale and not asked.keys() >= set(needed):  # one has failed, so the next best must stand in
-        ask_all(list(models), problems)
+    low, high = blend.bounds(mean, is_day_off(snapshot, targets), horizons, like_profile=is_stale or len(votes) == 1)
+    stages = Stages(*(_stations(stage) for stage in (panel.usual, mixed, adjusted, mean)))
+    learned = np.where(special[..., None], 1, 1 - blend.profile_share(votes, horizons)).astype(np.float32)
+    # An outlook is judged a day ahead only, so a model's own bands, which know the lead, are the better ones.
+    own_bands = special | ((request.task == Task.OUTLOOK) & (learned[..., 0] >= 0.5))
+    stations = events.with_own_bands(Estimate(stages.published, low.stations, high.stations), specialist, own_bands)
+    od = None if mean.od is None else Estimate(mean.od, low.od, high.od)
+    follows_today = request.task == Task.NEXT and snapshot.live_feeds and not is_stale
 
-    def members() -> Answers:
-        later_problems: list[str] = []
-        ask_all(list(models), later_problems)
-        return Answers({name: within_network(snapshot, targets, own) for name, own in asked.items()}, later_problems)
+    def members() -> dict[str, Prediction]:
+        known_problems, answers = len(panel.problems), panel.answers(panel.versions)
+        for problem in panel.problems[known_problems:]:
+            log.warning("%s. It has no weight, so the forecast is not affected.", problem)
+        return {name: within_network(snapshot, targets, own) for name, own in answers.items()}
 
-    votes = {Member(name): own for name, own in asked.items()}
-    for name, own in asked.items():
-        if own.od is not None and (rows := Member(name, by_rows=True)) in blend.weights:
-            votes[rows] = entries_by_rows(snapshot, targets, own.od)
-    mean = reconcile(snapshot, targets, blend.mix(votes))
-    low, high = blend.bounds(mean, is_day_off(snapshot, targets), like_profile=stale or len(asked) == 1)
-    assert mean.stations is not None and low.stations is not None and high.stations is not None
     return Forecast(
         snapshot,
         request,
-        model=BLEND if len(asked) > 1 else PROFILE,
-        od=None if mean.od is None else Estimate(mean.od, low.od, high.od),
-        # A true p90 is 0 for a mean below 0.1, which reads like an error. Whole counts fall in the band all the same.
-        stations=Estimate(
-            mean.stations, np.minimum(low.stations, mean.stations), np.maximum(high.stations, mean.stations)
-        ),
-        usual=within_network(snapshot, targets, usual),
-        problems=problems,
+        model=BLEND if len(votes) > 1 or special.any() else PROFILE,
+        od=events.with_widened_trips(od, stations, special) if od and special.any() else od,
+        stations=stations.holding_the_mean(),
+        usual=within_network(snapshot, targets, panel.usual),
+        parts=explain(stages, specialist.parts or {}, learned, Part.TODAY if follows_today else Part.RECENT_DAYS),
+        correlations=TYPICAL | blend.correlations,
+        problems=problems + panel.problems,
         members=members,
     )
+
+
+def _votes(
+    panel: Panel, blend: Blend, snapshot: Snapshot, targets: np.ndarray, *, stand_ins: bool
+) -> dict[Member, Prediction]:
+    answers = panel.answers(filter(blend.needs, panel.versions))
+    if stand_ins and (panel.problems or blend.weighted_models() - answers.keys()):  # the next best take over
+        answers = panel.answers(panel.versions)
+    votes = {Member(name): own for name, own in answers.items()}
+    for name, own in answers.items():
+        if own.od is not None and (rows := Member(name, by_rows=True)) in blend.weights:
+            votes[rows] = entries_by_rows(snapshot, targets, own.od)
+    return votes
+
+
+def _stations(prediction: Prediction) -> np.ndarray:
+    assert prediction.stations is not None
+    return prediction.stations
 
 
 def _load_blend(versions: Sequence[Version], task: Task) -> tuple[Blend, list[str]]:

@@ -10,9 +10,10 @@ import numpy as np
 from odpredict.domain.runs import Task
 from odpredict.ensemble.blend import Blend
 from odpredict.ensemble.targets import Target
-from odpredict.ensemble.trial import USUAL, Contender, Role, Trial, split_days
-from odpredict.errors import InputError, TooLittleHistory, first_line
-from odpredict.models.base import Model, Split, Training
+from odpredict.ensemble.trial import USUAL, Contender, Role, Trial
+from odpredict.ensemble.validation import split_days, validation_cases
+from odpredict.errors import InputError, first_line
+from odpredict.models.base import Model, State, Training
 from odpredict.models.versions import Version, model_class, spec_of, stamped
 from odpredict.plugins import BLEND, PROFILE, ModelSpec, Need, installed_models
 from odpredict.progress import Progress
@@ -39,28 +40,56 @@ def train_versions(
     Each comes back with `accepted`, `note` and `validation_rmse` set. A model is not accepted unless it beats the
     profile on the validation days, and is not worse than its current version on days that neither was trained on.
     Nor is any, if the blend as a whole is then worse than the published one.
+    One that breaks down comes back with its `failure`, and costs the others nothing.
     Raises TooLittleHistory, or InputError if the data can feed none of the named models.
     """
-    split = split_days(snapshot)
-    models = _fit(snapshot, split, settings, names, progress)
-    incumbents = {version.model: version for version in current if version.task == Task.NEXT}
+    split_days(snapshot)  # too little history is the first thing to know
+    specs, versions = _fed_models(snapshot, names), []
+    for task in Task:
+        able = [spec.name for spec in specs if task in spec.tasks]
+        if able or task == Task.NEXT:
+            versions += _train_task(snapshot, task, settings, able, [v for v in current if v.task == task], progress)
+    return versions
+
+
+def _train_task(
+    snapshot: Snapshot,
+    task: Task,
+    settings: TrainingSettings,
+    names: Sequence[str],
+    current: Sequence[Version],
+    progress: Progress,
+) -> list[Version]:
+    split = split_days(snapshot, task)
+    if not (cases := validation_cases(snapshot, task, split.validation)):
+        return []
+    models, broken = {}, []
+    for name in names:
+        try:
+            training = Training(snapshot, split, settings.of(name), task, settings.max_minutes, settings.seed, progress)
+            models[name] = model_class(name).fit(training)
+        except Exception as error:
+            log.debug("%s failed", name, exc_info=True)
+            broken.append(_failed(Version(name, State(), task), f"its training failed: {first_line(error)}"))
+    incumbents = {version.model: version for version in current}
     current_blend = incumbents.pop(BLEND, None)
     contenders = {Contender(name): model.as_challenger() for name, model in models.items()}
     for name, version in incumbents.items():
         if model := _load(version):
             has_seen = (version.trained_until or 0) > snapshot.timeline.interval[split.validation.min()] + 1
             contenders[Contender(name, Role.CURRENT)] = model.as_challenger() if has_seen else model.as_incumbent()
-    trial = Trial(snapshot, split.validation, contenders, TRIAL_SHARE * 60 * settings.max_minutes, progress)
+    trial = Trial(snapshot, cases, contenders, TRIAL_SHARE * 60 * settings.max_minutes, progress)
     versions = [
-        _judge(trial, Version(name, stamped(name, model.save())), incumbents.get(name))
+        _judge(trial, Version(name, stamped(name, model.save()), task), incumbents.get(name))
         for name, model in models.items()
     ]
+    versions += broken
     members = {name: Contender(name, Role.CURRENT) for name in incumbents}
     if current_blend:
         with suppress(InputError):
             trial.mix(Contender(BLEND, Role.CURRENT), Blend.load(current_blend.state), list(members.values()))
     members |= {version.model: Contender(version.model) for version in versions if version.accepted}
-    published = _blend(trial, list(members.values()), SLOWEST_SHARE * snapshot.timeline.clock.seconds)
+    published = _blend(trial, task, list(members.values()), SLOWEST_SHARE * snapshot.timeline.clock.seconds)
     if current_blend:
         seen_until = max((version.trained_until for version in current if version.trained_until), default=None)
         rival = _unseen_errors(trial, replace(current_blend, trained_until=seen_until))
@@ -75,36 +104,29 @@ def train_versions(
     return [*versions, published]
 
 
-def _blend(trial: Trial, members: list[Contender], most_seconds: float) -> Version:
+def _blend(trial: Trial, task: Task, members: list[Contender], most_seconds: float) -> Version:
     slow = [one for one in members if trial.has(one) and trial.seconds(one) > most_seconds]
     quick = [one for one in members if trial.has(one) and one not in slow]
     mix = trial.blend(Contender(BLEND), quick, unused=[one.model for one in members if one not in quick])
-    note = "weights at horizon 1: " + "; ".join(_weights(mix, target) for target in mix.dispersions)
+    note = f"weights{' at horizon 1' * (task == Task.NEXT)}: " + "; ".join(
+        _weights(mix, target) for target in mix.dispersions
+    )
     note += "".join(f"; {one.model} is too slow to wait for" for one in slow)
-    return replace(_with_record(trial, Version(BLEND, mix.save())), accepted=True, note=note)
+    return replace(_with_record(trial, Version(BLEND, mix.save(), task)), accepted=True, note=note)
 
 
-def _fit(
-    snapshot: Snapshot, split: Split, settings: TrainingSettings, names: Sequence[str] | None, progress: Progress
-) -> dict[str, Model]:
+def _fed_models(snapshot: Snapshot, names: Sequence[str] | None) -> list[ModelSpec]:
     specs = [spec_of(name) for name in names or installed_models() if name != PROFILE]
     unfed = {spec.name: need for spec in specs if (need := _unmet_need(spec, snapshot))}
     for name, need in unfed.items() if names else ():
         if len(unfed) == len(specs):
             raise InputError(f"The loaded data cannot feed {name}. Load {need.value}, or train other models.")
         log.warning("The loaded data cannot feed %s, which was left out.", name)
-    models = {}
-    for name in [spec.name for spec in specs if spec.name not in unfed]:
-        training = Training(
-            snapshot, split, settings.of(name), Task.NEXT, settings.max_minutes, settings.seed, progress
-        )
-        try:
-            models[name] = model_class(name).fit(training)
-        except TooLittleHistory as error:
-            if len(specs) == 1:
-                raise
-            log.warning("%s was left out: %s", name, first_line(error))
-    return models
+    return [spec for spec in specs if spec.name not in unfed]
+
+
+def _failed(version: Version, failure: str) -> Version:
+    return replace(version.with_config(failure=failure), note=failure)
 
 
 def _unmet_need(spec: ModelSpec, snapshot: Snapshot) -> Need | None:
@@ -122,15 +144,16 @@ def _load(version: Version) -> Model | None:
 
 def _with_record(trial: Trial, version: Version) -> Version:
     contender = Contender(version.model)
-    record = {"errors": trial.daily_errors(contender), "profile_errors": trial.daily_errors(USUAL)}
-    state = version.state._replace(config=version.state.config | {"validation": record})
-    return replace(version, state=state, validation_rmse=trial.rmse(contender))
+    score = trial.score(contender, version.task)
+    record: dict[str, object] = {"errors": trial.daily_errors(contender), "profile_errors": trial.daily_errors(USUAL)}
+    version = version.with_config(validation=record | (score._asdict() if score else {}))
+    return replace(version, validation_rmse=score.rmse if score else None)
 
 
 def _judge(trial: Trial, version: Version, incumbent: Version | None) -> Version:
     name = Contender(version.model)
     if not trial.has(name):
-        return replace(version, note=f"failed on the validation days: {trial.failures.get(name, 'no forecast')}")
+        return _failed(version, f"it failed on the validation days: {trial.failures.get(name, 'no forecast')}")
     version, errors = _with_record(trial, version), trial.daily_errors(name)
     if (to_profile := _relative(errors, trial.daily_errors(USUAL))) is None or to_profile >= 1:
         return replace(version, note="no better than the profile on the validation days")
@@ -147,10 +170,11 @@ def _unseen_errors(trial: Trial, incumbent: Version) -> DailyErrors:
     key, usual = Contender(incumbent.model, Role.CURRENT), trial.daily_errors(USUAL)
     if not trial.has(key):
         return {}
+    first_issues = trial.first_issues()
     unseen = {
         day: errors
         for day, errors in trial.daily_errors(key).items()
-        if trial.issues[trial.days == int(day)].min() >= (incumbent.trained_until or 0)
+        if first_issues.get(day, 0) >= (incumbent.trained_until or 0)
     }
     # Days that judged it too count as they did then, in proportion to the profile, as the issues tried may differ.
     then = incumbent.state.config.get("validation", {"errors": {}})

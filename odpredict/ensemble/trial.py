@@ -9,32 +9,34 @@ from typing import NamedTuple
 
 import numpy as np
 
-from odpredict.ensemble import bands
-from odpredict.ensemble.blend import Blend, Member, best_weights
+from odpredict.domain.runs import Task
+from odpredict.ensemble import bands, totals
+from odpredict.ensemble.blend import THE_PROFILE, Blend, Member, best_weights
 from odpredict.ensemble.members import ask
 from odpredict.ensemble.reconcile import entries_by_rows
 from odpredict.ensemble.targets import Target, by_target, is_day_off
-from odpredict.errors import TooLittleHistory, first_line
+from odpredict.ensemble.validation import FEWEST_ISSUES, Case
+from odpredict.errors import first_line
 from odpredict.features.arrays import filled
 from odpredict.models import profile
-from odpredict.models.base import Model, Prediction, Request, Split
+from odpredict.models.base import Model, Prediction
 from odpredict.plugins import PROFILE
 from odpredict.progress import Progress
 from odpredict.snapshot import Snapshot
 
-FEWEST_DAYS, MOST_VALIDATION_DAYS = 3, 7
-FEWEST_ISSUES, MOST_ISSUES = 32, 256
 FEWEST_SLOW_ISSUES, OVERTIME_SECONDS = 8, 60
 TIMED_ISSUES = 3
-MOST_CELLS = 25e6  # pairs times horizons, over all issues: a large network is tried on fewer issues
 FEWEST_OF_A_KIND = 6
 KEPT_PAIRS = 20_000
+# What each row of a target's values is about. All targets of an outlook count as one horizon.
+ROW = np.dtype([("issue", int), ("day", int), ("horizon", int), ("t", int)])
 
 
 class Role(Enum):
     NEW = auto()
     CURRENT = auto()
     ACTUAL = auto()
+    SPECIAL = auto()  # the values of the cells that a model has to itself, and NaN elsewhere
 
 
 class Contender(NamedTuple):
@@ -47,169 +49,193 @@ class Contender(NamedTuple):
         return self._replace(by_rows=True)
 
 
-USUAL, ACTUAL = Contender(PROFILE), Contender("", Role.ACTUAL)
+USUAL, ACTUAL, SPECIAL = Contender(PROFILE), Contender("", Role.ACTUAL), Contender("", Role.SPECIAL)
 
 
-def split_days(snapshot: Snapshot) -> Split:
-    """The newest fifth of the complete days, at most a week, is held out; so is that of the days with trips."""
-    timeline, past = snapshot.timeline, snapshot.past
-    with_counts, with_od = (
-        np.unique(timeline.day[has & timeline.in_service]) for has in (past.has_counts, past.has_od)
-    )
-    if len(with_counts) < FEWEST_DAYS:
-        raise TooLittleHistory(
-            f"Training needs {FEWEST_DAYS} complete days of ridership, and {len(with_counts)} were known at "
-            f"{timeline.clock.label(snapshot.issue)}. Load more days with `odpredict ingest`."
-        )
-    held = np.concatenate([days[len(days) - _held_out(len(days)) :] for days in (with_counts, with_od)])
-    t = np.flatnonzero(past.has_counts & timeline.in_service)
-    # A day's first issues come before it opens.
-    t = np.unique(t[:, None] - np.arange(timeline.clock.horizons))
-    t = t[t >= 0]
-    first_day, last_day = (timeline.day.take(t + ahead, mode="clip") for ahead in (0, timeline.clock.horizons - 1))
-    is_held = np.isin(first_day, held) | np.isin(last_day, held)
-    return Split(t[~is_held], t[np.isin(first_day, held)])
-
-
-def _held_out(days: int) -> int:
-    return min(max(days // 5, FEWEST_DAYS), days // 3, MOST_VALIDATION_DAYS)
+class Score(NamedTuple):
+    target: str  # "od" or "entries+exits"
+    rmse: float
+    profile_rmse: float
 
 
 class Trial:
-    """Holds each contender's forecasts by target, as [issues, H, cells]. Where one has no opinion, the profile's."""
+    """Holds each contender's forecasts by target, as [rows, cells]. Where one has no opinion, the profile's."""
 
     def __init__(
         self,
         snapshot: Snapshot,
-        issues: np.ndarray,
+        cases: Sequence[Case],
         models: Mapping[Contender, Model],
         seconds: float,
         progress: Progress,
     ) -> None:
-        """Issues are tried in random order, until they have taken `seconds`, or a little more if they are still few."""
-        random, pairs = np.random.default_rng(0), len(snapshot.network) ** 2
-        cells = len(snapshot.targets) * (pairs if snapshot.past.has_od.any() else len(snapshot.network))
-        chosen = random.permutation(issues)[: int(np.clip(MOST_CELLS / cells, FEWEST_ISSUES, MOST_ISSUES))]
+        """The cases are tried until they have taken `seconds`, or a little more if they are still few."""
         self.failures: dict[Contender, str] = {}
-        self._pairs = random.permutation(pairs)[:KEPT_PAIRS]
+        self._snapshot, self._tried = snapshot, list[Case]()
+        self._pairs = np.random.default_rng(0).permutation(len(snapshot.network) ** 2)[:KEPT_PAIRS]
         self._seconds: dict[Contender, list[float]] = defaultdict(list)
-        self._rows: dict[Contender, dict[Target, dict[int, np.ndarray]]] = defaultdict(lambda: defaultdict(dict))
+        self._kept: dict[Contender, dict[Target, dict[int, np.ndarray]]] = defaultdict(lambda: defaultdict(dict))
         deadline = time.monotonic() + seconds
-        for row, issue in enumerate(snapshot.timeline.interval[chosen].tolist()):
-            self._try(row, snapshot.at(issue), snapshot.training_targets, models)
-            progress("Judging the models", (row + 1) / len(chosen))
+        for done, case in enumerate(cases, start=1):
+            self._tried.append(case)
+            self._try(case, models)
+            progress("Judging the models", done / len(cases))
             late = time.monotonic() - deadline
-            if late > 0 and row + 1 >= (FEWEST_ISSUES if late < OVERTIME_SECONDS else FEWEST_SLOW_ISSUES):
-                chosen = chosen[: row + 1]
+            if late > 0 and done >= (FEWEST_ISSUES if late < OVERTIME_SECONDS else FEWEST_SLOW_ISSUES):
                 break
         progress("Judging the models", 1)
-        self.issues = snapshot.timeline.interval[chosen]
-        self.days = snapshot.timeline.ordinal[snapshot.timeline.day[chosen]]
-        self._off = is_day_off(snapshot, chosen)
-        self.values = {name: self._stacked(name) for name in list(self._rows)}
-        self._rows.clear()
+        self.rows = {
+            target: np.concatenate([self._rows_of(self._tried[number]) for number in kept])
+            for target, kept in self._kept[USUAL].items()
+        }
+        self.values = {name: self._stacked(name) for name in [*self._kept, SPECIAL]}
+        self._kept.clear()
 
     def has(self, name: Contender) -> bool:
-        return name in self.values and name not in self.failures
+        return bool(self.values.get(name)) and name not in self.failures
 
     def seconds(self, name: Contender) -> float:
-        """The processor time of a typical forecast after a warm start, as a scheduled one's is."""
+        """The processor time of a typical forecast of the next intervals, after a warm start."""
         return float(np.median(self._seconds[name] or [0]))
 
-    def daily_errors(self, name: Contender) -> dict[str, dict[Target, float]]:
-        """By day and target, the sum of squared errors."""
-        squares = {target: np.nansum(self._errors(name, target) ** 2, axis=(1, 2)) for target in self.values[name]}
-        return {
-            str(day): {target: float(sums[self.days == day].sum()) for target, sums in squares.items()}
-            for day in np.unique(self.days)
-        }
+    def first_issues(self) -> dict[str, int]:
+        """By day, as `daily_errors` names them."""
+        rows = np.sort(self.rows[Target.ENTRIES], order="issue")[::-1]
+        return {str(day): issue for day, issue in zip(rows["day"], rows["issue"].tolist(), strict=True)}
 
-    def rmse(self, name: Contender) -> float | None:
-        """At horizon 1: of the trips if the contender forecasts them, or else of entries and exits."""
-        for targets in ([Target.OD], [Target.ENTRIES, Target.EXITS]):
-            errors = [self._errors(name, target)[:, 0] for target in targets if target in self.values.get(name, ())]
-            if errors and not np.isnan(errors).all():
-                return math.sqrt(np.nanmean(np.square(errors), dtype=float))
+    def daily_errors(self, name: Contender) -> dict[str, dict[Target, float]]:
+        """By the day's ordinal and target, the sum of squared errors."""
+        found: dict[str, dict[Target, float]] = defaultdict(dict)
+        for target in self.values[name]:
+            squares, days = np.nansum(self._errors(name, target) ** 2, axis=1), self.rows[target]["day"]
+            for day in np.unique(days):
+                found[str(day)][target] = float(squares[days == day].sum())
+        return dict(found)
+
+    def score(self, name: Contender, task: Task) -> Score | None:
+        """At horizon 1: of the trips if it forecasts them, or else of entries and exits. An outlook's is the latter."""
+        od, stations = [Target.OD], [Target.ENTRIES, Target.EXITS]
+        for targets in (od, stations) if task == Task.NEXT else (stations, od):
+            if set(targets) <= self.values.get(name, {}).keys():
+                first = self.rows[targets[0]]["horizon"] == 0
+                errors = np.array([[self._errors(one, target)[first] for target in targets] for one in (name, USUAL)])
+                if not np.isnan(errors).all():
+                    return Score("+".join(targets), *(math.sqrt(np.nanmean(own**2, dtype=float)) for own in errors))
         return None
 
     def blend(self, name: Contender, members: Sequence[Contender], unused: Sequence[str] = ()) -> Blend:
         """The best blend of the contenders in `members`. It joins the contenders as `name`."""
         keys = self._keys(members)
-        weights: dict[Member, dict[Target, list[float]]] = {member: {} for member in [*keys, *map(Member, unused)]}
-        blend = Blend(weights)
-        self.values[name] = {}
-        for target, actual in self.values[ACTUAL].items():
-            able = {model: key for model, key in keys.items() if target in self.values[key]}
-            forecasts = np.stack([self.values[key][target] for key in able.values()])
-            horizons = range(actual.shape[1])
-            shares = np.stack(
-                [best_weights((forecasts[:, :, h] - actual[:, h]).reshape(len(able), -1)) for h in horizons]
-            )
-            for model in weights:
-                weights[model][target] = shares[:, list(able).index(model)].tolist() if model in able else [0.0]
-            mean = self.values[name][target] = np.einsum("hm,mihc->ihc", shares.astype(np.float32), forecasts)
-            cases = [*((mean[:, h], actual[:, h]) for h in horizons), (forecasts[0, :, 0], actual[:, 0])]
-            blend.dispersions[target] = [self._dispersions(*case) for case in cases]
+        blend = Blend({member: {} for member in [*keys, *map(Member, unused)]})
+        for target in self.rows:
+            able = [member for member, key in keys.items() if target in self.values[key]]
+            errors = np.stack([self.values[keys[member]][target] for member in able]) - self._ordinary(target)
+            shares = np.stack([best_weights(errors[:, rows].reshape(len(able), -1)) for rows in self._horizons(target)])
+            for member, weights in blend.weights.items():
+                weights[target] = shares[:, able.index(member)].tolist() if member in able else [0.0]
+        self.mix(name, blend, members)
+        for target in self.rows:
+            horizons = self._horizons(target)
+            cases = [*((name, rows) for rows in horizons), (USUAL, horizons[0])]
+            blend.dispersions[target] = [self._dispersions(one, target, rows) for one, rows in cases]
+        blend.correlations.update(self._correlations(name, blend))
         return blend
 
     def mix(self, name: Contender, blend: Blend, members: Sequence[Contender]) -> None:
         """Let an existing blend of the contenders in `members` join them as `name`."""
         keys = self._keys(members)
         self.values[name] = {}
-        for target in self.values[USUAL]:
-            able = {model: self.values[key][target] for model, key in keys.items() if target in self.values[key]}
-            mixed = blend.mean(target, {model: values.swapaxes(0, 1) for model, values in able.items()})
-            self.values[name][target] = mixed.swapaxes(0, 1)
+        for target, rows in self.rows.items():
+            able = {member: self.values[key][target] for member, key in keys.items() if target in self.values[key]}
+            mixed = blend.mean(target, able, rows["horizon"])
+            self.values[name][target] = filled(self.values[SPECIAL].get(target, mixed), mixed)
 
     def _keys(self, members: Sequence[Contender]) -> dict[Member, Contender]:
         working = [one for one in members if self.has(one)]
         rows = [one.rows for one in working if self.has(one.rows)]
-        return {Member(one.model, one.by_rows): one for one in [USUAL, *working, *rows]}
+        return {THE_PROFILE: USUAL} | {Member(one.model, one.by_rows): one for one in [*working, *rows]}
 
-    def _dispersions(self, mean: np.ndarray, actual: np.ndarray) -> list[list[float]]:
+    def _horizons(self, target: Target) -> list[np.ndarray]:
+        horizon = self.rows[target]["horizon"]
+        return [horizon == each for each in np.unique(horizon)]
+
+    def _ordinary(self, target: Target) -> np.ndarray:
+        """The actuals of the cells that the blend is for."""
+        actual = self.values[ACTUAL][target]
+        return np.where(np.isnan(self.values[SPECIAL].get(target, np.nan)), actual, np.float32("nan"))
+
+    def _dispersions(self, name: Contender, target: Target, rows: np.ndarray) -> list[list[float]]:
         """For workdays and for days off, which have fewer days to go by. A kind that was not tried borrows."""
-        kinds = (rows if rows.sum() >= FEWEST_OF_A_KIND else rows | True for rows in (~self._off, self._off))
-        return [bands.calibrate(mean[rows].ravel(), actual[rows].ravel()) for rows in kinds]
+        off, mean, actual = (
+            is_day_off(self._snapshot, self.rows[target]["t"]),
+            self.values[name][target],
+            self._ordinary(target),
+        )
+        kinds = (kind if kind.sum() >= FEWEST_OF_A_KIND else rows for kind in (rows & ~off, rows & off))
+        return [bands.calibrate(mean[kind].ravel(), actual[kind].ravel()) for kind in kinds]
+
+    def _correlations(self, name: Contender, blend: Blend) -> dict[totals.Level, float]:
+        rows, targets = self.rows[Target.ENTRIES], (Target.ENTRIES, Target.EXITS)
+        mean = np.stack([self.values[name][target] for target in targets], axis=-1)
+        errors = mean - np.stack([self._ordinary(target) for target in targets], axis=-1)
+        low, high = blend.bounds(Prediction(stations=mean), is_day_off(self._snapshot, rows["t"]), rows["horizon"])
+        assert low.stations is not None and high.stations is not None
+        task = self._tried[0].request.task
+        return totals.calibrate(self._snapshot, task, rows["t"], errors, (high.stations - low.stations) / 2)
 
     def _errors(self, name: Contender, target: Target) -> np.ndarray:
         return self.values[name][target] - self.values[ACTUAL][target]
 
-    def _try(self, row: int, issue: Snapshot, training_targets: Snapshot, models: Mapping[Contender, Model]) -> None:
-        t = np.where(issue.timeline.in_service.take(issue.targets, mode="clip"), issue.targets, -1)
-        usual = profile.predict(issue, issue.targets)
-        self._keep(USUAL, row, usual)
-        # With live cards the newest intervals lack their longer trips, so only complete days judge.
-        self._keep(
-            ACTUAL,
-            row,
-            Prediction(None if usual.od is None else training_targets.past.od(t), training_targets.past.counts(t)),
-        )
+    def _try(self, case: Case, models: Mapping[Contender, Model]) -> None:
+        issue, request = case.snapshot, case.request
+        usual = profile.predict(issue, request.targets, with_od=request.with_od)
+        self._keep(USUAL, usual)
+        self._keep(ACTUAL, self._actual(case, with_od=usual.od is not None))
         for name, model in models.items():
             if name not in self.failures:
                 try:
-                    prediction = ask(model, issue, Request.next(issue), usual)
-                    self._keep(name, row, prediction)
-                    if prediction.od is not None:
-                        self._keep(name.rows, row, entries_by_rows(issue, issue.targets, prediction.od))
-                    if row < TIMED_ISSUES:
+                    prediction = ask(model, issue, request, usual)
+                    self._keep(name, prediction)
+                    if prediction.od is not None and request.task == Task.NEXT:
+                        self._keep(name.rows, entries_by_rows(issue, request.targets, prediction.od))
+                    if prediction.special is not None and prediction.stations is not None and name.role == Role.NEW:
+                        own = np.where(prediction.special[..., None], prediction.stations, np.nan)
+                        self._keep(SPECIAL, Prediction(stations=own))
+                    if len(self._tried) <= TIMED_ISSUES and request.task == Task.NEXT:
                         started = time.process_time()
-                        model.predict(issue, Request.next(issue))
+                        model.predict(issue, request)
                         self._seconds[name].append(time.process_time() - started)
                 except Exception as error:  # one model's failure must not cost the others their training
                     self.failures[name] = first_line(error)
 
-    def _keep(self, name: Contender, row: int, prediction: Prediction) -> None:
+    def _actual(self, case: Case, *, with_od: bool) -> Prediction:
+        """Only complete days judge, as with live cards the newest intervals lack their longer trips.
+
+        Most models of the next intervals know nothing of crowds, so only an outlook is judged on those too.
+        """
+        past, targets = self._snapshot.past, case.request.targets
+        t = np.where((past.timeline.in_service & past.has_counts).take(targets, mode="clip"), targets, -1)
+        known = self._snapshot if case.request.task == Task.OUTLOOK else past
+        return Prediction(past.od(t) if with_od else None, known.counts(t))
+
+    def _keep(self, name: Contender, prediction: Prediction) -> None:
         for target, values in by_target(prediction).items():
-            self._rows[name][target][row] = (
-                values.reshape(len(values), -1)[:, self._pairs] if target == Target.OD else values
-            )
+            if target == Target.OD:
+                self._kept[name][target][len(self._tried) - 1] = values.reshape(len(values), -1)[:, self._pairs]
+            elif not self._tried[-1].od_only and (target == Target.ENTRIES or not name.by_rows):
+                self._kept[name][target][len(self._tried) - 1] = values
+
+    def _rows_of(self, case: Case) -> np.ndarray:
+        rows = np.zeros(len(case.request.targets), ROW)
+        rows["issue"], rows["day"] = case.snapshot.issue, case.snapshot.timeline.ordinal[case.day]
+        rows["horizon"], rows["t"] = case.request.horizons, case.request.targets
+        return rows
 
     def _stacked(self, name: Contender) -> dict[Target, np.ndarray]:
         stacked = {}
-        for target, rows in self._rows[name].items():
-            if (usual := self._rows[USUAL].get(target)) and (target == Target.ENTRIES or not name.by_rows):
-                blank = np.full_like(next(iter(usual.values())), np.nan)
-                each = [(rows.get(row, blank), usual.get(row, blank)) for row in range(len(self.issues))]
-                values, fallback = np.stack(each, axis=1, dtype=np.float32)
-                stacked[target] = values if name == ACTUAL else filled(values, fallback) + 0 * fallback
+        for target in self._kept[name].keys() & self.rows.keys():
+            own, usual = self._kept[name][target], self._kept[USUAL][target]
+            values = np.concatenate([own.get(number, np.nan * usual[number]) for number in usual], dtype=np.float32)
+            fallback = np.concatenate(list(usual.values()), dtype=np.float32)
+            stacked[target] = values if name in (ACTUAL, SPECIAL) else filled(values, fallback) + 0 * fallback
         return stacked

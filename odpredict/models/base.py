@@ -21,6 +21,11 @@ class Request:
     scenario: Sequence[Event] = ()  # laid over the snapshot's own events before any model sees it
     with_od: bool = True
 
+    @property
+    def horizons(self) -> np.ndarray:
+        """[H] which of a blend's weights and bands each target has. An outlook has one set for all."""
+        return np.arange(len(self.targets)) * (self.task == Task.NEXT)
+
     @classmethod
     def next(cls, snapshot: Snapshot) -> Self:
         return cls(Task.NEXT, snapshot.targets)

@@ -1,8 +1,9 @@
 """A trained model as it is stored, and the way back to the model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pkgutil import resolve_name
+from typing import Any
 
 from odpredict import plugins
 from odpredict.domain.axes import Interval
@@ -21,6 +22,19 @@ class Version:
     note: str = ""  # why it was or was not accepted
     id: int | None = None  # given by the store
     trained_until: Interval | None = None
+
+    @property
+    def failure(self) -> str | None:
+        """Why its training or its judging broke down."""
+        return self.state.config.get("failure")
+
+    @property
+    def shortfall(self) -> str | None:
+        """Why it is less than was asked for, such as a time budget that ran out."""
+        return self.state.config.get("shortfall")
+
+    def with_config(self, **facts: Any) -> "Version":
+        return replace(self, state=self.state._replace(config=self.state.config | facts))
 
     @cached_property
     def loaded(self) -> Model:

@@ -16,6 +16,8 @@ from odpredict.snapshot.hourly import Hourly
 from odpredict.snapshot.timeline import Timeline
 from odpredict.snapshot.weather import Weather
 
+LONGEST_MASKED_ADJUSTMENT = 14  # days; a longer one would leave profiles nothing to go by
+
 
 @dataclass(frozen=True, eq=False)
 class History:
@@ -84,12 +86,14 @@ class History:
         """Left out of profiles and training."""
         timeline = self.timeline
         excluded = np.array([day.excluded for day in timeline.days])[timeline.day, None]
-        unusual = self.disturbed | excluded | self._covered(EventKind.CROWD) | self._covered(EventKind.ADJUST)
+        unusual = self.disturbed | excluded | self._covered(EventKind.CROWD)
         for event in self.events:
-            if (
-                event.station is not None and event.to_station is not None
-            ):  # both ends of a link stay open, but their flows change
-                unusual[timeline.between(event.start, event.end), [event.station, event.to_station]] = True
+            hours = timeline.between(event.start, event.end)
+            if event.to_station is not None:  # both ends of a link stay open, but their flows change
+                unusual[hours, [*self.network.stations_of(event), event.to_station]] = True
+            days = (event.end - event.start) / timeline.clock.slots_per_day
+            if event.kind == EventKind.ADJUST and days <= LONGEST_MASKED_ADJUSTMENT:
+                unusual[hours, self.network.stations_of(event)] = True
         return unusual
 
     @cached_property
@@ -105,7 +109,5 @@ class History:
         for event in self.events:
             if event.kind == kind and event.to_station is None and (event.station is not None or not event.line):
                 start, end = (event.covered.start, event.covered.stop) if completely else (event.start, event.end)
-                covered[self.timeline.between(start, end), slice(None) if event.station is None else event.station] = (
-                    True
-                )
+                covered[self.timeline.between(start, end), self.network.stations_of(event)] = True
         return covered

@@ -5,7 +5,7 @@ import pytest
 
 from odpredict.ensemble import selection, trial
 from odpredict.ensemble.selection import train_versions
-from odpredict.ensemble.trial import split_days
+from odpredict.ensemble.validation import split_days
 from odpredict.errors import InputError, TooLittleHistory
 from odpredict.models.base import Prediction
 from odpredict.progress import silent
