@@ -1,15 +1,20 @@
 """What kind of day a date is: the country's weekends and holidays, overridden by the site's calendar file."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import date
 from enum import IntEnum, StrEnum
 from itertools import takewhile
+from typing import NamedTuple
 
 from holidays import HolidayBase, country_holidays
 
-from odpredict.domain.clock import DAY
+from odpredict.domain.clock import DAY, days
 from odpredict.settings.network import NetworkSettings
+
+# The holidays package files these countries' usual days off, such as Carnival or 2 January, in a category of their own.
+ALSO_DAYS_OFF = {"BR": "optional", "DK": "optional", "HK": "optional", "ID": "government", "JP": "bank", "KR": "bank"}
+WORKED_ANYWAY = {"BR": (10, 28)}  # the month and day of one in that category which only civil servants get
 
 
 class DayType(IntEnum):
@@ -29,6 +34,12 @@ class DayKind(StrEnum):
     EXCLUDE = "exclude"  # left out of profiles and training
 
 
+class PublicDay(NamedTuple):
+    date: date
+    kind: DayKind
+    name: str | None
+
+
 @dataclass(frozen=True)
 class Day:
     date: date
@@ -42,7 +53,8 @@ class Day:
 
 class Calendar:
     def __init__(self, network: NetworkSettings, overrides: Mapping[date, str]) -> None:
-        self._public = country_holidays(network.country, subdiv=network.region) if network.country else HolidayBase()
+        self._public = _public_holidays(network)
+        self._worked = None if network.holidays or not network.country else WORKED_ANYWAY.get(self._public.country)
         self._overrides = overrides
 
     def day(self, day: date) -> Day:
@@ -57,13 +69,33 @@ class Calendar:
         )
 
     def type(self, day: date) -> DayType:
-        override = self._overrides.get(day)
-        if override == DayKind.HOLIDAY or (override != DayKind.WORKDAY and day in self._public):
+        kind = self._overrides.get(day)
+        if kind not in (DayKind.HOLIDAY, DayKind.WORKDAY):
+            kind = self._public_kind(day)
+        if kind == DayKind.HOLIDAY:
             return DayType.HOLIDAY
-        if override == DayKind.WORKDAY or self._public.is_working_day(day):
+        if kind == DayKind.WORKDAY or not self._public.is_weekend(day):
             return DayType.WORKDAY
         return DayType.WEEKEND_START if self._public.is_weekend(day + DAY) else DayType.WEEKEND_END
+
+    def public_days(self, years: Iterable[int]) -> list[PublicDay]:
+        """The country's holidays, and the weekend days that are worked in exchange for some."""
+        dates = (day for year in years for day in days(date(year, 1, 1), date(year + 1, 1, 1)))
+        return [PublicDay(day, kind, self._public.get(day)) for day in dates if (kind := self._public_kind(day))]
+
+    def _public_kind(self, day: date) -> DayKind | None:
+        if day in self._public and (day.month, day.day) != self._worked:
+            return DayKind.HOLIDAY
+        return DayKind.WORKDAY if self._public.is_weekend(day) and self._public.is_working_day(day) else None
 
     def _days_off_after(self, day: date) -> list[DayType]:
         types = (self.type(day + ahead * DAY) for ahead in range(1, 8))
         return list(takewhile(lambda kind: kind != DayType.WORKDAY, types))
+
+
+def _public_holidays(network: NetworkSettings) -> HolidayBase:
+    if not network.country:
+        return HolidayBase()
+    plain = country_holidays(network.country, subdiv=network.region)
+    usual = {plain.default_category, "de_facto", ALSO_DAYS_OFF.get(plain.country)} & set(plain.supported_categories)
+    return country_holidays(network.country, subdiv=network.region, categories=network.holidays or tuple(usual))

@@ -18,7 +18,9 @@ class Station:
     opened_on: date | None = None
     closed_on: date | None = None  # the last day of service
     like_station: str | None = None
-    listed: bool = True  # false once the file that named it is withdrawn
+    listed: bool = True  # false once the file that named it is withdrawn, or it is merged into another
+    daily_entries: float | None = None  # a planner's estimate, for a station that is yet to open
+    merged_into: int | None = None
 
     def is_open(self, day: date) -> bool:
         return self.listed and (self.opened_on or day) <= day <= (self.closed_on or day)
@@ -40,6 +42,7 @@ class Link:
     line: str | None = None
     minutes: float | None = None
     capacity: float | None = None  # passengers an hour
+    walk: bool = False
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ class NetworkSettings(Section):
     service_end: TimeOfDay = time(3)
     country: str | None = None
     region: str | None = None
+    holidays: tuple[str, ...] | None = Field(default=None, min_length=1)  # categories of the holidays package
     simulated: bool = False
 
     @field_validator("timezone")
@@ -54,19 +55,21 @@ class NetworkSettings(Section):
     @model_validator(mode="after")
     def _known_country(self) -> Self:
         if self.country is None:
-            if self.region:
-                raise ValueError("region needs a country. Set country too")
+            if self.region or self.holidays:
+                raise ValueError(f"{'region' if self.region else 'holidays'} needs a country. Set country too")
             return self
         from holidays import country_holidays, list_supported_countries
 
         try:
-            country_holidays(self.country, subdiv=self.region)
+            categories = country_holidays(self.country, subdiv=self.region).supported_categories
         except NotImplementedError:
             regions = list_supported_countries()
             known = self.country in regions
             key, given = ("region", self.region or "") if known else ("country", self.country)
             hint = nearest(given.upper(), regions[self.country] if known else regions)
             raise ValueError(f'{key} "{given}" has no holiday list. The nearest valid one is "{hint}"') from None
+        if unknown := set(self.holidays or ()) - set(categories):
+            raise ValueError(f'{self.country} has no holidays "{min(unknown)}". Choose from {", ".join(categories)}')
         return self
 
 

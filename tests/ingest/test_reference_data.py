@@ -86,6 +86,54 @@ def test_calendars_and_events_follow_their_files(agency):
     ) == [("04 22", "05 01", 1), ("09 03", "11 03", None)]
 
 
+def test_an_event_has_a_category_and_a_time_from_which_it_is_known(agency):
+    agency.load(
+        "events",
+        "date,start,end,station,category,attendance,known_at\n"
+        "2024-04-20,19:05,22:00,A,Baseball,30000,\n2024-04-21,22:00,01:00,B,Concert,,09:00\n",
+    )
+    shown = """select to_char(start, 'DD HH24:MI'), to_char("end", 'DD HH24'), station, kind, category, attendance,
+                      to_char(known_at, 'DD HH24') from events order by 1"""
+    assert agency.sql(shown) == [
+        ("20 19:05", "20 22", "A", "crowd", "Baseball", 30000, None),
+        ("21 22:00", "22 01", "B", "crowd", "Concert", None, "21 09"),
+    ]
+
+
+def test_only_an_adjustment_or_a_closed_line_needs_no_station(agency):
+    agency.load("links", "from_station,to_station,line\nA,B,Red\n")
+    rows = ",adjust,,0.5", "A,adjust,,2", ",closed,Red,", "B,adjust,,", ",crowd,,", ",closed,,", ",adjust,Red,2"
+    agency.load(
+        "events", "start,end,station,kind,line,factor\n" + "".join(f"2024-03-04,2024-03-04,{r}\n" for r in rows)
+    )
+    assert agency.sql("select station, kind, line, factor from events order by 2, 1") == [
+        ("A", "adjust", None, 2),
+        (None, "adjust", None, 0.5),
+        (None, "closed", "Red", None),
+    ]
+    assert [number for number, _ in agency.reasons] == [5, 6, 7, 8]
+
+
+def test_a_late_end_of_service_leaves_the_days_kind(agency):
+    agency.load("calendar", "date,name\n2024-12-31,Eve\n")
+    agency.load("calendar", "date,service_end\n2024-12-31,26:30\n2024-06-21,3 am\n2024-06-22,\n")
+    assert agency.sql("select date::text, kind, name, service_end::text from calendar order by 1") == [
+        ("2024-06-21", None, None, "03:00:00"),
+        ("2024-12-31", "holiday", "Eve", "02:30:00"),
+    ]
+
+
+def test_a_new_station_keeps_its_estimate_and_a_walk_is_marked(agency):
+    agency.load("stations", "station_id,name,daily_entries\nD,West,5100\n")
+    agency.load("links", "from_station,to_station,walk,one_way\nA,B,,yes\nB,D,yes,\n")
+    assert agency.one("select daily_entries from stations where station_id = 'D'") == 5100
+    assert agency.sql("select from_station || to_station, one_way, walk from links order by 1") == [
+        ("AB", True, False),
+        ("BD", False, True),
+        ("DB", False, True),
+    ]
+
+
 def test_a_weather_hour_is_known_at_its_end_and_a_later_file_replaces_only_its_measures(agency):
     agency.load(
         "weather", "time,temperature_c,precipitation_mm,PM2.5\n2024-03-04 08:00,4,1,35.4\n2024-03-04 08:30,6,2,\n"

@@ -23,10 +23,16 @@ def rebuild(connection: Connection, kinds: Iterable[str]) -> None:
         stored.write_stations(connection, merge_stations(known, created, from_files))
     if "links" in kinds:
         stored.replace_table(connection, "links", _both_ways(stored.read_rows(connection, "links")))
-    for kind, key in (("calendar", ("date",)), ("events", ("starts", "station", "to_station", "kind"))):
-        if kind in kinds:
-            newest = {tuple(row[name] for name in key): row for row in stored.read_rows(connection, kind)}
-            stored.replace_table(connection, kind, newest.values())
+    if "calendar" in kinds:
+        dates: dict[str, Row] = {}
+        for row in stored.read_rows(connection, "calendar"):  # a row without a kind leaves the day's kind and name
+            given = {name: value for name, value in row.items() if value is not None or row["kind"]}
+            dates[row["date"]] = dates.get(row["date"], {}) | given
+        stored.replace_table(connection, "calendar", dates.values())
+    if "events" in kinds:
+        key = "starts", "station", "to_station", "kind", "line"
+        newest = {tuple(map(row.get, key)): row for row in stored.read_rows(connection, "events")}
+        stored.replace_table(connection, "events", newest.values())
 
 
 def check_station_count(count: int) -> None:
@@ -82,8 +88,8 @@ def _last_rows_win(rows: list[Row]) -> list[Station]:
         name = row["names"][-1] if row["names"] else station_id
         aliases = tuple(alias for alias in dict.fromkeys([*row.get("aliases", ()), *row["names"]]) if alias != name)
         opened, closed = (row.get(end) and date.fromisoformat(row[end]) for end in ("opened_on", "closed_on"))
-        place = row.get("lat"), row.get("lon")
-        stations.append(Station(station_id, name, *place, aliases, opened, closed, row.get("like_station")))
+        given = {field: row.get(field) for field in ("lat", "lon", "like_station", "daily_entries")}
+        stations.append(Station(station_id, name, aliases=aliases, opened_on=opened, closed_on=closed, **given))
     return stations
 
 

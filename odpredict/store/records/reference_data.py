@@ -78,11 +78,13 @@ def replace_table(connection: Connection, table: str, rows: Iterable[Row]) -> No
 
 
 def read_overrides(connection: Connection) -> dict[date, DayKind]:
-    return {day: DayKind(kind) for day, kind in connection.execute("select date, kind from odpredict_store.calendar")}
+    rows = connection.execute("select date, kind from odpredict_store.calendar where kind is not null")
+    return {day: DayKind(kind) for day, kind in rows}
 
 
 def read_disturbances(connection: Connection) -> list[Disturbance]:
-    query = "select starts, ends, station from odpredict_store.events where kind <> 'crowd' and to_station is null"
+    query = """select starts, ends, station from odpredict_store.events
+               where kind in ('closed', 'unreliable') and station is not null and to_station is null"""
     return [Disturbance(*row) for row in connection.execute(query)]
 
 
