@@ -16,7 +16,7 @@ import pandas as pd
 import torch
 
 from benchmarks.datasets import DATASETS, Dataset
-from odpredict.ensemble.trial import split_days
+from odpredict.ensemble.validation import split_days
 from odpredict.evaluation.metrics import Errors
 from odpredict.features import profile
 from odpredict.models.base import Request, Training

@@ -21,7 +21,7 @@ import torch
 
 from benchmarks.datasets import DATASETS, Dataset
 from odpredict.domain.calendar import DayType
-from odpredict.ensemble.trial import split_days
+from odpredict.ensemble.validation import split_days
 from odpredict.features.arrays import filled, weighted_mean
 from odpredict.models.base import Request, Training
 from odpredict.models.residual.model import Residual

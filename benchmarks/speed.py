@@ -27,7 +27,7 @@ import requests
 from odpredict.domain.axes import Intervals
 from odpredict.domain.clock import DAY, days
 from odpredict.domain.runs import Mode, Run, Task
-from odpredict.ensemble.forecast import Answers, Forecast, forecast
+from odpredict.ensemble.forecast import Forecast, forecast
 from odpredict.ingest import load_file
 from odpredict.jobs.forecast import issuer, warm_up
 from odpredict.jobs.publish import publish
@@ -177,7 +177,7 @@ def time_one_issue(site: Site) -> None:
     def commit() -> Forecast:
         with issuer(site, Intervals(issue, issue + 1), warm_start) as one:
             result = forecast(one.first, one.versions.in_use(one.reading, issue).versions, Request.next(one.first))
-            alone = replace(result, members=lambda: Answers({}, []))  # the other models come after the commit
+            alone = replace(result, members=dict)  # the other models come after the commit
             publish(one.writing, site, Run(Task.NEXT, issue, Mode.BACKFILL, site.clock.now()), [alone])
         return result
 

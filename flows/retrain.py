@@ -2,6 +2,7 @@
 
 from prefect import flow
 
+from odpredict.errors import OdpredictError
 from odpredict.flows.common import dated_name, lower_priority, open_site, progress_bars, step, summarize
 
 
@@ -17,11 +18,9 @@ def retrain(until: str | None = None) -> None:
 
     site = open_site()
     issue = site.clock.issue_at(until or None)
-    versions = step("train the models", train.retrain, site, issue, None, progress_bars())
-    published = ", ".join(version.model for version in versions if version.accepted) or "nothing new"
-    summarize(
-        site,
-        f"Trained on what was known at {site.clock.label(issue)}. Published: {published}.",
-        ("id", "model", "device", "validation RMSE", "accepted", "note"),
-        [(one.id, one.model, one.state.device, one.validation_rmse, one.accepted, one.note) for one in versions],
-    )
+    trained = step("train the models", train.retrain, site, issue, None, progress_bars())
+    published = ", ".join(sorted({one.model for one in trained.versions if one.id in trained.published}))
+    outcome = f"Trained on what was known at {site.clock.label(issue)}. Published: {published or 'nothing new'}."
+    summarize(site, " ".join([outcome, *trained.shortfalls]), train.COLUMNS, trained.rows())
+    if trained.failures:
+        raise OdpredictError(f"{'; '.join(trained.failures)}. The other models were stored.")

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 SITE_HELP = "The site's folder. Default: ODPREDICT_SITE, else the current folder."
 SiteOption = Annotated[Path | None, typer.Option("--site", metavar="DIR", help=SITE_HELP)]
+Names = Annotated[list[str] | None, typer.Option("--model", metavar="NAME", help="Train only this. May be repeated.")]
 From = Annotated[str, typer.Option("--from", metavar="TIME", help="The start of the range, included.")]
 To = Annotated[str, typer.Option("--to", metavar="TIME", help="The end of the range, excluded.")]
 

@@ -1,26 +1,19 @@
-"""Commands that train, forecast and backtest."""
+"""Commands that train, forecast and score."""
 
-import csv
-from contextlib import nullcontext
-from datetime import datetime
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from odpredict.cli.common import From, SiteOption, To, open_site, print_table, progress_bars, say
-from odpredict.domain.feeds import FEEDS
-from odpredict.errors import InputError
+from odpredict.cli.common import From, Names, SiteOption, To, open_site, print_table, progress_bars, say
+from odpredict.errors import InputError, OdpredictError
 
 if TYPE_CHECKING:
-    from odpredict.jobs.backtest import Backtest
     from odpredict.site import Site
 
 app = typer.Typer()
 models = typer.Typer(no_args_is_help=True, help="List the model versions, and choose which is published.")
 app.add_typer(models, name="models")
 
-Names = Annotated[list[str] | None, typer.Option("--model", metavar="NAME", help="Train only this. May be repeated.")]
 At = Annotated[str | None, typer.Option(metavar="TIME", help="The issue time. Default: now.")]
 Replace = Annotated[bool, typer.Option("--replace", help="Overwrite live issues too.")]
 
@@ -32,15 +25,16 @@ def train(
     folder: SiteOption = None,
 ) -> None:
     """Train the models and pick what to publish."""
-    from odpredict.jobs.train import retrain
+    from odpredict.jobs.train import COLUMNS, retrain
 
     site = open_site(folder)
     with progress_bars() as progress:
-        versions = retrain(site, site.clock.issue_at(until), names, progress)
-    print_table(
-        ("id", "model", "device", "validation_rmse", "accepted", "note"),
-        ((v.id, v.model, v.state.device, v.validation_rmse, "yes" if v.accepted else "no", v.note) for v in versions),
-    )
+        trained = retrain(site, site.clock.issue_at(until), names, progress)
+    print_table(COLUMNS, trained.rows())
+    for shortfall in trained.shortfalls:
+        say(shortfall)
+    if trained.failures:
+        raise OdpredictError(f"{'; '.join(trained.failures)}. The other models were stored.")
 
 
 @app.command()
@@ -96,54 +90,6 @@ def score(folder: SiteOption = None) -> None:
     print(f"{len(days)} days scored")
 
 
-@app.command()
-def backtest(
-    start: From,
-    end: To,
-    names: Names = None,
-    scored_from: Annotated[
-        datetime | None, typer.Option(formats=["%H:%M"], metavar="HH:MM", help="Leave earlier intervals unscored.")
-    ] = None,
-    output: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write every score as CSV.")] = None,
-    folder: SiteOption = None,
-) -> None:
-    """Replay weekly retraining and every forecast in a past range, and print the scores. Publishes nothing."""
-    from odpredict.jobs.backtest import backtest as run_backtest
-    from odpredict.output import replacing
-
-    site = open_site(folder)
-    span = site.clock.span(start, end)
-    with replacing(output) if output else nullcontext() as draft:
-        with progress_bars() as progress:
-            first_scored = scored_from.time() if scored_from else None
-            result = run_backtest(site, span, names=names, scored_from=first_scored, progress=progress)
-        _print_backtest(site, result, draft)
-
-
-def _print_backtest(site: "Site", result: "Backtest", output: Path | None) -> None:
-    from odpredict.evaluation.metrics import METRICS
-
-    feeds = site.settings.feeds
-    for feed, words in FEEDS.items():
-        delay = feeds.delay_minutes(feed)
-        known = f"nightly at {feeds.cards_ready:%H:%M}" if delay is None else f"with a delay of {delay} minutes"
-        print(f"{words.capitalize()} are assumed known {known}.")
-    print(*result.trainings, f"{result.issues} issues replayed.", sep="\n")
-    header = ("group", "target", "model", "horizon", "cells", *METRICS)
-    order = sorted(
-        result.scores, key=lambda row: (row.target, row.group, row.horizon, row.model != "published", row.model)
-    )
-    rows = [(*row, result.scores[row].cells, *result.scores[row].metrics().values()) for row in order]
-    overall = [row for row in rows if row[0] == "all"]
-    parts = [row for row in rows if row[0] != "all" and row[3] == 1 and row[2] in ("published", "profile", "last_week")]
-    for title, table in (("All scored intervals", overall), ("Horizon 1 by time, day and worst station", parts)):
-        print(f"\n{title}")
-        print_table(header, table)
-    if output:
-        with output.open("w", newline="", encoding="utf-8") as file:
-            csv.writer(file).writerows([header, *rows])
-
-
 @models.command("list")
 def list_models(folder: SiteOption = None) -> None:
     """List the model versions, and which are published."""
@@ -176,7 +122,7 @@ def _print_versions(site: "Site", *, published_only: bool = False) -> None:
     from odpredict.store.health import model_versions
 
     with site.database.connection() as connection:
-        found = model_versions(connection, published_only=published_only)
+        found = model_versions(connection, site.settings.training.models, published_only=published_only)
     if not any(version["published"] for version in found):
         say("No version is published, so forecasts use the profile.")
     if found:

@@ -111,6 +111,8 @@ def _status_lines(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
     yield "Last forecast", f"{_minute(run['issued_at'])}, {run['mode']}, {run['status']}" if run else "none"
     models = [f"{model['model']} #{model['id']} ({model['age_days']:.0f} days old)" for model in facts["models"]]
     yield "Models", ", ".join(models) or "the profile only"
+    for fault in facts["training_faults"]:
+        yield "Training", f"{fault['model']}: {fault['failure'] or fault['shortfall']}"
     database = facts["database"]
     kind = "embedded" if database["embedded"] else "external"
     yield "Database", f"PostgreSQL {database['version']}, {kind}, {database['bytes'] / 1e6:,.0f} MB"

@@ -87,6 +87,10 @@ class Clock:
         day = self.day(interval)
         return day if interval < self.service(day).stop else day + DAY
 
+    def lead_days(self, issue: Interval, interval: Interval) -> int:
+        """0 on the first day of the outlook that is made at `issue`."""
+        return (self.day(interval) - self.next_day(issue)).days
+
     def whole_day(self, day: date) -> Intervals:
         """Every interval of a service day, its closed hours included."""
         return Intervals(self._at(day, self.day_turns), self._at(day + DAY, self.day_turns))

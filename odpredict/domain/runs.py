@@ -1,9 +1,9 @@
 """What a forecast is for, and the record of having issued one."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from odpredict.domain.axes import Interval
 
@@ -33,6 +33,7 @@ class Run(NamedTuple):
     status: Status = Status.OK
     reason: str | None = None
     version_ids: Sequence[int] = ()
+    correlations: Mapping[Any, float] | None = None  # for the bands of its totals, by level
 
     def degraded_by(self, problems: Iterable[str]) -> "Run":
         reason = "; ".join(dict.fromkeys(filter(None, [self.reason, *problems])))

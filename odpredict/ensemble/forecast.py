@@ -1,11 +1,12 @@
 """A forecast as a function of a snapshot, model versions and a request. Arrays in, arrays out."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from odpredict.domain.axes import Interval
 from odpredict.domain.estimate import Estimate
 from odpredict.domain.runs import Task
 from odpredict.ensemble import events
@@ -40,6 +41,12 @@ class Forecast:
     # Every model's own prediction, the profile's too. Those without a weight are asked only by this call, so that a
     # slow one does not delay what is published.
     members: Callable[[], dict[str, Prediction]]
+
+    def in_service(self) -> Iterator[tuple[int, Interval]]:
+        """The place among the targets, and the interval, of those that are published."""
+        timeline, targets = self.snapshot.timeline, self.request.targets
+        for place in np.flatnonzero(timeline.in_service[targets]):
+            yield int(place), Interval(timeline.interval[targets[place]])
 
 
 def forecast(snapshot: Snapshot, versions: Sequence[Version], request: Request) -> Forecast:

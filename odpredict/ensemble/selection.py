@@ -1,7 +1,7 @@
 """Training new versions, and deciding which of them are published."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -34,6 +34,7 @@ def train_versions(
     names: Sequence[str] | None,
     current: Sequence[Version],
     progress: Progress,
+    tasks: Iterable[Task] = Task,
 ) -> list[Version]:
     """Train the named models (None: all that the data can feed) and a blend of them and the `current` ones.
 
@@ -45,7 +46,7 @@ def train_versions(
     """
     split_days(snapshot)  # too little history is the first thing to know
     specs, versions = _fed_models(snapshot, names), []
-    for task in Task:
+    for task in tasks:
         able = [spec.name for spec in specs if task in spec.tasks]
         if able or task == Task.NEXT:
             versions += _train_task(snapshot, task, settings, able, [v for v in current if v.task == task], progress)

@@ -15,7 +15,7 @@ from odpredict.ensemble.forecast import Forecast, forecast
 from odpredict.errors import DatabaseUnreachable, first_line
 from odpredict.jobs.feed_faults import feed_faults
 from odpredict.jobs.inputs import VersionReader, require_history
-from odpredict.jobs.publish import in_service, publish
+from odpredict.jobs.publish import publish
 from odpredict.models.base import Request
 from odpredict.site import Site
 from odpredict.snapshot import Snapshot
@@ -71,7 +71,7 @@ def issue_forecast(
 @contextmanager
 def issuer(site: Site, issues: Intervals, warm_start: WarmStart | None = None) -> Iterator["Issuer"]:
     """For any of `issues`, from one state of the database."""
-    versions = warm_start.versions if warm_start else VersionReader(site.clock, Task.NEXT)
+    versions = warm_start.versions if warm_start else VersionReader(site, Task.NEXT)
     with site.database.transaction(read_only=True) as reading, site.database.connection() as writing:
         yield Issuer(site, issues, versions, warm_start, reading, writing)
 
@@ -110,7 +110,7 @@ def _stands(earlier: Run, mode: Mode) -> bool:
 
 
 def _busiest(result: Forecast) -> tuple[tuple[str, float], ...]:
-    place, _ = next(in_service(result))
+    place, _ = next(result.in_service())
     entries = result.stations.mean[place, :, 0]
     keys = [key for key in np.argsort(-entries)[:BUSIEST_STATIONS] if not np.isnan(entries[key])]
     return tuple((result.snapshot.network.stations[key].name, float(entries[key])) for key in keys)

@@ -6,13 +6,12 @@ from odpredict.domain.axes import Interval, Intervals
 from odpredict.domain.clock import DAY, days
 from odpredict.domain.runs import Mode, Run, Task
 from odpredict.ensemble.forecast import forecast
-from odpredict.jobs.inputs import VersionReader, require_history
+from odpredict.jobs.inputs import VersionReader, read_long_snapshot, require_history
 from odpredict.jobs.publish import publish
 from odpredict.models.base import Request
 from odpredict.site import Site
 from odpredict.snapshot import Snapshot
 from odpredict.store.database import holding
-from odpredict.store.history import read_history
 
 OD_DAYS, STATION_DAYS = 2, 7
 CELLS_AT_A_TIME = 4_000_000
@@ -24,10 +23,9 @@ def write_outlook(site: Site, issue: Interval) -> int:
     mode = Mode.BACKFILL if issue < clock.interval(clock.now()) else Mode.LIVE
     run = Run(Task.OUTLOOK, issue, mode, clock.now())
     with site.database.transaction(read_only=True) as reading, site.database.connection() as writing:
-        history = read_history(reading, site.settings, Intervals(issue, issue + 1), days_ahead=STATION_DAYS)
-        snapshot = Snapshot.of(history, issue)
+        snapshot = read_long_snapshot(reading, site.settings, Intervals(issue, issue + 1), STATION_DAYS)
         require_history(snapshot)
-        in_use, requests = VersionReader(clock, Task.OUTLOOK).in_use(reading, issue), list(outlook_requests(snapshot))
+        in_use, requests = VersionReader(site, Task.OUTLOOK).in_use(reading, issue), list(outlook_requests(snapshot))
         run = run._replace(version_ids=in_use.ids).degraded_by(in_use.damaged)
         with holding(writing, f"outlook {issue}"):
             publish(writing, site, run, (forecast(snapshot, in_use.versions, request) for request in requests))

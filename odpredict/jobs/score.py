@@ -1,19 +1,25 @@
 """Scoring stored forecasts once their actuals are in."""
 
 from collections import defaultdict
+from dataclasses import dataclass, field
 from datetime import date
 from itertools import groupby
 
 from odpredict.domain.axes import Intervals, Position
+from odpredict.domain.estimate import Estimate
+from odpredict.domain.runs import Task
 from odpredict.evaluation.actuals import Actuals
 from odpredict.evaluation.metrics import Errors
+from odpredict.plugins import PROFILE
 from odpredict.progress import Progress, silent
 from odpredict.site import Site
 from odpredict.snapshot import Snapshot
 from odpredict.store import accuracy
 from odpredict.store.database import Connection
-from odpredict.store.forecasts import read_slice, slices_between
+from odpredict.store.forecasts import Slice, read_baselines, read_slice, slices_between
 from odpredict.store.history import read_history
+
+UNADJUSTED = "unadjusted"
 
 
 def score_days(site: Site, progress: Progress = silent) -> list[date]:
@@ -41,21 +47,41 @@ def score_days(site: Site, progress: Progress = silent) -> list[date]:
     return scored
 
 
-def _score(site: Site, connection: Connection, service: Intervals) -> list[list[object]]:
-    clock = site.clock
+def _score(site: Site, connection: Connection, service: Intervals) -> list[accuracy.Score]:
+    clock, start, end = site.clock, site.clock.start(service.start), site.clock.start(service.stop)
     snapshot = Snapshot.of(read_history(connection, site.settings, service, days_back=0), service.start)
-    errors: dict[tuple[str, str, str, int], Errors] = defaultdict(Errors)
-    published = set()
-    slices = slices_between(connection, clock.start(service.start), clock.start(service.stop))
-    for interval, of_interval in groupby(slices, lambda slice_: clock.interval(slice_.interval_start)):
-        actuals = Actuals(snapshot, Position(snapshot.timeline.position(interval)))
-        for slice_ in of_interval:
-            for target, sums in actuals.compare(slice_.target, read_slice(connection, slice_, len(snapshot.network))):
-                key = slice_.mode, target, slice_.model, slice_.horizon
-                errors[key] += Errors(sums.sum(axis=0))
-                published |= {key} if slice_.published else set()
+    is_adjusted = accuracy.any_adjusted(connection, start, end)
+    scores: dict[tuple[str, str, str, int], _Sums] = defaultdict(_Sums)
+    for moment, slices in groupby(slices_between(connection, start, end), lambda slice_: slice_.interval_start):
+        actuals = Actuals(snapshot, Position(snapshot.timeline.position(clock.interval(moment))))
+        for slice_ in slices:
+            for model, values in _forecasts(connection, slice_, len(snapshot.network), is_adjusted).items():
+                for target, errors in actuals.compare(slice_.target, values):
+                    sums = scores[slice_.mode, target, model, slice_.horizon]
+                    sums.errors += Errors(errors.sum(axis=0))
+                    sums.published |= slice_.published and model == slice_.model
+                    sums.partitions.add(slice_.partition)
     return [
-        [*key, key in published, error.cells, *map(error.metrics().get, accuracy.COLUMNS[6:])]
-        for key, error in errors.items()
-        if error.cells
+        accuracy.Score(*key, sums.published, sums.errors.cells, min(sums.partitions), sums.errors.metrics())
+        for key, sums in scores.items()
+        if sums.errors.cells
     ]
+
+
+@dataclass
+class _Sums:
+    errors: Errors = field(default_factory=Errors)
+    published: bool = False
+    partitions: set[int] = field(default_factory=set)
+
+
+def _forecasts(connection: Connection, slice_: Slice, stations: int, is_adjusted: bool) -> dict[str, Estimate]:
+    """By model: the slice's own, and those that are stored beside a published forecast of stations."""
+    found = {slice_.model: (own := read_slice(connection, slice_, stations))}
+    if slice_.target == "stations" and slice_.published and (is_adjusted or slice_.mode == Task.OUTLOOK):
+        usual, adjustment = read_baselines(connection, slice_, stations)
+        if is_adjusted:
+            found[UNADJUSTED] = Estimate(own.mean - adjustment)
+        if slice_.mode == Task.OUTLOOK:
+            found.setdefault(PROFILE, Estimate(usual))
+    return found

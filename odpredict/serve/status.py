@@ -23,7 +23,8 @@ LOSING_DAYS = 3
 def site_status(site: Site) -> dict[str, Any]:
     clock, now = site.clock, site.clock.now()
     with site.database.transaction(read_only=True) as connection:
-        models = health.model_versions(connection, published_only=True)
+        listed = site.settings.training.models
+        models = health.model_versions(connection, listed, published_only=True)
         status: dict[str, Any] = {
             "site": site.name,
             "simulated": site.settings.network.simulated,
@@ -32,6 +33,7 @@ def site_status(site: Site) -> dict[str, Any]:
             "feeds": _feeds(site, connection),
             "last_forecast": health.last_run(connection),
             "last_training": health.last_training(connection),
+            "training_faults": health.training_faults(connection, listed),
             "models": [model | {"age_days": round((now - model["trained_until"]) / DAY, 1)} for model in models],
             "database": health.database_facts(connection) | {"embedded": not os.environ.get(DATABASE_VARIABLE)},
         }
@@ -100,6 +102,9 @@ def _forecast_concerns(clock: Clock, status: dict[str, Any]) -> Iterator[str]:
         yield f"The forecast due at {clock.label(due)} is missing. Check that `odpredict up` or a worker is running."
     elif run["status"] != "ok":
         yield f"The last forecast is {run['status']}: {run['reason']}."
+    for fault in status["training_faults"]:
+        if fault["failure"]:
+            yield f"The last training of {fault['model']} broke down: {fault['failure']}. Mend that, and train again."
     trained: datetime | None = status["last_training"]
     if trained and (age := clock.now() - trained) > RETRAINING_OVERDUE:
         yield f"The newest model is {age.days} days old. Check the gpu pool's worker, or run `odpredict train`."

@@ -1,11 +1,23 @@
 """Daily scores, and what they were computed from."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from datetime import date, datetime
+from typing import NamedTuple
 
 from odpredict.store.database import Connection, scalar
 
-COLUMNS = ("mode", "target", "model", "horizon", "published", "cells", "rmse", "mae", "wmape", "bias", "coverage")
+MEASURES = ("rmse", "mae", "wmape", "bias", "coverage")
+
+
+class Score(NamedTuple):
+    mode: str
+    target: str
+    model: str
+    horizon: int
+    published: bool
+    cells: int
+    partition: int  # the oldest that its forecasts are in
+    measures: Mapping[str, float | None]
 
 
 def newest_slice_by_interval(connection: Connection) -> list[tuple[datetime, int]]:
@@ -33,15 +45,29 @@ def state_of_actuals(connection: Connection, start: datetime, end: datetime) -> 
     )
 
 
-def replace_scores(
-    connection: Connection, day: date, rows: Iterable[Sequence[object]], actuals: str, newest_slice: int
-) -> None:
-    connection.execute("delete from odpredict_store.accuracy where service_date = %s", [day])
-    with connection.cursor().copy(
-        f"copy odpredict_store.accuracy (service_date, {', '.join(COLUMNS)}) from stdin"
-    ) as copy:
-        for row in rows:
-            copy.write_row([day, *row])
+def any_adjusted(connection: Connection, start: datetime, end: datetime) -> bool:
+    query = """select exists (select from odpredict_store.slices s join odpredict_store.station_rows r on r.slice = s.id
+               where target = 'stations' and outlook in (false, true) and interval_start >= %s and interval_start < %s
+                 and adjustment is not null)"""
+    return scalar(connection, query, [start, end])
+
+
+def replace_scores(connection: Connection, day: date, scores: Sequence[Score], actuals: str, newest_slice: int) -> None:
+    """A score whose forecasts have expired, in whole or in part, cannot be made again. It stays."""
+    connection.execute(
+        "delete from odpredict_store.accuracy where service_date = %s and shelf in (select id from odpredict_store.shelves)",
+        [day],
+    )
+    connection.cursor().executemany(
+        f"""insert into odpredict_store.accuracy as kept
+                (service_date, mode, target, model, horizon, published, cells, shelf, {", ".join(MEASURES)})
+            values ({", ".join(["%s"] * (8 + len(MEASURES)))})
+            on conflict (service_date, mode, target, model, horizon) do update
+                set (published, cells, shelf, {", ".join(MEASURES)})
+                  = (excluded.published, excluded.cells, excluded.shelf, excluded.{", excluded.".join(MEASURES)})
+                where kept.shelf is null or excluded.cells >= kept.cells""",
+        [[day, *score[:-1], *map(score.measures.get, MEASURES)] for score in scores],
+    )
     connection.execute(
         """insert into odpredict_store.scored_days values (%s, %s, %s) on conflict (service_date)
            do update set actuals = excluded.actuals, newest_slice = excluded.newest_slice""",

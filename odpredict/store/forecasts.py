@@ -9,13 +9,23 @@ import numpy as np
 from odpredict.domain.axes import Interval
 from odpredict.domain.clock import Clock
 from odpredict.domain.estimate import Estimate
-from odpredict.domain.runs import Task
+from odpredict.domain.runs import Run, Task
+from odpredict.models.base import Part
 from odpredict.store.binary import copy_rows, sent_array
 from odpredict.store.database import Connection, scalar
 from odpredict.store.partitions import Partitions, partition_table
 
 # The inverse of odpredict_store.decode_trips.
 CODES_AN_E_FOLD, SMALLEST_UNIT, LARGEST_CODE = 2048, 0.01, np.iinfo(np.int16).max
+NEGLIGIBLE_PART = 1e-3  # passengers: what rounding leaves of a part that is zero
+
+
+def clear_run(connection: Connection, clock: Clock, run: Run) -> None:
+    connection.execute(
+        """with gone as (delete from odpredict_store.slices where issued_at = %s and outlook = %s returning id)
+           delete from odpredict_store.od_rows where slice = any (array(select id from gone))""",
+        [clock.start(run.issue), run.task == Task.OUTLOOK],
+    )
 
 
 @dataclass(frozen=True)
@@ -25,35 +35,28 @@ class SliceWriter:
     connection: Connection
     clock: Clock
     partitions: Partitions
-    issue: Interval
-    task: Task
+    run: Run
 
     @property
     def outlook(self) -> bool:
-        return self.task == Task.OUTLOOK
-
-    def clear(self) -> None:
-        self.connection.execute(
-            """with gone as (delete from odpredict_store.slices where issued_at = %s and outlook = %s returning id)
-               delete from odpredict_store.od_rows where slice = any (array(select id from gone))""",
-            [self.clock.start(self.issue), self.outlook],
-        )
+        return self.run.task == Task.OUTLOOK
 
     def add_slice(self, target: str, interval: Interval, model: str, published: bool = True) -> int:
         return scalar(
             self.connection,
             """insert into odpredict_store.slices
                    (shelf, target, outlook, interval_start, issued_at, horizon, model, published, status)
-               values (%s, %s, %s, %s, %s, %s, %s, %s, 'ok') returning id""",
+               values (%s, %s, %s, %s, %s, %s, %s, %s, %s) returning id""",
             [
                 self._partition(interval, published),
                 target,
                 self.outlook,
                 self.clock.start(interval),
-                self.clock.start(self.issue),
+                self.clock.start(self.run.issue),
                 self._horizon(interval),
                 model,
                 published,
+                self.run.status,
             ],
         )
 
@@ -72,22 +75,33 @@ class SliceWriter:
         copy_rows(self.connection, partition_table(partition), columns)
 
     def add_stations(
-        self, interval: Interval, model: str, values: Estimate, published: bool = True, usual: np.ndarray | None = None
+        self,
+        interval: Interval,
+        model: str,
+        values: Estimate,
+        usual: np.ndarray | None = None,
+        parts: dict[Part, np.ndarray] | None = None,
+        published: bool = True,
     ) -> None:
         columns = {"slice": np.array([self.add_slice("stations", interval, model, published)], np.int64)}
         for name, table in (("{}", values.mean), ("{}_p10", values.p10), ("{}_p90", values.p90), ("usual_{}", usual)):
             if table is not None:
                 entries, exits = np.maximum(table, 0).astype(np.float32).T[:, None]
                 columns |= {name.format("entries"): entries, name.format("exits"): exits}
+        if parts:
+            columns["explained"] = np.ones(1, bool)
+            for part, table in parts.items():
+                if part != Part.USUAL and (telling := abs(table) > NEGLIGIBLE_PART).any():  # the usual is what is left
+                    columns[part] = np.where(telling, table, 0).astype(np.float32).T.reshape(1, -1)
         copy_rows(self.connection, "station_rows", columns)
 
     def _horizon(self, interval: Interval) -> int:
         if self.outlook:
-            return 1 + (self.clock.day(interval) - self.clock.next_day(self.issue)).days
-        return 1 + interval - self.issue
+            return 1 + self.clock.lead_days(self.run.issue, interval)
+        return 1 + interval - self.run.issue
 
     def _partition(self, interval: Interval, published: bool) -> int:
-        is_main = published and not self.outlook and interval == self.issue
+        is_main = published and not self.outlook and interval == self.run.issue
         return self.partitions.main if is_main else self.partitions.detail
 
 
@@ -147,6 +161,25 @@ def _read_stations(connection: Connection, slice_: Slice, stations: int) -> Esti
     columns = np.array([sent_array(sent, np.float32) for sent in arrays if sent], np.float32)
     columns = np.pad(columns, ((0, 0), (0, stations - columns.shape[1])), constant_values=np.nan)
     return Estimate(*columns.reshape(-1, 2, stations).swapaxes(1, 2))
+
+
+class Baselines(NamedTuple):
+    """Each [N, 2], stored beside a published forecast of stations."""
+
+    usual: np.ndarray
+    adjustment: np.ndarray
+
+
+def read_baselines(connection: Connection, slice_: Slice, stations: int) -> Baselines:
+    query = """select array_send(usual_entries || usual_exits), array_send(adjustment)
+               from odpredict_store.station_rows where slice = %s"""
+    tables = np.zeros((2, stations, 2), np.float32)
+    tables[0] = np.nan
+    for table, sent in zip(tables, connection.execute(query, [slice_.id], binary=True).fetchall()[0], strict=True):
+        if sent:
+            values = sent_array(sent, np.float32).reshape(2, -1).T
+            table[: len(values)] = values
+    return Baselines(*tables)
 
 
 def _small(values: np.ndarray) -> np.ndarray:

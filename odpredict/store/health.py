@@ -1,5 +1,6 @@
 """The facts behind `status`."""
 
+from collections.abc import Sequence
 from datetime import date, datetime
 from typing import Any
 
@@ -7,6 +8,7 @@ from psycopg.rows import dict_row
 
 from odpredict.domain.clock import Clock
 from odpredict.store.database import Connection, scalar
+from odpredict.store.versions import ids_in_use
 
 
 def covers_day(connection: Connection, clock: Clock, day: date) -> bool:
@@ -44,10 +46,25 @@ def last_run(connection: Connection) -> dict[str, Any] | None:
     return connection.cursor(row_factory=dict_row).execute(query).fetchone()
 
 
-def model_versions(connection: Connection, *, published_only: bool = False) -> list[dict[str, Any]]:
-    query = """select id, model, task, trained_until, device, validation_rmse, published, note
-               from odpredict.model_versions where published or not %s order by id"""
-    return connection.cursor(row_factory=dict_row).execute(query, [published_only]).fetchall()
+def model_versions(
+    connection: Connection, listed: Sequence[str] | None, *, published_only: bool = False
+) -> list[dict[str, Any]]:
+    """`listed` are the models that the settings allow."""
+    query = """select id, model, task, trained_until, device, validation_rmse, id = any (%(ids)s) as published, note
+               from odpredict_store.versions where id = any (%(ids)s) or not %(only)s order by id"""
+    given = {"ids": list(ids_in_use(connection, None, listed)), "only": published_only}
+    return connection.cursor(row_factory=dict_row).execute(query, given).fetchall()
+
+
+def training_faults(connection: Connection, listed: Sequence[str] | None) -> list[dict[str, Any]]:
+    """The `model`, `task`, `failure` and `shortfall` of each model whose last training had either."""
+    query = """select * from (
+                   select distinct on (model, task) model, task,
+                          config ->> 'failure' as failure, config ->> 'shortfall' as shortfall
+                   from odpredict_store.versions where coalesce(model = any (%s), true)
+                   order by model, task, id desc) newest
+               where coalesce(failure, shortfall) is not null"""
+    return connection.cursor(row_factory=dict_row).execute(query, [listed and list(listed)]).fetchall()
 
 
 def last_training(connection: Connection) -> datetime | None:

@@ -3,6 +3,8 @@
 from datetime import datetime
 from importlib.metadata import version
 
+from psycopg.types.json import Jsonb
+
 from odpredict.domain.axes import Intervals
 from odpredict.domain.clock import Clock
 from odpredict.domain.runs import Mode, Run, Status, Task
@@ -28,21 +30,18 @@ def first_live_issue(connection: Connection) -> datetime | None:
 
 
 def write_run(connection: Connection, clock: Clock, run: Run) -> None:
-    """Its slices take its status. A failure never replaces the record of a forecast that is still there."""
+    """A failure never replaces the record of a forecast that is still there."""
+    values = run._asdict() | {
+        "issued_at": clock.start(run.issue),
+        "version_ids": list(run.version_ids),
+        "correlations": run.correlations and Jsonb(run.correlations),
+        "software_version": SOFTWARE_VERSION,
+    }
+    names = [name for name in values if name != "issue"]
     connection.execute(
-        """with written as (
-               insert into odpredict_store.runs
-                   (task, issued_at, mode, started_at, finished_at, status, reason, version_ids, software_version)
-               values (%(task)s, %(issued_at)s, %(mode)s, %(started_at)s, %(finished_at)s, %(status)s, %(reason)s,
-                       %(version_ids)s, %(software)s)
-               on conflict (task, issued_at) do update
-                   set (mode, status, reason, started_at, finished_at, version_ids, software_version)
-                     = (excluded.mode, excluded.status, excluded.reason, excluded.started_at, excluded.finished_at,
-                        excluded.version_ids, excluded.software_version)
-                   where excluded.status <> 'failed' or runs.status = 'failed'
-               returning task, issued_at, status)
-           update odpredict_store.slices s set status = w.status from written w
-           where (s.issued_at, s.outlook) = (w.issued_at, w.task = 'outlook') and s.status <> w.status""",
-        run._asdict()
-        | {"issued_at": clock.start(run.issue), "version_ids": list(run.version_ids), "software": SOFTWARE_VERSION},
+        f"""insert into odpredict_store.runs ({", ".join(names)}) values ({", ".join(f"%({name})s" for name in names)})
+            on conflict (task, issued_at) do update
+                set ({", ".join(names)}) = ({", ".join(f"excluded.{name}" for name in names)})
+                where excluded.status <> 'failed' or runs.status = 'failed'""",
+        values,
     )

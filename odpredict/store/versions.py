@@ -39,13 +39,19 @@ def _columns(state: State) -> list[object]:
     return [state.device, Jsonb(state.config), state.weights, sha256(state.weights).digest()]
 
 
-def ids_in_use(connection: Connection, issued_at: datetime, tasks: Iterable[Task] = Task) -> tuple[int, ...]:
-    """The newest accepted version of each model and task that had not seen beyond `issued_at`."""
+def ids_in_use(
+    connection: Connection, issued_at: datetime | None, listed: Sequence[str] | None, tasks: Iterable[Task] = Task
+) -> tuple[int, ...]:
+    """The newest accepted version of each model and task that had not seen beyond `issued_at`, and every blend's.
+
+    `listed` are the models that the settings allow, or None for all.
+    """
     rows = connection.execute(
         """select distinct on (model, task) id from odpredict_store.versions
-           where accepted and trained_until <= %s and (task = any (%s) or model = 'blend')
+           where accepted and coalesce(trained_until <= %s, true)
+             and (model = 'blend' or task = any (%s) and (coalesce(model = any (%s), true) or config ? 'by_name'))
            order by model, task, trained_until desc, id desc""",
-        [issued_at, list(tasks)],
+        [issued_at, list(tasks), list(listed) if listed else None],
     )
     return tuple(version_id for (version_id,) in rows)
 
@@ -89,14 +95,14 @@ def promote(connection: Connection, version_id: int) -> None:
     lock(connection, "versions")
     chosen = connection.execute(
         """update odpredict_store.versions v set accepted = true from odpredict_store.versions named
-           where named.id = %s::numeric
+           where named.id = %s::numeric and not named.config ? 'failure'
              and (v.id = named.id or (named.model = 'blend' and v.passed
                                       and (v.training, v.task) = (named.training, named.task)))
            returning v.model, v.task, v.trained_until, v.id""",
         [version_id],
     ).fetchall()
     if not chosen:
-        raise InputError(f"There is no model version {version_id}. See `odpredict models list`.")
+        raise InputError(f"There is no model version {version_id} to publish. See `odpredict models list`.")
     connection.cursor().executemany(
         """update odpredict_store.versions set accepted = false
            where (model, task) = (%s, %s) and (trained_until, id) > (%s, %s)""",
@@ -106,6 +112,11 @@ def promote(connection: Connection, version_id: int) -> None:
 
 def set_aside(connection: Connection, ids: list[int]) -> None:
     connection.execute("update odpredict_store.versions set accepted = false where id = any (%s)", [ids])
+
+
+def set_aside_all_but(connection: Connection, listed: Sequence[str]) -> None:
+    update = "update odpredict_store.versions set accepted = false where accepted and model <> all (%s)"
+    connection.execute(update, [[*listed, "blend"]])
 
 
 def roll_back(connection: Connection) -> list[int]:

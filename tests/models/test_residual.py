@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from odpredict.domain.network import Network
-from odpredict.ensemble.trial import split_days
+from odpredict.ensemble.validation import split_days
 from odpredict.errors import InputError
 from odpredict.features.catalogue import Feature, Group
 from odpredict.features.stations import STATIONS
