@@ -47,7 +47,7 @@ def closed_links(snapshot: Snapshot, interval: Interval) -> Closures:
     return frozenset(
         ends
         for event in snapshot.events
-        if event.kind == EventKind.CLOSED and event.to_station is not None
+        if event.kind == EventKind.CLOSED and event.station is not None and event.to_station is not None
         if interval in event.covered
         for ends in ((event.station, event.to_station), (event.to_station, event.station))
     )

@@ -47,9 +47,9 @@ def calibrate(
     cells = np.where(known, np.stack([errors, half_widths, half_widths**2]), 0)
     found = {}
     for level, periods, members in _levels(snapshot, task, t):
-        sums = np.zeros((3, periods.max() + 1, len(members), 2))
-        np.add.at(sums, (slice(None), periods), members.astype(np.float32) @ cells)
-        error, widths, squares = sums[:, sums[1] > 0]
+        sums = np.zeros((periods.max() + 1, len(members), 2, 3))
+        np.add.at(sums, periods, np.moveaxis(members.astype(np.float32) @ cells, 0, -1))
+        error, widths, squares = sums[sums[..., 1] > 0].T
         if len(error):
             variance = (np.outer(1 - CANDIDATES, squares) + np.outer(CANDIDATES, widths**2)) / HALF_WIDTH**2
             # Totals of one day go wrong together, so they count for little more than the number of days.

@@ -63,7 +63,7 @@ def validation_cases(snapshot: Snapshot, task: Task, positions: np.ndarray) -> l
         cells = len(snapshot.targets) * len(snapshot.network) ** (2 if has_od else 1)
         for t in random.permutation(positions)[: int(np.clip(MOST_CELLS / cells, FEWEST_ISSUES, MOST_ISSUES))]:
             issue = snapshot.at(Interval(timeline.interval[t]))
-            cases.append(Case(issue, Request.next(issue), timeline.day[t]))
+            cases.append(Case(issue, Request.next(issue), int(timeline.day[t])))
         return cases
     for day in timeline.day[positions]:
         # As the nightly outlook of the day before would have had it.

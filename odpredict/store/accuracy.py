@@ -55,7 +55,8 @@ def any_adjusted(connection: Connection, start: datetime, end: datetime) -> bool
 def replace_scores(connection: Connection, day: date, scores: Sequence[Score], actuals: str, newest_slice: int) -> None:
     """A score whose forecasts have expired, in whole or in part, cannot be made again. It stays."""
     connection.execute(
-        "delete from odpredict_store.accuracy where service_date = %s and shelf in (select id from odpredict_store.shelves)",
+        """delete from odpredict_store.accuracy
+           where service_date = %s and shelf in (select id from odpredict_store.shelves)""",
         [day],
     )
     connection.cursor().executemany(

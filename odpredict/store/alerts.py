@@ -70,8 +70,9 @@ def raise_band_alerts(
                              ('exits', went, exits, exits_p10, exits_p90)) m (measure, value, expected, low, high)
         where interval_start = %(interval_start)s and not outlook and is_newest and value <> 'NaN')"""
     is_outside = """abs(value - level * expected) > %(min_passengers)s and abs(value - expected) > %(min_passengers)s
-        and (value < least(level, 1) * low / 3 or greatest(value - greatest(level, 1) * high, least(level, 1) * low - value)
-             > %(band_widths)s * greatest(level, 1) * greatest(high - low, 2.56 * sqrt(expected)))"""
+        and (value < least(level, 1) * low / 3
+             or greatest(value - greatest(level, 1) * high, least(level, 1) * low - value)
+                > %(band_widths)s * greatest(level, 1) * greatest(high - low, 2.56 * sqrt(expected)))"""
     given = {"issued_at": issued_at, "kind": "outside_band", "interval_start": interval_start}
     connection.execute(
         cells + RAISE.format(is_outside), given | {"entries": entries, "exits": exits} | limits.model_dump()

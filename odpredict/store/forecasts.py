@@ -83,7 +83,9 @@ class SliceWriter:
         parts: dict[Part, np.ndarray] | None = None,
         published: bool = True,
     ) -> None:
-        columns = {"slice": np.array([self.add_slice("stations", interval, model, published)], np.int64)}
+        columns: dict[str, np.ndarray] = {
+            "slice": np.array([self.add_slice("stations", interval, model, published)], np.int64)
+        }
         for name, table in (("{}", values.mean), ("{}_p10", values.p10), ("{}_p90", values.p90), ("usual_{}", usual)):
             if table is not None:
                 entries, exits = np.maximum(table, 0).astype(np.float32).T[:, None]

@@ -39,7 +39,8 @@ def issue_alerts(connection: Connection, issued_at: datetime) -> list[dict[str, 
     """The gravest first."""
     query = """select interval_start, kind, measure, station, to_station, value, usual
                from odpredict_store.alerts a join odpredict_store.slices s on s.id = a.slice where a.issued_at = %s
-               order by abs(ln((value + 0.1) / (usual + 0.1))) desc, interval_start, station, to_station"""
+               order by kind <> 'network', abs(ln((value + 0.1) / (usual + 0.1))) desc,
+                        interval_start, station, to_station"""
     return connection.cursor(row_factory=dict_row).execute(query, [issued_at]).fetchall()
 
 

@@ -3,9 +3,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from odpredict.domain.runs import Task
 from odpredict.ensemble import selection, trial
 from odpredict.ensemble.selection import train_versions
-from odpredict.ensemble.validation import split_days
+from odpredict.ensemble.validation import split_days, validation_cases
 from odpredict.errors import InputError, TooLittleHistory
 from odpredict.models.base import Prediction
 from odpredict.progress import silent
@@ -90,7 +91,8 @@ def test_a_slow_model_is_accepted_but_the_blend_does_not_wait_for_it(weeks, fake
 
 @pytest.mark.parametrize(("seconds", "issues"), [(-1, trial.FEWEST_ISSUES), (-100, trial.FEWEST_SLOW_ISSUES)])
 def test_the_later_judging_runs_the_fewer_issues_it_insists_on(weeks, seconds, issues):
-    assert len(trial.Trial(weeks[0], split_days(weeks[0]).validation, {}, seconds, silent).issues) == issues
+    cases = validation_cases(weeks[0], Task.NEXT, split_days(weeks[0]).validation)
+    assert len(set(trial.Trial(weeks[0], cases, {}, seconds, silent).rows["entries"]["issue"])) == issues
 
 
 def test_a_named_model_that_the_data_cannot_feed_is_an_error_only_if_it_is_alone(known_at, fake_models):

@@ -76,13 +76,12 @@ def test_the_next_best_model_stands_in_for_a_broken_one(noon, fake_models, broke
     assert problem.startswith("residual failed") and reason in problem
 
 
-def test_a_model_without_weight_is_asked_only_after_the_forecast_is_made(noon, fake_models):
+def test_a_model_without_weight_is_asked_only_after_the_forecast_is_made(noon, fake_models, caplog):
     fake_models |= {"residual": times(2), "pianet": raises}
     result = published(ensemble(profile=[0], residual=[1], pianet=[0]), noon)
     assert result.problems == []
-    members = result.members()
-    assert list(members.predictions) == ["profile", "residual"]
-    assert members.problems == ["pianet failed: out of memory"]
+    assert list(result.members()) == ["profile", "residual"]
+    assert "pianet failed: out of memory" in caplog.text
 
 
 def test_a_promoted_model_that_the_blend_does_not_know_gets_a_share(noon, fake_models):

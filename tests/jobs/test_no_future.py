@@ -40,7 +40,7 @@ def test_changing_all_that_was_unknown_leaves_the_forecast_identical(
     files = [
         load(site, kind, rows).file_id for kind, rows in (("trips", trips), ("counts", counts), ("weather", weather))
     ]
-    for version in retrain(site, site.clock.issue_at("2024-03-18")):
+    for version in retrain(site, site.clock.issue_at("2024-03-18")).versions:
         command("models", "promote", version.id)
     before = forecast_rows(site, query)
     models = query(

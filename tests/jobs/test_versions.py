@@ -24,7 +24,7 @@ def three_trainings(make_site):
 
 def in_use(site, time):
     with site.database.connection() as connection:
-        return sorted(ids_in_use(connection, site.clock.parse(time)))
+        return sorted(ids_in_use(connection, site.clock.parse(time), None))
 
 
 def test_an_issue_uses_the_newest_accepted_versions_that_had_not_seen_beyond_it(three_trainings):

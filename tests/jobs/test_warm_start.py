@@ -26,7 +26,7 @@ def morning(simulated_site, load, command):
         times = rows[column].dt.tz_localize(None)
         load(site, kind, rows[times < ISSUED - HOUR])
         newest[kind] = rows[(times >= ISSUED - HOUR) & (times < ISSUED)]
-    for version in retrain(site, site.clock.issue_at("2024-03-18")):
+    for version in retrain(site, site.clock.issue_at("2024-03-18")).versions:
         command("models", "promote", version.id)
     return site, simulator, newest
 
