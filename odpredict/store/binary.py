@@ -8,7 +8,7 @@ from psycopg import postgres
 
 from odpredict.store.database import Connection
 
-TYPES = {"int16": "int2", "int32": "int4", "int64": "int8", "float32": "float4", "float64": "float8"}
+TYPES = {"bool": "bool", "int16": "int2", "int32": "int4", "int64": "int8", "float32": "float4", "float64": "float8"}
 ARRAY_HEADER = 5  # int32 values: dimensions, has nulls, element type, length, lower bound
 
 

@@ -12,7 +12,7 @@ from odpredict.domain.events import EventKind
 from odpredict.ingest.parse.columns import Schema, fold
 from odpredict.ingest.parse.moments import TimeReader
 from odpredict.ingest.parse.rows import Rows
-from odpredict.ingest.parse.times import DAY, NONE, parse_bare_time, parse_time_of_day
+from odpredict.ingest.parse.times import DAY_SECONDS, NONE, parse_bare_time, parse_time_of_day
 from odpredict.ingest.parse.values import BadValue, StationNames, as_id, is_blank
 from odpredict.settings.files import COLUMNS
 from odpredict.store.records.reference_data import Row
@@ -118,7 +118,7 @@ def calendar(rows: Rows, names: StationNames, times: TimeReader) -> list[Row]:
     rows.reject(~np.array(kinds, bool) & np.isnan(ends), "it has neither a kind nor a service_end")
     columns: dict[str, Iterable[Any]] = {"date": dates, "kind": kinds, "name": rows.labels("name")}
     if "service_end" in rows:
-        columns["service_end"] = [None if np.isnan(end) else str(timedelta(seconds=end % DAY)) for end in ends]
+        columns["service_end"] = [None if np.isnan(end) else str(timedelta(seconds=end % DAY_SECONDS)) for end in ends]
     return accepted(rows, **columns)
 
 
@@ -128,7 +128,8 @@ def events(rows: Rows, names: StationNames, times: TimeReader) -> list[Row]:
     rows.reject(end.seconds == NONE, f"{rows.titles['end']} is blank")
     starts, ends = times.whole_days(start, end)
     rows.reject(ends <= starts, "it does not end after its start")
-    known = times.end(rows, "known_at", start._replace(wall=start.wall - start.wall % DAY))  # a bare time is that day's
+    # A bare time is that day's.
+    known = times.end(rows, "known_at", start._replace(wall=start.wall - start.wall % DAY_SECONDS))
     here, there = (rows.stations(name, names, optional=True) for name in ("station", "to_station"))
     attendance = rows.numbers_in("attendance", 0, 100_000_000, whole=True)
     factors, line = rows.numbers_in("factor", 0, 1000), lines(rows)
