@@ -79,21 +79,18 @@ def day_trips(city: City, clock: Clock, day: Day, trips_per_day: int, rain: np.n
     cumulative = cumulative / cumulative[:, -1:] + np.arange(len(cumulative))[:, None]
     destination = np.searchsorted(cumulative.ravel(), row + rng.uniform(1e-9, 1 - 1e-9, len(row))) - row * stations
     card = np.arange(len(row), dtype=np.int32) * 2 + day.date.toordinal() % 2  # never in use on two days running
-    out = _travel(city, card, origin, destination, steps[step] + rng.integers(STEP, size=len(row)), rng)
+    out = travel(city, card, origin, destination, steps[step] + rng.integers(STEP, size=len(row)), rng)
 
     returns = rng.random(len(row), np.float32) < RETURNING[purpose]
     there, why = out.where(returns), purpose[returns]
     evening = steps[hours.searchsorted(17)] + rng.normal(0, 400) + 1800 * rng.standard_gamma(2.6, len(why))
     stay = there.exited + 600 + 3600 * rng.standard_gamma(2.5, len(why))
     leaves = np.where((why == WORK) & (evening > there.exited + 3600), evening, stay).astype(np.int64)
-    back = _travel(city, there.card, there.destination, there.origin, leaves, rng)
+    back = travel(city, there.card, there.destination, there.origin, leaves, rng)
 
     trips, purpose = Trips.joined([out, back]), np.concatenate([purpose, why])
     wetness = (1 - np.exp(-rain / 1.5)).astype(np.float32).take((trips.entered - steps[0]) // STEP, mode="clip")
-    service = clock.service(day.date)
-    opens, closes = (clock.epoch(interval) for interval in (service.start, service.stop))
-    goes = rng.random(len(purpose), np.float32) >= DOWNPOUR_LOSS[purpose] * wetness
-    return trips.where(goes & (opens <= trips.entered) & (trips.entered < closes))
+    return trips.where(rng.random(len(purpose), np.float32) >= DOWNPOUR_LOSS[purpose] * wetness)
 
 
 def _wall_hours(clock: Clock, steps: np.ndarray) -> np.ndarray:
@@ -129,7 +126,7 @@ def _swings(city: City, steps: int, rng: np.random.Generator) -> np.ndarray:
     return np.exp(0.04 * noise[-1] + 0.05 * noise[len(city.line) + city.line] + 0.07 * noise[: len(city.line)])
 
 
-def _travel(
+def travel(
     city: City,
     card: np.ndarray,
     origin: np.ndarray,

@@ -1,8 +1,9 @@
 """The demo's stand-in for an agency: it puts simulated files into the inbox when they would be due."""
 
 import time
+from calendar import FRIDAY, MONDAY
 from collections.abc import Iterator
-from datetime import timedelta
+from datetime import date, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 STATIONS, TRIPS_PER_DAY = 12, 60_000
 HISTORY = 15 * DAY
 FILES_KEPT_FOR = 2 * DAY
+ANNOUNCED = 10 * DAY  # the stadium's fixtures, so long ahead
 
 
 def marker(folder: Path) -> Path:
@@ -28,12 +30,26 @@ def is_demo(folder: Path) -> bool:
     return marker(folder).exists()
 
 
+def _holidays(site: Site) -> list[date]:
+    """A Monday or Friday in the demo's first week, and one in its history to learn from. They are chosen once."""
+    note = marker(site.folder).with_name("demo-holiday")
+    if not note.exists():
+        today = site.clock.now().date()
+        note.write_text(
+            str(next(day for day in days(today + DAY, today + 7 * DAY) if day.weekday() in (MONDAY, FRIDAY)))
+        )
+    coming = date.fromisoformat(note.read_text())
+    return [coming - 14 * DAY, coming]
+
+
 class DemoFeed:
     def __init__(self, site: Site) -> None:
         from odpredict import simulation
 
         self.site = site
-        self.simulator: Simulator = simulation.Simulator(site.settings, STATIONS, TRIPS_PER_DAY)
+        self.simulator: Simulator = simulation.Simulator(
+            site.settings, STATIONS, TRIPS_PER_DAY, stadium=True, holidays=_holidays(site)
+        )
 
     def deliver(self, until: Interval) -> None:
         """Everything that has become due since the last delivery; the first brings the network and its history."""
@@ -50,7 +66,7 @@ class DemoFeed:
     def _files(self, since: Interval, until: Interval, is_first: bool) -> Iterator[tuple[Any, ...]]:
         clock = self.site.clock
         if is_first:
-            yield from (("stations", "stations.csv"), ("links", "links.csv"))
+            yield from ((kind, f"{kind}.csv") for kind in ("stations", "links", "calendar"))
         if since >= until:
             return
         stamp = f"{clock.start(until):%Y%m%dT%H%M%z}"
@@ -59,6 +75,9 @@ class DemoFeed:
         if ended := list(days(clock.day(since), clock.day(until))):
             first, end = clock.whole_day(ended[0]).start, clock.whole_day(ended[-1]).stop
             yield "taps", f"taps-{ended[-1]}.parquet", clock.start(first), clock.start(end)
+            fixtures_from = ended[0] if is_first else ended[0] + DAY + ANNOUNCED
+            if self.simulator.fixtures(days(fixtures_from, fixtures_until := clock.day(until) + DAY + ANNOUNCED)):
+                yield "events", f"events-{ended[-1]}.csv", fixtures_from, fixtures_until
         this_hour = clock.start(until).replace(minute=0)
         if this_hour > clock.start(since):
             yield "weather", f"weather-{stamp}.csv", clock.start(since).replace(minute=0), this_hour

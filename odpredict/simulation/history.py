@@ -1,13 +1,13 @@
 """Simulated days as a history in memory, for model tests and benchmarks that need no database."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from datetime import date
 
 import numpy as np
 
 from odpredict.domain.axes import Interval, Intervals
 from odpredict.domain.clock import DAY, Clock, days
-from odpredict.domain.events import Event
+from odpredict.domain.events import Event, EventKind
 from odpredict.simulation.demand import Trips
 from odpredict.simulation.simulator import Simulator
 from odpredict.snapshot import CELL, Cells, Feed, History, Record, Timeline, Weather
@@ -27,7 +27,8 @@ def simulated_history(
 ) -> History:
     """The days from `first` until `end`, under the delays of the simulator's settings.
 
-    The weather of each hour is forecast, without error, a day ahead. Events only mask: demand does not react to them.
+    The weather of each hour is forecast, without error, a day ahead. The stadium's fixtures are announced.
+    Demand does not react to other `events`.
     """
     clock, settings, stations = simulator.clock, simulator.settings, len(simulator.network)
     timeline = Timeline(clock, simulator.calendar, days(first - DAY, end + DAYS_AHEAD * DAY))
@@ -53,9 +54,17 @@ def simulated_history(
         Feed(timeline, stations, settings.feeds.cards_delay_minutes, cards),
         Cells(lambda intervals: {interval: cells[interval] for interval in intervals}),
         Weather(hours, hours - 24 * HOUR, simulator.weather(hours)) if "weather" in feeds else Weather.none(),
-        list(events),
+        [*_fixtures(simulator, timeline), *events],
         settings.forecast.history_days,
     )
+
+
+def _fixtures(simulator: Simulator, timeline: Timeline) -> Iterator[Event]:
+    for kind, start, end, attendance in simulator.fixtures(day.date for day in timeline.days):
+        assert simulator.stadium
+        first, last = (Interval(simulator.clock.containing(second)) for second in (start, end - 1))
+        crowd = Event(first, Interval(last + 1), simulator.stadium.station, EventKind.CROWD, exact=(start, end))
+        yield crowd._replace(category=kind.category, attendance=attendance)
 
 
 def _cells(trips: Trips, clock: Clock, span: Intervals) -> dict[Interval, np.ndarray]:

@@ -1,5 +1,6 @@
 """A simulated network's records, as frames and files in the default columns."""
 
+from collections.abc import Collection, Iterable
 from datetime import date, datetime, timedelta
 from functools import lru_cache
 from pathlib import Path
@@ -9,12 +10,13 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import csv, parquet
 
-from odpredict.domain.calendar import Calendar
+from odpredict.domain.calendar import Calendar, DayKind
 from odpredict.domain.clock import DAY, Clock, days
 from odpredict.settings import Settings
 from odpredict.simulation import sky
 from odpredict.simulation.city import City
 from odpredict.simulation.demand import Trips, day_steps, day_trips, tally
+from odpredict.simulation.stadium import Fixture, Stadium
 from odpredict.snapshot.weather import FACTORS, HOUR
 
 TRIPS_PER_STATION = 2500
@@ -24,32 +26,48 @@ When = date | datetime
 
 
 class Simulator:
-    def __init__(self, settings: Settings, stations: int = 20, trips_per_day: int | None = None, seed: int = 0) -> None:
-        """`trips_per_day` is about the number on a dry workday, by default 2,500 for each station."""
+    def __init__(
+        self,
+        settings: Settings,
+        stations: int = 20,
+        trips_per_day: int | None = None,
+        seed: int = 0,
+        *,
+        stadium: bool = False,
+        holidays: Collection[date] = (),
+    ) -> None:
+        """`trips_per_day` is about the number on a dry workday, by default 2,500 for each station.
+
+        `holidays` are the city's own, beside those of the settings' country.
+        """
         if stations < 2:
             raise ValueError(f"A network needs two stations or more, not {stations}.")
-        self.settings, self.seed = settings, seed
-        self.clock, self.calendar = Clock(settings), Calendar(settings.network, {})
+        self.settings, self.seed, self.holidays = settings, seed, sorted(holidays)
+        self.clock = Clock(settings)
+        self.calendar = Calendar(settings.network, dict.fromkeys(holidays, DayKind.HOLIDAY))
         self.trips_per_day = trips_per_day or TRIPS_PER_STATION * stations
         self.city = City(stations, self.trips_per_day, seed)
         self.network = self.city.network
+        self.stadium = Stadium(self.city, self.clock, self.trips_per_day, seed) if stadium else None
         self.day = lru_cache(maxsize=3)(self._day)
 
     def frame(
         self, kind: str, start: When | None = None, end: When | None = None, minutes: int | None = None
     ) -> pd.DataFrame:
-        """stations or links; or taps, trips, od, counts, weather or the true `sections` from `start` until `end`.
+        """stations, links or calendar; or taps, trips, od, counts, weather, events or true `sections` until `end`.
 
         A date is the turn of that service day, and `end` is by default a day after `start`. Trips and od belong to
         their entry. od, counts and sections are by `minutes`, by default the site's interval, for whole intervals only.
         """
-        if kind in ("stations", "links"):
-            return self._stations() if kind == "stations" else self._links()
+        timeless = {"stations": self._stations, "links": self._links, "calendar": self._calendar}
+        if kind in timeless:
+            return timeless[kind]()
         if start is None:
             raise ValueError(f"{kind} need a start.")
         since, until = self._epoch(start), self._epoch(end or start + DAY)
-        if kind in ("taps", "trips", "weather"):
-            return {"taps": self._taps, "trips": self._trips, "weather": self._weather}[kind](since, until)
+        unbinned = {"taps": self._taps, "trips": self._trips, "weather": self._weather, "events": self._events}
+        if kind in unbinned:
+            return unbinned[kind](since, until)
         step = 60 * (minutes or self.clock.minutes)
         offset = self._epoch(self._date(since)) % step
         edges = np.arange(since + (offset - since) % step, until + 1, step)
@@ -81,6 +99,9 @@ class Simulator:
         """The local hours that start in a window, in seconds since 1970."""
         return np.arange(since + (-self._utc_offset - since) % HOUR, until, HOUR)
 
+    def fixtures(self, dates: Iterable[date]) -> list[Fixture]:
+        return list(filter(None, map(self.stadium.fixture, dates))) if self.stadium else []
+
     def gate_counts(self, first: int, steps: int, step: int) -> np.ndarray:
         """[steps, N, 2] entries and exits."""
         shape = steps, len(self.network)
@@ -99,7 +120,13 @@ class Simulator:
         day = self.calendar.day(when)
         steps = day_steps(self.clock, day)
         rain = self.weather(steps - (steps + self._utc_offset) % HOUR)[:, FACTORS.index("precipitation_mm")]
-        return day_trips(self.city, self.clock, day, self.trips_per_day, rain, self.seed)
+        everyday = day_trips(self.city, self.clock, day, self.trips_per_day, rain, self.seed)
+        trips, service = (
+            Trips.joined([everyday, *(self.stadium.trips(when) if self.stadium else ())]),
+            self.clock.service(when),
+        )
+        opens, closes = (self.clock.epoch(interval) for interval in (service.start, service.stop))
+        return trips.where((opens <= trips.entered) & (trips.entered < closes))
 
     def _epoch(self, when: When) -> int:
         moment = when if isinstance(when, datetime) else self.clock.start(self.clock.whole_day(when).start)
@@ -132,6 +159,23 @@ class Simulator:
         ids, links = self.network.ids, self.network.links[::2]
         rows = [(ids[link.from_key], ids[link.to_key], link.line, link.minutes, link.capacity) for link in links]
         return pd.DataFrame(rows, columns=["from_station", "to_station", "line", "minutes", "capacity"])
+
+    def _calendar(self) -> pd.DataFrame:
+        return pd.DataFrame({"date": self.holidays, "kind": DayKind.HOLIDAY.value, "name": "Sim City Day"})
+
+    def _events(self, since: int, until: int) -> pd.DataFrame:
+        fixtures = self.fixtures(self._dates(since, until))
+        return pd.DataFrame(
+            {
+                "start": self._times(np.array([fixture.start for fixture in fixtures], int)),
+                "end": self._times(np.array([fixture.end for fixture in fixtures], int)),
+                "station": self.stadium and self.network.ids[self.stadium.station],
+                "kind": "crowd",
+                "name": [f"Sim Stadium {fixture.kind.category}" for fixture in fixtures],
+                "category": [fixture.kind.category for fixture in fixtures],
+                "attendance": [fixture.attendance for fixture in fixtures],
+            }
+        )
 
     def _weather(self, since: int, until: int) -> pd.DataFrame:
         hours = self.hours(since, until)

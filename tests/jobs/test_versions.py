@@ -53,7 +53,7 @@ def test_two_trainings_at_once_leave_one_set_of_versions(simulated_site, query):
     site, _ = simulated_site(TRAINED)
     with ThreadPoolExecutor() as pool:
         one, other = pool.map(retrain, [site] * 2, [site.clock.issue_at("2024-03-19")] * 2)
-    assert {version.id for version in one} == {version.id for version in other}
+    assert {version.id for version in one.versions} == {version.id for version in other.versions}
     assert query(site, "select count(*) from model_versions where model = 'residual'") == [(1,)]
 
 

@@ -71,3 +71,21 @@ def test_the_history_in_memory_holds_the_same_trips_as_the_files():
     snapshot = Snapshot.of(history, made.clock.first_issue(MONDAY + timedelta(3)))
     day = history.timeline.position(made.clock.whole_day(MONDAY))
     assert snapshot.od(day).sum() == snapshot.counts(day)[..., 0].sum() == len(made.frame("trips", MONDAY))
+
+
+def test_a_fixtures_crowd_arrives_before_it_and_leaves_after_it():
+    plain, tuesday = simulator(), MONDAY + timedelta(1)
+    made = Simulator(plain.settings, 8, stadium=True)
+    (game,) = made.frame("events", MONDAY, tuesday + timedelta(1)).itertuples()
+    with_game, without = (
+        each.frame("counts", tuesday, minutes=5).set_index(["station", "interval_start"]).loc[game.station]
+        for each in (made, plain)
+    )
+    extra = with_game[["entries", "exits"]] - without[["entries", "exits"]]
+    assert extra.exits[: game.start].sum() == extra.entries[game.end :].sum() > game.attendance / 4
+
+
+def test_the_citys_own_holiday_has_no_morning_peak():
+    made = Simulator(simulator().settings, 8, holidays=[MONDAY])
+    by_hour = made.frame("trips", MONDAY).entry_time.dt.hour.value_counts()
+    assert by_hour[8] < by_hour[12] and made.frame("calendar").date.tolist() == [MONDAY]
