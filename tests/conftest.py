@@ -25,6 +25,8 @@ for variable in [name for name in os.environ if name.startswith(("ODPREDICT_", "
 os.environ["PREFECT_HOME"] = str(Path(__file__).resolve().parents[1] / ".pytest_cache" / "prefect")
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
+pytest_plugins = ["tests.servers"]
+
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 database_numbers = itertools.count()
 

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
 from odpredict.settings.base import Section, nearest
+from odpredict.settings.locations import Location
 from odpredict.settings.network import NetworkSettings
 
 MEASURES = ("temperature_c", "precipitation_mm", "aqi", "pm25", "pm10", "so2", "no2", "o3", "co")
@@ -118,16 +119,8 @@ class FileSettings(Section):
 
 
 class IngestSettings(Section):
-    inbox: str = "inbox"  # a folder, relative to the site's, or an fsspec URL
+    inbox: Location = "inbox"
     settle_seconds: float = Field(default=2, ge=0, le=3600)
     max_rejected_share: float = Field(default=0.1, ge=0, le=1)
     max_trip_minutes: int = Field(default=240, ge=1, le=1440)
     card_days: int = Field(default=35, ge=0, le=3650)
-
-    @field_validator("inbox")
-    @classmethod
-    def _holds_no_password(cls, inbox: str) -> str:
-        credentials, at, _ = inbox.partition("://")[2].partition("/")[0].rpartition("@")
-        if at and ":" in credentials:
-            raise ValueError("the URL holds a password. Give it in the environment, such as FSSPEC_SFTP_PASSWORD")
-        return inbox

@@ -5,6 +5,7 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from odpredict.settings.base import Section, TimeOfDay
+from odpredict.settings.locations import Location
 
 Weekday = Literal["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]
 POOL_NAME = r"^[^/%&<>]+$"
@@ -18,7 +19,7 @@ class OperationSettings(Section):
     retrain_day: Weekday = "sunday"
     retrain_at: TimeOfDay | None = None  # None: two hours after cards_ready
     notify: str | None = Field(default=None, pattern=r"^[a-z0-9-]+/[a-z0-9-]+$")  # a Prefect block, as type/name
-    backup_folder: str | None = Field(default=None, min_length=1)
+    backup_folder: Location | None = Field(default=None, min_length=1)
     min_free_gb: float = Field(default=2, ge=0)
 
 

@@ -1,6 +1,6 @@
 """Which files were loaded, what became of their rows, and the locks under which that changes."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import date
@@ -107,32 +107,3 @@ def set_key_fingerprint(connection: Connection, fingerprint: str) -> None:
            on conflict (only_row) do update set fingerprint = excluded.fingerprint""",
         [fingerprint],
     )
-
-
-def stations_digest(connection: Connection) -> str:
-    query = """select md5(coalesce(string_agg((station_id, name, aliases)::text, '' order by key), ''))
-               from odpredict_store.stations where listed"""
-    return str(scalar(connection, query))
-
-
-def seen_in_inbox(connection: Connection, kind: str) -> Mapping[str, tuple[str, str | None]]:
-    """For each path its stamp and, if reading it again might recover rows, the context in which it was read."""
-    rows = connection.execute(
-        """select path, stamp,
-                  case when status = 'refused' or status = 'loaded' and rows_rejected > 0 then context end
-           from odpredict_store.inbox_files seen join odpredict_store.files on id = file_id where seen.kind = %s""",
-        [kind],
-    )
-    return {path: (stamp, context) for path, stamp, context in rows}
-
-
-def mark_seen(connection: Connection, kind: str, path: str, stamp: str, context: str, file_id: int) -> None:
-    connection.execute(
-        """insert into odpredict_store.inbox_files values (%s, %s, %s, %s, %s) on conflict (kind, path)
-           do update set (stamp, context, file_id) = (excluded.stamp, excluded.context, excluded.file_id)""",
-        [kind, path, stamp, context, file_id],
-    )
-
-
-def forget_seen(connection: Connection, kind: str, paths: list[str]) -> None:
-    connection.execute("delete from odpredict_store.inbox_files where kind = %s and path = any(%s)", [kind, paths])
