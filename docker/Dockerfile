@@ -14,12 +14,12 @@ ENTRYPOINT []
 
 # pip's torch brings the CUDA libraries. The host needs only NVIDIA's driver and container toolkit.
 FROM base AS cuda
-RUN pip install -c /tmp/source/constraints.txt /tmp/source
+RUN pip install -c /tmp/source/constraints.txt '/tmp/source[s3,sftp]'
 USER $MAMBA_USER
 CMD ["odpredict", "worker", "gpu", "--with-healthcheck", "--wait=300"]
 
 FROM base AS cpu
 RUN micromamba install -y -n base -c conda-forge pytorch-cpu=2.13.0 && micromamba clean -ay
-RUN pip install -c /tmp/source/constraints.txt /tmp/source
+RUN pip install -c /tmp/source/constraints.txt '/tmp/source[s3,sftp]'
 USER $MAMBA_USER
 CMD ["odpredict", "worker", "cpu", "--with-healthcheck", "--wait=300"]

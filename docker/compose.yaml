@@ -1,10 +1,10 @@
 # One site: PostgreSQL, the Prefect server and its workers. See docs/deploying.md.
 name: odpredict
 
+# Only `prefect` builds this image. Compose's builder can refuse several services that build one tag.
 x-cpu-image: &cpu-image
   image: odpredict:cpu
-  pull_policy: build
-  build: { context: .., dockerfile: docker/Dockerfile, target: cpu }
+  pull_policy: never
 
 x-service: &service
   restart: unless-stopped
@@ -56,7 +56,10 @@ services:
 
   prefect:
     <<: [*service, *cpu-image]
-    command: prefect server start --host 0.0.0.0
+    pull_policy: build
+    build: { context: .., dockerfile: docker/Dockerfile, target: cpu }
+    # Prefect's own command, with a log that does not quote the webhook's URL.
+    command: python -m odpredict.runtime.local.prefect_cli server start --host 0.0.0.0
     environment:
       PREFECT_SERVER_DATABASE_CONNECTION_URL: postgresql+asyncpg://odpredict:${POSTGRES_PASSWORD:?}@postgres/odpredict_prefect
       PREFECT_SERVER_API_AUTH_STRING: admin:${PREFECT_PASSWORD:?Set PREFECT_PASSWORD in docker/.env}

@@ -1,11 +1,13 @@
 """The flow that issues the forecasts of a past range, on as many workers as the pool has."""
 
 from datetime import date
+from functools import partial
 
 from prefect import flow
 from prefect.runtime import flow_run
 
-from odpredict.flows.common import lower_priority, open_site, progress_bars, step, summarize
+from odpredict.flows.common import lower_priority, open_site, progress_bars, refusing_bad_forms, step, summarize
+from odpredict.progress import Progress
 from odpredict.runtime.prefect.flow_runs import runs_for_days, withdraw
 
 
@@ -17,6 +19,7 @@ def _name() -> str:
 
 
 @flow(name="backfill", flow_run_name=_name)
+@refusing_bad_forms
 def backfill(start: str, end: str, replace: bool = False, only_day: date | None = None) -> None:
     """Issue every forecast of a past range. If no model is old enough, one is trained first.
 
@@ -29,22 +32,29 @@ def backfill(start: str, end: str, replace: bool = False, only_day: date | None 
         only_day: Leave it empty. A backfill sets it in the runs that it offers to other workers.
     """
     lower_priority()
+    from odpredict.jobs.backfill import prepare_backfill
     from odpredict.jobs.shared_backfill import SharedBackfill
 
     site, progress = open_site(), progress_bars()
     span = site.clock.span(start, end)
     if only_day:
         joined = step("join the backfill", SharedBackfill.join, site, span, replace)
-        outcome = step(f"issue {only_day}", joined.issue, only_day) if joined else "no such backfill is under way"
-        summarize(site, f"{only_day}: {outcome}.")
+        if joined and only_day in joined.days:
+            summarize(site, f"{only_day}: {step(f'issue {only_day}', joined.issue, only_day, progress)}.")
+        else:
+            summarize(site, f"No backfill of this range is under way that has {only_day} in it.")
         return
 
-    work = step("check the range and the models", SharedBackfill.begin, site, span, replace, progress)
+    training = step("check the range and the models", prepare_backfill, site, span, progress)
+    work = step("open the backfill", SharedBackfill.begin, site, span, replace)
     # Other workers start from the last day and this run from the first, so it never waits for a run to be taken up.
     with runs_for_days(list(work.days)[:0:-1]) as offered:
-        for done, day in enumerate(work.days, start=1):
+        for done, day in enumerate(work.days):
             withdraw(offered.pop(day, None))
-            step(f"issue {day}", work.issue, day)
-            progress("Service days", done / len(work.days))
+            step(f"issue {day}", work.issue, day, partial(_overall, progress, done, len(work.days)))
     counts = step("close the backfill", work.finish)
-    summarize(site, f"From {site.clock.label(span.start)} up to {site.clock.label(span.stop)}: {counts}.")
+    summarize(site, f"From {site.clock.label(span.start)} up to {site.clock.label(span.stop)}: {counts}. {training}")
+
+
+def _overall(progress: Progress, days_done: int, days: int, what: str, share_of_day: float) -> None:
+    progress(what, (days_done + share_of_day) / days)

@@ -5,19 +5,19 @@ import re
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import partial
+from functools import cache, partial, wraps
 from typing import Any, ParamSpec, TypeVar
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
 import psutil
-from prefect import get_run_logger, task
+from prefect import State, get_run_logger, task
 from prefect.artifacts import create_markdown_artifact, create_progress_artifact, update_progress_artifact
 from prefect.cache_policies import NO_CACHE
 from prefect.runtime import flow_run
+from prefect.states import Failed
 
-from odpredict.errors import DatabaseUnreachable, first_line
-from odpredict.progress import Progress
+from odpredict.errors import DatabaseUnreachable, InputError, TooLittleHistory, first_line
 from odpredict.runtime.prefect.names import SITE_ID_VARIABLE, ZONE_VARIABLE, slug
 from odpredict.site import Site
 
@@ -72,34 +72,63 @@ def inessential(what: str) -> Iterator[None]:
         get_run_logger().warning("Could not %s: %s", what, first_line(error))
 
 
-def progress_bars() -> Progress:
-    """A bar in the UI for each task."""
-    bars: dict[str, UUID] = {}
-    shown_at = time.monotonic()
+def refusing_bad_forms(run: Callable[P, R]) -> Callable[P, R | State]:
+    """What a person typed cannot be used: the run fails as Refused, and that sends no alarm."""
 
-    def show(what: str, share: float) -> None:
-        nonlocal shown_at
-        if what in bars and share < 1 and time.monotonic() - shown_at < PROGRESS_SECONDS:
+    @wraps(run)
+    def checked(*args: P.args, **kwargs: P.kwargs) -> R | State:
+        try:
+            return run(*args, **kwargs)
+        except (InputError, TooLittleHistory) as error:
+            if not any(flow_run.parameters.values()):  # nothing was typed
+                raise
+            get_run_logger().error("%s", error)
+            return Failed(name="Refused", message=str(error))
+
+    return checked
+
+
+class ProgressCard:
+    """A run's only progress artifact, which says what the run is doing now."""
+
+    def __init__(self) -> None:
+        self._id: UUID | None = None
+        self._what, self._shown_at = "", 0.0
+
+    def __call__(self, what: str, share: float) -> None:
+        if what == self._what and share < 1 and time.monotonic() - self._shown_at < PROGRESS_SECONDS:
             return
-        shown_at = time.monotonic()
+        self._what, self._shown_at = what, time.monotonic()
         with inessential("show progress"):
-            if what in bars:
-                update_progress_artifact(bars[what], 100 * share)
+            if self._id:
+                update_progress_artifact(self._id, 100 * share, description=_literal(what))
             else:
-                bars[what] = create_progress_artifact(100 * share, description=what)  # type: ignore[assignment]
+                self._id = create_progress_artifact(100 * share, description=_literal(what))  # type: ignore[assignment]
 
-    return show
+    def finish(self) -> None:
+        if self._id:
+            self("Finished", 1)
+
+
+def progress_bars() -> ProgressCard:
+    return _card_of(flow_run.id)
+
+
+@cache
+def _card_of(run_id: str) -> ProgressCard:
+    return ProgressCard()
 
 
 def summarize(site: Site, text: str, header: Sequence[str] = (), rows: Iterable[Sequence[object]] = ()) -> None:
     """Leave the run's artifact: a sentence, and a table if there are rows."""
+    progress_bars().finish()
     get_run_logger().info("%s", text)
     table = [" | ".join(["", *map(_literal, row), ""]).strip() for row in (header, *rows)]
     lines = [_literal(text) + " Simulated data." * site.settings.network.simulated]
     if table[1:]:
         lines += ["", table[0], "|" + "---|" * len(header), *table[1:]]
     with inessential("save the summary"):
-        create_markdown_artifact("\n".join(lines), key=f"{slug(site.name)}-{flow_run.flow_name or 'run'}")
+        create_markdown_artifact("\n".join(lines), key=f"{slug(site.name)}-{flow_run.flow_name}", description="Summary")
 
 
 def _literal(value: object) -> str:

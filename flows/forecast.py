@@ -9,7 +9,16 @@ from prefect import State, flow, get_run_logger
 from prefect.runtime import flow_run
 from prefect.states import Completed
 
-from odpredict.flows.common import dated_name, inessential, lower_priority, open_site, progress_bars, step, summarize
+from odpredict.flows.common import (
+    dated_name,
+    inessential,
+    lower_priority,
+    open_site,
+    progress_bars,
+    refusing_bad_forms,
+    step,
+    summarize,
+)
 from odpredict.ingest.inbox import load_inbox
 from odpredict.runtime.prefect import alarms
 from odpredict.site import Site
@@ -19,6 +28,7 @@ PROMPT_START = timedelta(minutes=1)
 
 
 @flow(name="forecast", flow_run_name=dated_name)
+@refusing_bad_forms
 def forecast(at: str | None = None) -> State | None:
     """Load live files from the inbox, issue the forecast that is due, and then fill in any that were missed.
 

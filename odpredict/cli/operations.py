@@ -1,5 +1,6 @@
 """Commands that run, deploy and back up a site."""
 
+import json
 import os
 import shlex
 import signal
@@ -67,7 +68,8 @@ def demo(
     print("The busiest stations of the simulated network, as a worker has just forecast them:\n")
     print_table(*read_views(site.database, DEMO_QUERY))
     print(f"\nA new forecast follows every {site.clock.minutes} minutes.")
-    print(f"Prefect's UI:  {api_url.removesuffix('/api')}\nThe report:    {report}")
+    print(f"Prefect's UI:  {api_url.removesuffix('/api')}\nIts password:  odpredict logins{where}")
+    print(f"The report:    {report}")
     print(f'Ask:           odpredict sql{where} "select * from od_forecast order by trips desc limit 10"')
     print(f"Stop:          odpredict down{where}")
 
@@ -80,22 +82,25 @@ def up(
 ) -> None:
     """Run the database, the Prefect server and a worker for each pool, and deploy."""
     from odpredict.runtime.local import processes
-    from odpredict.runtime.prefect import connection
+    from odpredict.runtime.logins import API_VARIABLE
     from odpredict.runtime.state import Role, RunState
 
     site = open_site(folder)
     state = RunState(site.folder)
     if state.is_up():
         processes.up(site, port)
-        os.environ[connection.API_VARIABLE] = state.api_url() or ""
+        os.environ[API_VARIABLE] = state.read().api_url or ""
         _deploy(site)
-        say(f"The site is up already, and its settings were deployed again. Prefect: {_address(state.api_url())}")
+        say(f"The site is up already, and its settings were deployed again. Prefect: {_address(state.read().api_url)}")
+        if not state.read().auth_string and any(state.processes(Role.SERVER)):
+            say("An earlier release started it, without a password. Run `odpredict down`, and then `odpredict up`.")
         return
     for stop in () if detach else (signal.SIGTERM, signal.SIGHUP):
         signal.signal(stop, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
         processes.up(site, port)
-        say(f"The site is up. Prefect: {_address(state.api_url())}  Logs: {state.logs}")
+        say(f"The site is up. Prefect: {_address(state.read().api_url)}  Logs: {state.logs}")
+        say("`odpredict logins` prints the password.")
         say("Stop it with `odpredict down`" + ("." if detach else " or Ctrl-C."))
         if detach:
             return
@@ -118,12 +123,33 @@ def _address(api_url: str | None) -> str:
 def down(folder: SiteOption = None) -> None:
     """Stop whatever runs for this site, the embedded database included."""
     from odpredict.runtime.local import processes
+
+    path = _existing_folder(folder)
+    say(f"Stopped the site in {path}." if processes.down(path) else f"Nothing was running for {path}.")
+
+
+@app.command()
+def logins(
+    as_json: Annotated[bool, typer.Option("--json", help="For scripts.")] = False, folder: SiteOption = None
+) -> None:
+    """Print the address and the password of the site's Prefect server."""
+    from odpredict.runtime.logins import site_logins
+
+    found = site_logins(_existing_folder(folder))
+    if not found.prefect_api_url:
+        say("No Prefect server runs for this site. Start one with `odpredict up`.")
+    lines = (f"{key:20} {value}" for key, value in found._asdict().items() if value)
+    print(json.dumps(found._asdict()) if as_json else "\n".join(lines))
+
+
+def _existing_folder(folder: Path | None) -> Path:
+    """Without opening the site's database."""
     from odpredict.site import FILE_NAME, STATE_FOLDER, site_folder
 
     path = site_folder(chosen_folder(folder))
     if not ((path / FILE_NAME).exists() or (path / STATE_FOLDER).exists()):
         raise SettingsError(f"{path} is not a site. Run this in the site's folder, or pass --site DIR.")
-    say(f"Stopped the site in {path}." if processes.down(path) else f"Nothing was running for {path}.")
+    return path
 
 
 @app.command()
@@ -148,7 +174,9 @@ def _deploy(site: "Site", take_over: bool = False, wait: float = 0) -> list[str]
 @app.command()
 def worker(
     pools: Annotated[list[Pool], typer.Argument(metavar="cpu|gpu...", help="The pools to serve.")],
-    with_healthcheck: Annotated[bool, typer.Option("--with-healthcheck", help="Serve /health on port 8080.")] = False,
+    with_healthcheck: Annotated[
+        bool, typer.Option("--with-healthcheck", help="Serve /health on port 8080 of every interface.")
+    ] = False,
     wait: Wait = 0,
     folder: SiteOption = None,
 ) -> None:

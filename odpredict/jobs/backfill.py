@@ -49,18 +49,23 @@ class IssueCounts(NamedTuple):
 
 
 def backfill(site: Site, span: Intervals, *, replace: bool = False, progress: Progress = silent) -> IssueCounts:
-    ensure_trained(site, issues_by_day(site.clock, span.start, span.stop)[0].start, progress)
+    if training := prepare_backfill(site, span, progress):
+        progress(training, 1)
     return backfill_issues(site, span, replace=replace, progress=progress).require_any(site.clock, span)
 
 
-def ensure_trained(site: Site, first: Interval, progress: Progress = silent) -> None:
-    """Train, unless a version is old enough for the issue `first`."""
+def prepare_backfill(site: Site, span: Intervals, progress: Progress = silent) -> str:
+    """Check the range, and train unless a version is old enough for it. Returns a note on that training, if any."""
+    first = issues_by_day(site.clock, span.start, span.stop)[0].start
     with site.database.exclusively("backfill training"), site.database.connection() as connection:
-        if not any_trained_by(connection, site.clock.start(first)):
-            try:
-                retrain(site, first, progress=progress)
-            except TooLittleHistory:
-                progress("Too little history to train on before the range, so the profile is used", 1)
+        if any_trained_by(connection, site.clock.start(first)):
+            return ""
+        try:
+            versions = retrain(site, first, progress=progress)
+        except TooLittleHistory:
+            return "There is too little history before the range to train on, so the profile is used."
+    trained = ", ".join(dict.fromkeys(version.model for version in versions))
+    return f"No model was old enough, so it first trained {trained} on what was known at {site.clock.label(first)}."
 
 
 def issues_by_day(clock: Clock, start: Interval, end: Interval) -> list[Intervals]:

@@ -5,7 +5,7 @@ from datetime import date, datetime
 from typing import Self
 
 from odpredict.domain.axes import Intervals
-from odpredict.jobs.backfill import IssueCounts, backfill_issues, ensure_trained, issued_runs, issues_by_day
+from odpredict.jobs.backfill import IssueCounts, backfill_issues, issued_runs, issues_by_day
 from odpredict.progress import Progress, silent
 from odpredict.site import Site
 from odpredict.store import backfills
@@ -20,11 +20,11 @@ class SharedBackfill:
     begun_at: datetime
 
     @classmethod
-    def begin(cls, site: Site, span: Intervals, replace: bool, progress: Progress = silent) -> Self:
-        days = _days(site, span)
-        ensure_trained(site, days[min(days)].start, progress)
+    def begin(cls, site: Site, span: Intervals, replace: bool) -> Self:
         with site.database.connection() as connection:
-            return cls(site, span, days, replace, backfills.open_backfill(connection, *_bounds(site, span)))
+            return cls(
+                site, span, _days(site, span), replace, backfills.open_backfill(connection, *_bounds(site, span))
+            )
 
     @classmethod
     def join(cls, site: Site, span: Intervals, replace: bool) -> Self | None:
@@ -33,10 +33,12 @@ class SharedBackfill:
             begun_at = backfills.backfill_begun_at(connection, *_bounds(site, span))
         return cls(site, span, _days(site, span), replace, begun_at) if begun_at else None
 
-    def issue(self, day: date) -> IssueCounts:
+    def issue(self, day: date, progress: Progress = silent) -> IssueCounts:
         """Issue what is left of a day. If another worker is at it, wait for that worker first."""
         with self.site.database.exclusively(f"backfill {day}"):
-            return backfill_issues(self.site, self.days[day], replace=self.replace, skip_done_since=self.begun_at)
+            return backfill_issues(
+                self.site, self.days[day], replace=self.replace, skip_done_since=self.begun_at, progress=progress
+            )
 
     def finish(self) -> IssueCounts:
         """What all workers and attempts did together."""

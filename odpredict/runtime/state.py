@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import psutil
 
@@ -29,6 +29,14 @@ class Role(StrEnum):
     WORKER = "worker"
     FEED = "feed"
     ANY = ""
+
+
+class Running(NamedTuple):
+    """What the supervisor says of itself. Release 0.1.0 wrote no `auth_string`, as its server had no password."""
+
+    api_url: str | None = None
+    auth_string: str | None = None
+    ready: bool = False
 
 
 def python_module(name: str, *arguments: str) -> list[str]:
@@ -53,19 +61,17 @@ class RunState:
     def is_up(self) -> bool:
         return is_held(self.life_lock)
 
-    def read(self) -> dict[str, Any]:
+    def read(self) -> Running:
         with suppress(FileNotFoundError):
             if self.is_up():
-                return json.loads(self._facts.read_text())
-        return {}
+                return Running(**json.loads(self._facts.read_text()))
+        return Running()
 
-    def write(self, **facts: Any) -> None:
+    def write(self, running: Running) -> None:
         draft = self._facts.with_suffix(".new")
-        draft.write_text(json.dumps(facts))
+        draft.touch(mode=0o600)
+        draft.write_text(json.dumps(running._asdict()))
         draft.replace(self._facts)
-
-    def api_url(self) -> str | None:
-        return self.read().get("api_url")
 
     def mark(self, role: Role = Role.ANY) -> str:
         """It names the folder itself, not its path: a moved site keeps its processes, and a copy has none."""

@@ -8,7 +8,9 @@ import sys
 import threading
 import time
 from datetime import UTC, datetime
+from functools import cached_property
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from uuid import uuid4
 from zoneinfo import ZoneInfo
 
 import psycopg
@@ -58,14 +60,17 @@ def free_port():
 
 
 class Pager(ThreadingHTTPServer):
-    """Receives the webhook's messages and the heartbeat's pings. It turns the first message away."""
+    """Receives the webhook's messages and the heartbeat's pings. It answers 500 to some that mention a hiccup."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            is_awake, self.server.is_awake = self.server.is_awake, True
-            self.server.messages += [message] * is_awake
-            self.send_response(200 if is_awake else 503)
+            if "hiccup" in message["text"] and self.server.hiccups:
+                self.server.hiccups -= 1
+                self.send_response(500)
+            else:
+                self.server.messages.append(message | {"key": self.headers["X-Key"]})
+                self.send_response(200)
             self.end_headers()
 
         def do_GET(self):
@@ -79,7 +84,7 @@ class Pager(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), self.Handler)
         self.messages, self.pings, self.url = [], 0, f"http://127.0.0.1:{self.server_port}/secret-token"
-        self.is_awake = False
+        self.hiccups = 0
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
     def about(self, words):
@@ -118,8 +123,17 @@ class RunningSite:
         options = {"cwd": folder or self.site.folder, "env": self.environment | environment}
         return subprocess.run([*ODPREDICT, *map(str, words)], capture_output=True, text=True, **options)
 
+    @cached_property
+    def logins(self):
+        return json.loads(self.command("logins", "--json").stdout)
+
+    @property
+    def remote_environment(self):
+        return {"PREFECT_API_URL": f"{self.url}/api", "PREFECT_API_AUTH_STRING": self.logins["prefect_auth_string"]}
+
     def api(self, path, body=None, method="POST"):
-        response = requests.request(method, f"{self.url}/api/{path}", json=body, timeout=60)
+        login = tuple(self.logins["prefect_auth_string"].split(":"))
+        response = requests.request(method, f"{self.url}/api/{path}", json=body, auth=login, timeout=60)
         response.raise_for_status()
         return response.json() if response.content else None
 
@@ -148,12 +162,19 @@ class RunningSite:
         found = self.api("artifacts/filter", {"artifacts": {"flow_run_id": {"any_": [run_id]}}})
         return [artifact["data"] for artifact in found if artifact["type"] == kind]
 
-    def hasten(self, title):
-        """Shorten an automation's wait to the least that Prefect allows."""
-        (automation,) = [one for one in self.api("automations/filter", {}) if one["name"].endswith(title)]
+    def hasten(self, title, seconds=10):
+        """Shorten an automation's wait, by default to the least that Prefect allows."""
+        (automation,) = self.api(
+            "automations/filter", {"automations": {"name": {"any_": [f"{self.site.name}: {title}"]}}}
+        )
         update = {key: automation[key] for key in ("name", "tags", "trigger", "actions")}
-        update["trigger"]["within"] = 10
+        update["trigger"]["within"] = seconds
         self.api(f"automations/{automation['id']}", update, method="PUT")
+
+    def emit(self, event, resource, **payload):
+        """As a flow would."""
+        sent = {"id": str(uuid4()), "occurred": self.clock.now().isoformat(), "event": event, "payload": payload}
+        self.api("events", [sent | {"resource": {"prefect.resource.id": resource}}])
 
     def backdate(self, runs, by):
         """In Prefect's own database, as its API cannot move a run in time."""

@@ -22,6 +22,11 @@ def test_the_compose_file_is_valid_and_publishes_on_loopback_only():
     assert [name for name, service in services.items() if "healthcheck" not in service] == ["setup"]
 
 
+def test_each_image_is_built_by_one_service():
+    services = json.loads(config(FILLED_IN).stdout)["services"].values()
+    assert sorted(service["image"] for service in services if "build" in service) == ["odpredict:cpu", "odpredict:cuda"]
+
+
 @pytest.mark.parametrize("password", ["POSTGRES_PASSWORD", "PREFECT_PASSWORD"])
 def test_no_password_has_a_default(password):
     refusal = config({name: value for name, value in FILLED_IN.items() if name != password})

@@ -3,21 +3,24 @@
 import shutil
 import socket
 import subprocess
+import time
 from datetime import datetime, timedelta
 from zipfile import ZipFile
 
 import psutil
 import pytest
+import requests
 
 from odpredict.domain.clock import DAY
 from odpredict.jobs.forecast import issue_forecast
 from odpredict.runtime import postgres
 from odpredict.runtime.local import processes
 from odpredict.runtime.postgres.cluster import Cluster
-from tests.runtime.running_site import ODPREDICT, RunningSite, eventually
+from odpredict.runtime.prefect import alarms
+from tests.runtime.running_site import ODPREDICT, RunningSite, eventually, free_port
 
 FORECASTS = "select v::text from od_forecast_history v where issued_at >= %s and issued_at < %s order by 1"
-WARM_UP_SECONDS = 25
+WARM_UP_SECONDS = 20
 
 
 @pytest.fixture(scope="module")
@@ -40,6 +43,16 @@ def unserved(live):
     return live.start("forecast", live.clock.start(live.issue - 1), queue="unserved")
 
 
+@pytest.fixture(scope="module")
+def hiccup(live):
+    """A warning that the webhook turns away: Prefect's four tries at once, and the four of the first resend."""
+    live.hasten("send an alarm again (1)")
+    live.hasten("send an alarm again (2)")
+    live.pager.hiccups = 8
+    time.sleep(1)  # for the server to read the automations again
+    live.emit(alarms.WARNING, f"{alarms.resource_id(live.site)}.warning.test", text="A hiccup at <!channel> & Co.")
+
+
 def pretend_live(live, issue):
     issue_forecast(live.site, issue)
     live.sql("update odpredict_store.runs set mode = 'live' where issued_at = %s returning 1", live.clock.start(issue))
@@ -55,12 +68,30 @@ def test_up_deploys_seven_flows_to_two_pools_in_the_sites_zone(live):
         assert zones == ([] if flow == "backfill" else [live.clock.zone.key])
 
 
-def test_a_second_up_starts_nothing_more(live):
-    before, automations = set(live.state.processes()), len(live.api("automations/filter", {}))
+def test_the_server_takes_nothing_without_the_password_that_only_the_owner_can_read(live):
+    url = live.logins["prefect_api_url"]
+    run = f"{url}/deployments/{live.deployment('score')['id']}/create_flow_run"
+    for address in (run, f"{url}/block_documents/filter"):
+        assert requests.post(address, json={}).status_code == 401
+        assert requests.post(address, json={}, auth=("admin", "guess")).status_code == 401
+    password = live.logins["prefect_auth_string"].partition(":")[2].encode()
+    files = [path for path in live.site.state_folder.rglob("*") if path.is_file() and "postgres" not in path.parts]
+    assert {path.stat().st_mode & 0o777 for path in files if password in path.read_bytes()} == {0o600}
+
+
+def test_a_second_up_starts_nothing_more_even_among_many_automations(live):
+    def blank(name, tags):
+        trigger, actions = {"type": "event", "expect": ["none"]}, [{"type": "do-nothing"}]
+        live.api("automations/", {"name": name, "tags": tags, "enabled": False, "trigger": trigger, "actions": actions})
+
+    for number in range(200):
+        blank(f"A neighbour's {number}", [])
+    before, automations = set(live.state.processes()), live.api("automations/count")
+    blank(f"{live.site.name}: a warning", live.deployment("score")["tags"])  # a twin, as release 0.1.0 made them
     again = live.command("up", "--detach", "--port", live.port)
     assert "up already" in again.stderr
     assert set(live.state.processes()) == before
-    assert len(live.api("automations/filter", {})) == automations
+    assert live.api("automations/count") == automations
 
 
 def test_a_busy_port_is_named(make_site, command):
@@ -70,7 +101,7 @@ def test_a_busy_port_is_named(make_site, command):
     assert (outcome.status, "is in use" in outcome.err) == (1, True)
 
 
-def test_after_an_outage_the_current_forecast_comes_first_and_the_missed_ones_follow(live, unserved):
+def test_after_an_outage_the_current_forecast_comes_first_and_the_missed_ones_follow(live, unserved, hiccup):
     clock, issue, inbox = live.clock, live.issue, live.site.folder / "inbox" / "counts"
     pretend_live(live, issue - 4)
     live.simulator.write("counts", inbox / "last-hour.csv", clock.start(issue - 1), clock.start(issue))
@@ -103,7 +134,8 @@ def test_one_worker_completes_a_backfill_of_several_days_and_leaves_no_run_waiti
     first = live.today - 9 * DAY
     start, end = live.clock.first_issue(first + DAY) - 1, live.clock.first_issue(first + DAY) + 1
     form = {"start": live.clock.label(start), "end": live.clock.label(end)}
-    assert "2 issues written" in live.completed(live.start("backfill", **form))
+    summary = live.completed(live.start("backfill", **form))
+    assert "2 issues written" in summary and "it first trained" in summary
     assert live.api("flow_runs/count", {"flow_runs": {"name": {"like_": f"backfill {form['start']} to"}}}) == 1
 
 
@@ -116,20 +148,35 @@ def test_a_backfill_through_the_api_gives_the_same_rows_twice_and_leaves_live_is
 
     run = live.start("backfill", **form)
     assert "3 issues written" in live.completed(run)
-    assert set(live.artifacts(run, "progress")) == {100}
+    assert live.artifacts(run, "progress") == [100]
     first = live.sql(FORECASTS, start, end)
     assert "3 issues written" in live.completed(live.start("backfill", **form))
     assert first and live.sql(FORECASTS, start, end) == first
     assert live.sql(live_runs) == before
 
 
-def test_bad_ranges_are_refused_and_the_repeat_is_not_reported(live):
+def test_a_typo_in_a_form_is_refused_without_an_alarm_and_the_next_real_failure_sends_one(live):
     backwards = live.start("backfill", start=str(live.today - DAY), end=str(live.today - 2 * DAY))
     ahead = live.start("backfill", start=str(live.today), end=str(live.today + 3 * DAY))
+    assert [(live.ended(run)["type"], live.ended(run)["name"]) for run in (backwards, ahead)] == [
+        ("FAILED", "Refused")
+    ] * 2
     assert "reversed" in live.ended(backwards)["message"]
     assert "in the future" in live.ended(ahead)["message"]
+
+    body = {
+        "parameters": {"start": "2024-03-04", "end": "2024-03-05"},
+        "job_variables": {"env": {"ODPREDICT_SITE_ID": "x"}},
+    }
+    misdirected = live.api(f"deployments/{live.deployment('backfill')['id']}/create_flow_run", body)["id"]
+    assert "for another site" in live.ended(misdirected)["message"]
     (message,) = eventually(lambda: live.pager.about("backfill"))
-    assert message["text"].startswith("odpredict Test 地铁: backfill")
+    assert message["text"].startswith("odpredict Test 地铁: backfill") and "for another site" in message["text"]
+
+
+def test_an_alarm_that_the_webhook_turns_away_is_sent_again_and_is_no_slack_markup(live, hiccup):
+    (message,) = eventually(lambda: live.pager.about("hiccup"))
+    assert message["text"].startswith("odpredict Test 地铁: A hiccup at &lt;!channel&gt; &amp; Co. (Delayed from ")
 
 
 def test_a_missing_nightly_file_fails_at_the_deadline_and_is_loaded_when_it_comes(live):
@@ -150,6 +197,30 @@ def test_a_forecast_that_does_not_arrive_is_urgent(live):
         live.completed(live.start("forecast"))
     (message,) = eventually(lambda: live.pager.about("No forecast has arrived"))
     assert message["text"].startswith("URGENT") and live.clock.label(live.issue) in message["text"]
+
+
+def test_an_outage_is_told_again_while_it_lasts_and_its_end_too(live):
+    """The server alone does this. Meanwhile a forecast run is taken up and never begun."""
+    live.hasten("a forecast did not arrive", 3600)
+    for title in ("the day's first forecast did not arrive", "an outage goes on", "end runs that never began"):
+        live.hasten(title)
+    time.sleep(1)
+    site = alarms.resource_id(live.site)
+    live.emit(alarms.LAST_ISSUED, site, issued_at="last night")
+    stuck = live.start("forecast", live.clock.now() + DAY, queue="unserved")
+    for name in ("Pending", "Submitting"):
+        live.api(f"flow_runs/{stuck}/set_state", {"state": {"type": "PENDING", "name": name}, "force": True})
+
+    assert live.ended(stuck)["name"] == "Crashed"
+    live.hasten("end runs that never began", 900)
+    (failure,) = eventually(lambda: live.pager.about("never began it"))
+    (first,) = eventually(lambda: live.pager.about("No forecast has arrived since that of last night"))
+    eventually(lambda: len(live.pager.about("still missing")) >= 2)
+    assert all(one["text"].startswith("URGENT") for one in (failure, first, *live.pager.about("still missing")))
+
+    live.emit(alarms.ISSUED, site, issued_at="this morning")
+    eventually(lambda: live.pager.about("All clear: the forecast of this morning"))
+    live.pager.messages.clear()
 
 
 def test_the_server_ends_forecast_runs_that_pile_up_without_a_worker(live, unserved):
@@ -212,6 +283,10 @@ def test_the_backfill_form_in_the_real_ui_leads_to_rows(live):
         browser = playwright.chromium.launch(executable_path=chromium)
         page = browser.new_page(timezone_id="America/Los_Angeles")
         page.route("**/*", lambda route: route.continue_() if route.request.url.startswith(live.url) else route.abort())
+        page.goto(live.url)
+        page.locator("input[type=password]").fill(live.logins["prefect_auth_string"], timeout=60_000)
+        page.keyboard.press("Enter")
+        page.wait_for_url("**/dashboard*")
         page.goto(f"{live.url}/deployments/deployment/{deployment}/run")
         expect(page.get_by_text("in the site's local time")).to_be_visible(timeout=60_000)
         page.get_by_label("start", exact=True).fill(str(day))
@@ -228,18 +303,22 @@ def test_the_backfill_form_in_the_real_ui_leads_to_rows(live):
     assert live.sql(issues, start - timedelta(hours=3), end + timedelta(hours=3)) == [(start, 24)]
 
 
-def test_another_site_shares_the_server_unless_it_has_the_same_name(live, make_site):
+def test_another_site_shares_the_server_unless_it_has_the_same_name_and_has_its_own_webhook(live, make_site):
     def deploy(name):
-        other = make_site(f'name = "{name}"')
-        urls = {"PREFECT_API_URL": f"{live.url}/api", "ODPREDICT_DATABASE_URL": other.database.url}
-        return live.command("deploy", folder=other.folder, **urls)
+        other = make_site(f'name = "{name}"\n[operations]\nnotify = "webhook/theirs"')
+        urls = live.remote_environment | {"ODPREDICT_DATABASE_URL": other.database.url}
+        return other, live.command("deploy", folder=other.folder, **urls)
 
-    assert "Another site is deployed" in deploy(live.site.name).stderr
-    assert "forecast/second" in deploy("second").stdout
-    theirs = live.api("deployments/name/backfill/second", method="GET")["job_variables"]
-    body = {"parameters": {"start": "2024-03-04", "end": "2024-03-05"}, "job_variables": theirs}
-    misdirected = live.api(f"deployments/{live.deployment('backfill')['id']}/create_flow_run", body)["id"]
-    assert "for another site" in live.ended(misdirected)["message"]
+    kind = live.api("block_types/slug/webhook", method="GET")["id"]
+    schema = live.api("block_schemas/filter", {"block_schemas": {"block_type_id": {"any_": [kind]}}})[0]["id"]
+    data = {"url": live.pager.url, "headers": {"X-Key": "their key"}}
+    live.api("block_documents/", {"name": "theirs", "block_type_id": kind, "block_schema_id": schema, "data": data})
+
+    assert "Another site is deployed" in deploy(live.site.name)[1].stderr
+    second, deployed = deploy("second")
+    assert "forecast/second" in deployed.stdout, deployed.stderr
+    live.emit(alarms.WARNING, f"{alarms.resource_id(second)}.warning.test", text="Theirs.")
+    assert eventually(lambda: live.pager.about("Theirs")) == [{"text": "odpredict second: Theirs.", "key": "their key"}]
 
 
 def test_two_workers_that_share_only_the_urls_complete_one_backfill_while_a_third_retrains(live, tmp_path):
@@ -247,11 +326,14 @@ def test_two_workers_that_share_only_the_urls_complete_one_backfill_while_a_thir
     settings = live.site.folder / "odpredict.toml"
     settings.write_text(settings.read_text().replace('["profile"]', '["residual"]\nmax_minutes = 0.03'))
     assert live.command("deploy").returncode == 0
-    urls = {"PREFECT_API_URL": f"{live.url}/api", "ODPREDICT_DATABASE_URL": live.site.database.url}
-    second = subprocess.Popen([*ODPREDICT, "worker", "cpu"], cwd=tmp_path, env=live.environment | urls)
+    port = free_port()
+    given = {"ODPREDICT_DATABASE_URL": live.site.database.url, "PREFECT_WORKER_WEBSERVER_PORT": str(port)}
+    environment = live.environment | live.remote_environment | given
+    second = subprocess.Popen([*ODPREDICT, "worker", "cpu", "--with-healthcheck"], cwd=tmp_path, env=environment)
     try:
         workers = "work_pools/Test 地铁-cpu/workers/filter"
         eventually(lambda: any(f"{second.pid} backfill" in one["name"] for one in live.api(workers, {})))
+        assert requests.get(f"http://127.0.0.2:{port}/health").ok  # not only on 127.0.0.1, as Kubernetes needs
         # Whoever takes the first day is held up in it, so the rest falls to the other.
         with live.site.database.exclusively(f"issue {live.clock.first_issue(first)}"):
             backfill, retrain = (
@@ -271,8 +353,13 @@ def test_two_workers_that_share_only_the_urls_complete_one_backfill_while_a_thir
 
 
 def test_down_leaves_no_process_and_no_secret_behind(live):
-    secrets = (Cluster(live.site.folder).password_file.read_text(), "secret-token")
-    published = str([live.api(f"{what}/filter", {}) for what in ("deployments", "work_pools", "automations", "logs")])
+    secrets = (
+        Cluster(live.site.folder).password_file.read_text(),
+        "secret-token",
+        live.logins["prefect_auth_string"][6:],
+    )
+    published = str([live.api(f"{what}/filter", {}) for what in ("deployments", "work_pools", "flow_runs", "logs")])
+    published += str(live.api("automations/filter", {"sort": "NAME_DESC"}))
     with live.site.database.connection() as blocker:
         blocker.execute("select pg_advisory_lock(hashtextextended('training', 0))")
         run = live.start("retrain")
@@ -282,5 +369,6 @@ def test_down_leaves_no_process_and_no_secret_behind(live):
         assert live.command("down").returncode == 0
     assert [one for one in family if one.is_running() and one.status() != psutil.STATUS_ZOMBIE] == []
     logs = "".join(log.read_text() for log in live.site.state_folder.rglob("*.log"))
+    assert len(live.pager.about("still missing")) <= 1  # one may have been on its way when the outage ended
     assert not any(secret in logs + published for secret in secrets)
     assert not (live.site.folder.parent / "home" / ".prefect").exists()

@@ -11,11 +11,11 @@ import psutil
 
 from odpredict.errors import OdpredictError
 from odpredict.runtime import postgres
+from odpredict.runtime.logins import given_api_url
 from odpredict.runtime.postgres.cluster import HOST
 from odpredict.runtime.postgres.locks import holding
 from odpredict.runtime.postgres.server import is_free
-from odpredict.runtime.prefect.connection import API_VARIABLE
-from odpredict.runtime.state import MARK_VARIABLE, Role, RunState, python_module
+from odpredict.runtime.state import MARK_VARIABLE, Role, Running, RunState, python_module
 from odpredict.site import Site
 
 STOP_SECONDS = {Role.SUPERVISOR: 40}
@@ -42,7 +42,7 @@ def up(site: Site, port: int) -> bool:
         is_new = not state.is_up()
         if is_new:
             _launch(site, state, port)
-        while not state.read().get("ready"):
+        while not state.read().ready:
             if not state.is_up():
                 raise UpFailed(last_line(state.logs / "supervisor.log"))
             time.sleep(0.1)
@@ -84,12 +84,12 @@ def last_line(log: Path) -> str:
 
 def _launch(site: Site, state: RunState, port: int) -> None:
     stop_processes(state, Role.WORKER, Role.ANY)  # left by a supervisor that was killed
-    given = os.environ.get(API_VARIABLE, "").rstrip("/").replace("//localhost:", f"//{HOST}:")
+    given = given_api_url()
     # A shell may name this site's own server, for Prefect's command line, while that server is down.
     runs_server = not given or (given == own_api_url(port) and is_free(port))
     if runs_server:
         require_port(site.folder, port)
-    state.write()
+    state.write(Running())
     with holding(state.life_lock) as life, (state.logs / "supervisor.log").open("ab") as log:
         supervisor = subprocess.Popen(
             python_module("odpredict.runtime.local.supervisor", str(site.folder), str(port if runs_server else 0)),

@@ -13,8 +13,9 @@ from odpredict.errors import OdpredictError
 from odpredict.runtime import postgres
 from odpredict.runtime.local import server
 from odpredict.runtime.local.processes import last_line, own_api_url, stop_processes
-from odpredict.runtime.prefect.connection import API_VARIABLE, client_environment
-from odpredict.runtime.state import MARK_VARIABLE, READY_VARIABLE, Role, RunState, python_module
+from odpredict.runtime.logins import API_VARIABLE, given_login, own_server_login
+from odpredict.runtime.prefect.connection import client_environment
+from odpredict.runtime.state import MARK_VARIABLE, READY_VARIABLE, Role, Running, RunState, python_module
 from odpredict.simulation.demo_feed import is_demo
 from odpredict.site import DATABASE_VARIABLE, SITE_VARIABLE, Site
 from odpredict.store.database import Database
@@ -70,6 +71,7 @@ class Supervisor:
         """With no port, the Prefect server is somebody else's."""
         self.site, self.port, self.state = site, port, RunState(site.folder)
         self.api_url = own_api_url(port) if port else os.environ[API_VARIABLE]
+        self.login = own_server_login(site.folder) if port else None
         self.is_embedded = not os.environ.get(DATABASE_VARIABLE)
         self.children: list[Child] = []
 
@@ -88,9 +90,9 @@ class Supervisor:
             self._stop_children()
 
     def _start(self) -> None:
-        self.state.write(api_url=self.api_url, ready=False)
+        self.state.write(Running(self.api_url, self.login))
         self._stop_children()  # of a supervisor that was killed
-        environment = client_environment(self.site, self.api_url)
+        environment = client_environment(self.site, self.api_url, self.login or given_login())
         environment |= {DATABASE_VARIABLE: self.site.database.url, SITE_VARIABLE: str(self.site.folder)}
         if self.port:
             self._add(Role.SERVER, server.command(self.port), environment | server.environment(self.site, self.port))
@@ -107,7 +109,7 @@ class Supervisor:
         if is_demo(self.site.folder):
             self._add(Role.FEED, python_module("odpredict.simulation.demo_feed"), environment)
         self._wait_until(ready.exists)
-        self.state.write(api_url=self.api_url, ready=True)
+        self.state.write(Running(self.api_url, self.login, ready=True))
 
     def _wait_until(self, is_done: Callable[[], bool]) -> None:
         while not is_done():

@@ -13,6 +13,7 @@ from odpredict.site import Site
 
 HEARTBEAT_VARIABLE = "ODPREDICT_HEARTBEAT_URL"
 ISSUED, LAST_ISSUED, WARNING = "odpredict.forecast.issued", "odpredict.forecast.last-of-day", "odpredict.warning"
+CLOSED = "odpredict.closed"
 
 
 class HeartbeatFailed(OdpredictError):
@@ -23,10 +24,18 @@ def resource_id(site: Site) -> str:
     return f"odpredict.site.{site.id}"
 
 
+def _emit(site: Site, event: str, **payload: str) -> None:
+    emit_event(event, {"prefect.resource.id": resource_id(site), "prefect.resource.name": site.name}, payload=payload)
+
+
+def announce_closed_hours(site: Site) -> None:
+    """A worker is alive and no forecast is due, so an outage's alarm need not repeat all night."""
+    if not site.clock.is_issue(site.clock.interval(site.clock.now())):
+        _emit(site, CLOSED)
+
+
 def announce_forecast(site: Site, issue: Interval, problem: str | None) -> None:
-    resource = {"prefect.resource.id": resource_id(site), "prefect.resource.name": site.name}
-    event = ISSUED if site.clock.is_issue(issue + 1) else LAST_ISSUED
-    emit_event(event, resource, payload={"issued_at": site.clock.label(issue)})
+    _emit(site, ISSUED if site.clock.is_issue(issue + 1) else LAST_ISSUED, issued_at=site.clock.label(issue))
     if problem:
         warn(site, f"Forecasts are degraded: {problem}.", topic="degraded")
 

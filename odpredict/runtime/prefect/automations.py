@@ -1,150 +1,193 @@
-"""The automations that tell people of trouble, and that clear up after a dead worker."""
+"""The automations that tell people of trouble, and that clear up after a dead worker. All run in Prefect's server."""
 
-import os
+from collections.abc import Callable, Iterable
 from datetime import timedelta
-from enum import Enum
+from functools import cache, partial
 from itertools import pairwise
-from typing import Any
-from urllib.parse import urlsplit
+from typing import NamedTuple
 from uuid import UUID
 
-from prefect.blocks.abstract import NotificationBlock
 from prefect.blocks.core import Block
-from prefect.blocks.notifications import CustomWebhookNotificationBlock
-from prefect.blocks.webhook import Webhook
 from prefect.client.orchestration import SyncPrefectClient
+from prefect.events.filters import AutomationFilter, AutomationFilterTags
 from prefect.events.schemas.automations import AutomationCore
 
-from odpredict.errors import SettingsError
+from odpredict.domain.clock import Clock
 from odpredict.runtime.prefect import alarms, names
+from odpredict.runtime.prefect.notifications import Json, send
+from odpredict.runtime.prefect.paging import every_page
 from odpredict.runtime.prefect.schedules import year_of_issues
 from odpredict.site import Site
 
-WEBHOOK_VARIABLE = "ODPREDICT_WEBHOOK_URL"
 HEARTBEAT = timedelta(seconds=60)
 FORECAST_SLACK = timedelta(minutes=2)
+URGENT_REPEAT, ROUTINE_REPEAT = timedelta(hours=1), timedelta(hours=20)
+LONGEST_OUTAGE = timedelta(days=90)  # one that lasts longer gets no all-clear
+RESEND_AFTER = (timedelta(seconds=30), timedelta(minutes=2), timedelta(minutes=15), timedelta(hours=2))
+
 RESOURCE = "prefect.resource.id"
 FAILED = ["prefect.flow-run.Failed", "prefect.flow-run.Crashed", "prefect.flow-run.TimedOut"]
 ENDED = [*FAILED, "prefect.flow-run.Cancelled", "prefect.flow-run.Skipped", "prefect.flow-run.deleted"]
-RUN_FAILED = "flow_run.name ~ ' ended as ' ~ flow_run.state.name ~ ': ' ~ flow_run.state.message"
+ARRIVED = [alarms.ISSUED, alarms.LAST_ISSUED]
+# An automation emits these two. FIRED holds the event that set it off, as `payload.triggering_event`.
+FIRED, ACTED = "prefect.automation.triggered", "prefect.automation.action.executed"
+NOTHING = {"type": "do-nothing"}
 
-Json = dict[str, Any]
+OVERDUE = "a forecast did not arrive"
+FIRST_OVERDUE = "the day's first forecast did not arrive"
+STILL_OVERDUE = "an outage goes on"
+
+# Gives the resource id of the site's automation with this title.
+ResourceOf = Callable[[str], str]
 
 
-class Urgency(Enum):
-    """Its value is the least time between repeats of an alarm."""
-
-    URGENT = timedelta(hours=1)
-    ROUTINE = timedelta(hours=20)
+class Rule(NamedTuple):
+    trigger: Json
+    action: Json
 
 
-def notifier(site: Site) -> Block | None:
-    """The block named in the settings, or else the webhook that this or an earlier `deploy` was given."""
-    if named := site.settings.operations.notify:
-        block = _load(named)
-        if not isinstance(block, Webhook | NotificationBlock):
-            raise SettingsError(
-                f'operations.notify: Prefect has no webhook or notification block "{named}". '
-                "Create it under Blocks in its UI, and name it as type/name."
-            )
-        return block
-    name, url = f"odpredict-{site.id}", os.environ.get(WEBHOOK_VARIABLE)
-    if url:
-        if urlsplit(url).scheme not in ("http", "https"):
-            raise SettingsError(f"{WEBHOOK_VARIABLE} is not a URL. Write it like https://host/path.")
-        # Prefect's plain Webhook block loses calls that overlap, and alarms come in bunches.
-        message = {"text": "{{subject}}: {{body}}"}
-        fields = {"name": name, "url": "{{url}}", "secrets": {"url": url}, "json_data": message}
-        CustomWebhookNotificationBlock.model_validate(fields).save(name, overwrite=True)
-    return _load(f"custom-webhook/{name}")
+class Alarm(NamedTuple):
+    trigger: Json
+    text: str  # a Jinja expression of `cause`, the event that set it off
+    is_urgent: bool = False
 
 
 def install(client: SyncPrefectClient, site: Site, deployments: dict[str, UUID], block: Block | None) -> None:
     """Updated in place, so that an alarm that is counting down goes on."""
     tag = names.site_tag(site)
-    existing = {one.name: one.id for one in client.read_automations() if tag in one.tags}
-    for title, (trigger, action) in _automations(site, deployments, block).items():
-        name = f"{site.name}: {title}"
-        trigger = {"type": "event", "posture": "Reactive", **trigger}
-        given = {"name": name, "tags": [tag], "trigger": trigger, "actions": [action]}
-        if name in existing:
-            client.update_automation(existing.pop(name), AutomationCore.model_validate(given))
-        else:
-            client.create_automation(AutomationCore.model_validate(given))
-    for outdated in existing.values():
+    ours = AutomationFilter(tags=AutomationFilterTags(all_=[tag]))
+    found = [one for one in every_page(partial(client.read_automations, automations=ours)) if tag in one.tags]
+    existing = {one.name: one.id for one in found}
+
+    def automation(title: str, rule: Rule) -> AutomationCore:
+        trigger = {"type": "event", "posture": "Reactive", **rule.trigger}
+        fields = {"name": f"{site.name}: {title}", "tags": [tag], "trigger": trigger, "actions": [rule.action]}
+        return AutomationCore.model_validate(fields)
+
+    @cache
+    def id_of(title: str) -> UUID:
+        """Automations name each other by id, so a new one starts as a blank."""
+        blank = automation(title, Rule({"expect": ["odpredict.never"]}, NOTHING))
+        return existing.get(blank.name) or client.create_automation(blank)
+
+    def resource_of(title: str) -> str:
+        return f"prefect.automation.{id_of(title)}"
+
+    rules = _outages(site, resource_of) | _stuck_runs(site, deployments)
+    rules |= _deliveries(_alarms(site, deployments, resource_of), block, resource_of)
+    for title, rule in rules.items():
+        client.update_automation(id_of(title), automation(title, rule))
+    for outdated in {one.id for one in found} - set(map(id_of, rules)):
         client.delete_automation(outdated)
 
 
-def _automations(site: Site, deployments: dict[str, UUID], block: Block | None) -> dict[str, tuple[Json, Json]]:
+def _outages(site: Site, resource_of: ResourceOf) -> dict[str, Rule]:
+    """These only notice. An alarm tells of them, so a webhook that fails cannot stop the repeats."""
     interval = timedelta(minutes=site.clock.minutes)
-    night = interval * max(1, *(then.start - day[-1] for day, then in pairwise(year_of_issues(site.clock))))
+    night = interval * max(1, *(then.start - day[-1] for day, then in pairwise(year_of_issues(Clock(site.settings)))))
+    own = _from(alarms.resource_id(site))
+    noticing = _from(alarms.resource_id(site), *map(resource_of, (OVERDUE, FIRST_OVERDUE, STILL_OVERDUE)))
+    return {
+        OVERDUE: Rule(own | _silence([alarms.ISSUED], ARRIVED, interval + FORECAST_SLACK), NOTHING),
+        FIRST_OVERDUE: Rule(
+            own | _silence([alarms.LAST_ISSUED, alarms.CLOSED], ARRIVED, night + FORECAST_SLACK), NOTHING
+        ),
+        # It sets itself off again. No event has the label in `for_each`, so all of them count together.
+        STILL_OVERDUE: Rule(
+            noticing | _silence([ACTED], [*ARRIVED, alarms.CLOSED], URGENT_REPEAT, for_each="odpredict.none"), NOTHING
+        ),
+    }
 
-    def runs_of(*flows: str) -> Json:
-        ids = [f"prefect.deployment.{deployments[flow]}" for flow in flows]
-        related = {"prefect.resource.role": "deployment", RESOURCE: ids}
-        return {"match": {RESOURCE: "prefect.flow-run.*"}, "match_related": related}
 
-    def silence(after: list[str], expect: list[str], within: timedelta) -> Json:
-        # Without for_each, Prefect would fire again and again, whether or not the first event came.
-        return {"posture": "Proactive", "after": after, "expect": expect, "within": within, "for_each": [RESOURCE]}
+def _alarms(site: Site, deployments: dict[str, UUID], resource_of: ResourceOf) -> dict[str, Alarm]:
+    overdue = [resource_of(OVERDUE), resource_of(FIRST_OVERDUE)]
+    last = "cause.payload.triggering_event.payload.issued_at"
+    missing = f"('No forecast has arrived since that of ' ~ {last} if {last} else 'Forecasts are still missing')"
+    run_failed = (
+        "cause.resource['prefect.resource.name'] ~ ' ended as ' ~ cause.resource['prefect.state-name']"
+        " ~ ': ' ~ cause.resource['prefect.state-message']"
+    )
+    # Repeats are counted for each flow and each way to end, so a failure does not silence a crash.
+    failures = {"expect": FAILED, "for_each": [f"related:deployment:{RESOURCE}", "prefect.state-name"]}
+    warnings = _from(f"{alarms.resource_id(site)}.warning.*") | {"expect": [alarms.WARNING], "for_each": [RESOURCE]}
+    return {
+        "forecasts are missing": Alarm(
+            _from(*overdue, resource_of(STILL_OVERDUE)) | {"expect": [FIRED]},
+            f"{missing} ~ '. Check the cpu workers.'",
+            is_urgent=True,
+        ),
+        "all clear": Alarm(
+            _from(alarms.resource_id(site), *overdue) | {"after": [FIRED], "expect": ARRIVED, "within": LONGEST_OUTAGE},
+            "'All clear: the forecast of ' ~ cause.payload.issued_at ~ ' has arrived.'",
+        ),
+        "a forecast failed": Alarm(
+            _runs_of([deployments["forecast"]]) | failures | {"within": URGENT_REPEAT}, run_failed, is_urgent=True
+        ),
+        "another run failed": Alarm(
+            _runs_of(_all_but("forecast", deployments)) | failures | {"within": ROUTINE_REPEAT}, run_failed
+        ),
+        "a warning": Alarm(warnings | {"within": ROUTINE_REPEAT}, "cause.payload.text"),
+    }
 
-    def no_forecast(after: str, gap: timedelta) -> tuple[Json, Json]:
-        trigger = silence([after], [alarms.ISSUED, alarms.LAST_ISSUED], gap + FORECAST_SLACK)
-        text = "'No forecast has arrived since that of ' ~ event.payload.issued_at ~ '. Check the cpu workers.'"
-        return trigger | {"match": {RESOURCE: alarms.resource_id(site)}}, _tell(block, Urgency.URGENT, text)
 
+def _deliveries(to_send: dict[str, Alarm], block: Block | None, resource_of: ResourceOf) -> dict[str, Rule]:
+    """Each alarm, and a chain of automations, each of which sends again what the one before could not deliver."""
+    rules = {
+        title: Rule(alarm.trigger, send(block, "{% set cause = event %}", str(alarm.is_urgent), alarm.text))
+        for title, alarm in to_send.items()
+    }
+    sender = f"fired.resource['{RESOURCE}']"
+    is_urgent = f"{sender} in {[resource_of(title) for title, alarm in to_send.items() if alarm.is_urgent]}"
+    texts = "".join(f"({alarm.text}) if {sender} == '{resource_of(title)}' else " for title, alarm in to_send.items())
+    text = f"({texts}'') ~ ' (Delayed from ' ~ fired.occurred[11:16] ~ ' UTC.)'"
+    watched = list(to_send)
+    for earlier, wait in enumerate(RESEND_AFTER):
+        fired = "event.model_dump(mode='json')" + ".payload.triggering_event" * earlier
+        variables = f"{{% set fired = {fired} %}}{{% set cause = fired.payload.triggering_event %}}"
+        undelivered = _silence([FIRED], [ACTED], wait, for_each=f"related:triggering-event:{RESOURCE}")
+        title = f"send an alarm again ({earlier + 1})"
+        rules[title] = Rule(_from(*map(resource_of, watched)) | undelivered, send(block, variables, is_urgent, text))
+        watched = [title]
+    return rules
+
+
+def _stuck_runs(site: Site, deployments: dict[str, UUID]) -> dict[str, Rule]:
     def end_run(state: str, name: str, message: str) -> Json:
         return {"type": "change-flow-run-state", "state": state, "name": name, "message": message}
 
     alive = ["prefect.flow-run.heartbeat", "prefect.flow-run.Running"]
+    interval = timedelta(minutes=site.clock.minutes)
     return {
-        "a forecast did not arrive": no_forecast(alarms.ISSUED, interval),
-        "the day's first forecast did not arrive": no_forecast(alarms.LAST_ISSUED, night),
-        "a forecast failed": (
-            runs_of("forecast") | {"expect": FAILED, "within": Urgency.URGENT.value},
-            _tell(block, Urgency.URGENT, RUN_FAILED),
-        ),
-        "another run failed": (
-            runs_of(*(flow for flow in deployments if flow != "forecast"))
-            | {"expect": FAILED, "within": Urgency.ROUTINE.value, "for_each": [f"related:deployment:{RESOURCE}"]},
-            _tell(block, Urgency.ROUTINE, RUN_FAILED),
-        ),
-        "a warning": (
-            {"match": {RESOURCE: f"{alarms.resource_id(site)}.warning.*"}, "expect": [alarms.WARNING]}
-            | {"within": Urgency.ROUTINE.value, "for_each": [RESOURCE]},
-            _tell(block, Urgency.ROUTINE, "event.payload.text"),
-        ),
-        "end runs whose worker died": (
-            runs_of(*deployments) | silence(alive, ["prefect.flow-run.*"], 5 * HEARTBEAT),
+        "end runs whose worker died": Rule(
+            _runs_of(deployments.values()) | _silence(alive, ["prefect.flow-run.*"], 5 * HEARTBEAT),
             end_run("CRASHED", "Crashed", "Its heartbeats stopped. Check its worker."),
         ),
-        "end runs that never began": (  # but a retraining may wait long for its GPU
-            runs_of(*(flow for flow in deployments if flow != "retrain"))
-            | silence(["prefect.flow-run.Submitting"], ["prefect.flow-run.Running", *ENDED], 15 * HEARTBEAT),
+        "end runs that never began": Rule(  # but a retraining may wait long for its GPU
+            _runs_of(_all_but("retrain", deployments))
+            | _silence(["prefect.flow-run.Submitting"], ["prefect.flow-run.Running", *ENDED], 15 * HEARTBEAT),
             end_run("CRASHED", "Crashed", "Its worker took it up and never began it. Check that worker."),
         ),
-        "skip stale forecast runs": (
-            runs_of("forecast") | silence(["prefect.flow-run.Late"], ["prefect.flow-run.Pending", *ENDED], interval),
+        "skip stale forecast runs": Rule(
+            _runs_of([deployments["forecast"]])
+            | _silence(["prefect.flow-run.Late"], ["prefect.flow-run.Pending", *ENDED], interval),
             end_run("CANCELLED", "Skipped", "No worker took it up within its interval. A later run fills it in."),
         ),
     }
 
 
-def _tell(block: Block | None, urgency: Urgency, text: str) -> Json:
-    """`text` is a Jinja expression. The site's name comes from the automation's, so it is never read as a template."""
-    name = "automation.name.rpartition(': ')[0]"
-    heading = f"'{'URGENT ' * (urgency == Urgency.URGENT)}odpredict ' ~ {name}"
-    if block is None:
-        return {"type": "do-nothing"}
-    target = {"block_document_id": block._block_document_id}
-    if isinstance(block, Webhook):
-        fields = f"'text': {heading} ~ ': ' ~ {text}"
-        return target | {"type": "call-webhook", "payload": "{{ {" + fields + "} | tojson }}"}
-    return target | {"type": "send-notification", "subject": "{{ " + heading + " }}", "body": "{{ " + text + " }}"}
+def _from(*resources: str) -> Json:
+    return {"match": {RESOURCE: list(resources)}}
 
 
-def _load(name: str) -> Block | None:
-    try:
-        return Block.load(name)  # type: ignore[return-value]
-    except ValueError:
-        return None
+def _runs_of(deployments: Iterable[UUID]) -> Json:
+    related = {"prefect.resource.role": "deployment", RESOURCE: [f"prefect.deployment.{one}" for one in deployments]}
+    return _from("prefect.flow-run.*") | {"match_related": related}
+
+
+def _all_but(flow: str, deployments: dict[str, UUID]) -> list[UUID]:
+    return [deployment for name, deployment in deployments.items() if name != flow]
+
+
+def _silence(after: list[str], expect: list[str], within: timedelta, for_each: str = RESOURCE) -> Json:
+    # Without for_each, Prefect would fire again and again, whether or not the first event came.
+    return {"posture": "Proactive", "after": after, "expect": expect, "within": within, "for_each": [for_each]}

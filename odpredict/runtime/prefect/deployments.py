@@ -12,7 +12,7 @@ from prefect.exceptions import ObjectNotFound
 from prefect.workers.process import ProcessWorker
 
 from odpredict.errors import WrongSite
-from odpredict.runtime.prefect import automations, names
+from odpredict.runtime.prefect import automations, names, notifications
 from odpredict.runtime.prefect.schedules import Schedule, schedules
 from odpredict.site import Site
 
@@ -24,7 +24,7 @@ def deploy(site: Site, *, take_over: bool = False) -> list[str]:
     with get_client(sync_client=True) as client:
         if not take_over:
             _refuse_namesake(client, site)
-        notifier = automations.notifier(site)
+        notifier = notifications.notifier(site)
         site.deploy_settings()
         for pool in names.pools(site).values():
             _ensure_pool(client, pool)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import date, datetime, timedelta
-from itertools import count
+from functools import partial
 from uuid import UUID
 
 from prefect import get_client
@@ -20,10 +20,11 @@ from odpredict.domain.axes import Intervals
 from odpredict.domain.clock import DAY
 from odpredict.errors import OdpredictError
 from odpredict.runtime.prefect.names import LIVE_QUEUE, site_tag
+from odpredict.runtime.prefect.paging import every_page
+from odpredict.runtime.prefect.schedules import grace, unscheduled_issues
 from odpredict.site import Site
 from odpredict.store.runs import first_live_issue, runs_between
 
-PAGE = 200
 PATIENCE_SECONDS = 300
 
 
@@ -62,11 +63,24 @@ def withdraw(run_id: UUID | None) -> None:
             client.delete_flow_run(run_id)
 
 
+def schedule_extra_service(site: Site) -> None:
+    """Where the calendar extends a day's service, each forecast of the extra hours gets a run of its own."""
+    for issue in unscheduled_issues(site):
+        run_deployment(
+            f"forecast/{site.name}",
+            scheduled_time=site.clock.start(issue) + grace(site),
+            flow_run_name=f"forecast {site.clock.label(issue)}",
+            idempotency_key=f"{site.id} {site.clock.epoch(issue)}",
+            timeout=0,
+            as_subflow=False,
+        )
+
+
 def skip_overdue_runs(site: Site) -> None:
     """After an outage, only the current forecast and the newest run of each other schedule are worth a process."""
     clock, seen = site.clock, set()
     with get_client(sync_client=True) as client:
-        for run in list(_runs(client, site, clock.now(), [StateType.SCHEDULED])):
+        for run in _runs(client, site, clock.now(), [StateType.SCHEDULED]):
             if run.auto_scheduled and (due := run.expected_start_time) and not run.run_count:
                 is_over = run.work_queue_name == LIVE_QUEUE and not clock.is_current(clock.interval(due))
                 if is_over or run.deployment_id in seen:
@@ -98,7 +112,7 @@ def delete_old_runs(site: Site) -> int:
     return len(old)
 
 
-def _runs(client: SyncPrefectClient, site: Site, due_before: datetime, states: list[StateType]) -> Iterator[FlowRun]:
+def _runs(client: SyncPrefectClient, site: Site, due_before: datetime, states: list[StateType]) -> list[FlowRun]:
     """The newest first."""
     wanted = FlowRunFilter.model_validate(
         {
@@ -107,10 +121,4 @@ def _runs(client: SyncPrefectClient, site: Site, due_before: datetime, states: l
             "expected_start_time": {"before_": due_before},
         }
     )
-    for offset in count(0, PAGE):
-        page = client.read_flow_runs(
-            flow_run_filter=wanted, sort=FlowRunSort.EXPECTED_START_TIME_DESC, limit=PAGE, offset=offset
-        )
-        yield from page
-        if len(page) < PAGE:
-            return
+    return every_page(partial(client.read_flow_runs, flow_run_filter=wanted, sort=FlowRunSort.EXPECTED_START_TIME_DESC))

@@ -6,13 +6,14 @@ from itertools import count
 
 from prefect.client.schemas.schedules import CronSchedule, IntervalSchedule
 
-from odpredict.domain.axes import Intervals
+from odpredict.domain.axes import Interval, Intervals
 from odpredict.domain.clock import DAY, Clock, days
 from odpredict.site import Site
 
 SCORE_AFTER = timedelta(minutes=30)  # these count from cards_ready
 MAINTENANCE_AFTER = timedelta(minutes=45)
 RETRAIN_AFTER = timedelta(hours=2)
+EXTRA_SERVICE_AHEAD = timedelta(hours=12)
 WEATHER_MINUTE = 52  # off every interval boundary
 
 Schedule = CronSchedule | IntervalSchedule
@@ -29,7 +30,7 @@ def schedules(site: Site) -> dict[str, list[Schedule]]:
         "ingest-cards": cron(f"{ready:%-M %-H} * * *"),
         "ingest-weather": cron(f"{WEATHER_MINUTE} * * * *"),
         "retrain": cron(f"{operations.retrain_at or ready + RETRAIN_AFTER:%-M %-H} * * {operations.retrain_day[:3]}"),
-        "forecast": _issue_times(site.clock, grace(site)),
+        "forecast": _issue_times(Clock(site.settings), grace(site)),
         "score": cron(f"{ready + SCORE_AFTER:%-M %-H} * * *"),
         "maintenance": cron(f"{ready + MAINTENANCE_AFTER:%-M %-H} * * *"),
         "backfill": [],
@@ -41,6 +42,15 @@ def grace(site: Site) -> timedelta:
     feeds = site.settings.feeds
     is_live = feeds.counts_delay_minutes is not None or feeds.cards_delay_minutes is not None
     return timedelta(seconds=site.settings.operations.grace_seconds * is_live)
+
+
+def unscheduled_issues(site: Site) -> list[Interval]:
+    """The coming issues that are due only because the calendar extends a service day. The schedule lacks them."""
+    clock, usual = site.clock, Clock(site.settings)
+    coming = clock.issues(clock.next_boundary(clock.now()), clock.interval(clock.now() + EXTRA_SERVICE_AHEAD))
+    extra = [issue for issue in coming if not usual.is_issue(issue)]
+    runs_at_all_hours = extra and isinstance(_issue_times(usual, grace(site))[0], IntervalSchedule)
+    return [] if runs_at_all_hours else extra
 
 
 def year_of_issues(clock: Clock) -> list[Intervals]:

@@ -1,0 +1,62 @@
+"""The addresses and passwords of what runs for a site."""
+
+import os
+import secrets
+from contextlib import suppress
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+from typing import NamedTuple
+
+from odpredict.errors import SettingsError
+from odpredict.runtime.postgres.cluster import HOST
+from odpredict.runtime.state import RunState
+from odpredict.site import STATE_FOLDER
+
+API_VARIABLE = "PREFECT_API_URL"
+LOGIN_VARIABLE = "PREFECT_API_AUTH_STRING"
+SERVER_LOGIN_VARIABLE = "PREFECT_SERVER_API_AUTH_STRING"
+
+
+class Logins(NamedTuple):
+    """What `odpredict logins` prints. A value is None where there is no such thing."""
+
+    prefect_api_url: str | None
+    prefect_auth_string: str | None
+
+
+def site_logins(folder: Path) -> Logins:
+    """For the server in PREFECT_API_URL, or else the one that `up` runs. A password goes only to its own server."""
+    running, given = RunState(folder).read(), given_api_url()
+    if running.api_url and given in (None, normalized(running.api_url)):
+        return Logins(running.api_url, running.auth_string or given_login())
+    return Logins(os.environ.get(API_VARIABLE) or None, given_login())
+
+
+def own_server_login(folder: Path) -> str:
+    """As name:password."""
+    return os.environ.get(SERVER_LOGIN_VARIABLE) or f"admin:{kept_secret(folder, 'prefect-password')}"
+
+
+def kept_secret(folder: Path, name: str) -> str:
+    """Made on first use, in a file of the site's that only its owner can read."""
+    path = folder / STATE_FOLDER / name
+    if not path.exists():
+        with NamedTemporaryFile("w", dir=path.parent) as draft, suppress(FileExistsError):  # the first to link wins
+            draft.write(secrets.token_urlsafe(24))
+            draft.flush()
+            os.link(draft.name, path)
+    if not (secret := path.read_text().strip()):
+        raise SettingsError(f"{path} is empty. Delete it, and a new secret is made.")
+    return secret
+
+
+def given_api_url() -> str | None:
+    return normalized(os.environ.get(API_VARIABLE, "")) or None
+
+
+def given_login() -> str | None:
+    return os.environ.get(LOGIN_VARIABLE) or os.environ.get(SERVER_LOGIN_VARIABLE) or None
+
+
+def normalized(url: str) -> str:
+    return url.rstrip("/").replace("//localhost:", f"//{HOST}:")
