@@ -3,10 +3,11 @@
 from prefect import flow
 
 from odpredict.errors import OdpredictError
-from odpredict.flows.common import dated_name, lower_priority, open_site, progress_bars, step, summarize
+from odpredict.flows.common import dated_name, lower_priority, open_site, progress_bars, refusing_bad_forms, step, summarize
 
 
 @flow(name="retrain", flow_run_name=dated_name)
+@refusing_bad_forms
 def retrain(until: str | None = None) -> None:
     """Train every model, and publish those that do well on the validation days.
 

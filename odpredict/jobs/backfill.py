@@ -61,7 +61,7 @@ def prepare_backfill(site: Site, span: Intervals, progress: Progress = silent) -
         if any_trained_by(connection, site.clock.start(first)):
             return ""
         try:
-            versions = retrain(site, first, progress=progress)
+            versions = retrain(site, first, progress=progress).versions
         except TooLittleHistory:
             return "There is too little history before the range to train on, so the profile is used."
     trained = ", ".join(dict.fromkeys(version.model for version in versions))
