@@ -21,6 +21,7 @@ from odpredict.flows.common import (
 )
 from odpredict.ingest.inbox import load_inbox
 from odpredict.runtime.prefect import alarms
+from odpredict.runtime.prefect.flow_runs import schedule_extra_service
 from odpredict.site import Site
 
 LIVE_FILES_SECONDS = 30
@@ -39,6 +40,7 @@ def forecast(at: str | None = None) -> State | None:
     clock = site.clock
     issue = clock.issue_at(at) if at else clock.interval(scheduled)
     if not clock.is_issue(issue):
+        alarms.announce_early_close(site, issue)
         return Completed(name="Skipped", message="No forecast is due outside service hours.")
     if not (at or clock.is_current(issue) or clock.now() - scheduled < PROMPT_START):
         return Completed(name="Skipped", message="Its interval is over. The current run fills it in.")
@@ -64,6 +66,8 @@ def forecast(at: str | None = None) -> State | None:
     outcome = f"is {run.status}{f': {run.reason}' if run.reason else ''}" if issued.written else "was issued already"
     busiest = [(name, round(entries)) for name, entries in issued.busiest]
     summarize(site, f"The forecast of {clock.label(issue)} {outcome}.", ("busiest stations", "entries"), busiest)
+    with inessential("schedule the forecasts of extended service"):
+        schedule_extra_service(site)
     loading.join(clock.seconds)
     _fill_missed(site)
     return None

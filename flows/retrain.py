@@ -3,7 +3,15 @@
 from prefect import flow
 
 from odpredict.errors import OdpredictError
-from odpredict.flows.common import dated_name, lower_priority, open_site, progress_bars, refusing_bad_forms, step, summarize
+from odpredict.flows.common import (
+    dated_name,
+    lower_priority,
+    open_site,
+    progress_bars,
+    refusing_bad_forms,
+    step,
+    summarize,
+)
 
 
 @flow(name="retrain", flow_run_name=dated_name)

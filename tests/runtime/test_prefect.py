@@ -4,7 +4,7 @@ import shutil
 import socket
 import subprocess
 import time
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from zipfile import ZipFile
 
 import psutil
@@ -20,7 +20,7 @@ from odpredict.runtime.prefect import alarms
 from tests.runtime.running_site import ODPREDICT, RunningSite, eventually, free_port
 
 FORECASTS = "select v::text from od_forecast_history v where issued_at >= %s and issued_at < %s order by 1"
-WARM_UP_SECONDS = 20
+WARM_UP_SECONDS = 28
 
 
 @pytest.fixture(scope="module")
@@ -53,6 +53,23 @@ def hiccup(live):
     live.emit(alarms.WARNING, f"{alarms.resource_id(live.site)}.warning.test", text="A hiccup at <!channel> & Co.")
 
 
+@pytest.fixture(scope="module")
+def coming(live):
+    """A forecast run and its time. Other tests run while it waits."""
+    due = live.clock.now() + timedelta(seconds=WARM_UP_SECONDS)
+    return live.start("forecast", due, at=live.clock.label(live.issue - 9)), due
+
+
+@pytest.fixture(scope="module")
+def outage(live):
+    """The night ends without a forecast. The server alone has to notice, while other tests run."""
+    live.hasten("a forecast did not arrive", 3600)
+    live.hasten("the day's first forecast did not arrive")
+    live.hasten("an outage goes on")
+    time.sleep(1)
+    live.emit(alarms.LAST_ISSUED, alarms.resource_id(live.site), issued_at="last night")
+
+
 def pretend_live(live, issue):
     issue_forecast(live.site, issue)
     live.sql("update odpredict_store.runs set mode = 'live' where issued_at = %s returning 1", live.clock.start(issue))
@@ -81,7 +98,7 @@ def test_the_server_takes_nothing_without_the_password_that_only_the_owner_can_r
 
 def test_a_second_up_starts_nothing_more_even_among_many_automations(live):
     def blank(name, tags):
-        trigger, actions = {"type": "event", "expect": ["none"]}, [{"type": "do-nothing"}]
+        trigger, actions = {"type": "event", "posture": "Reactive", "expect": ["none"]}, [{"type": "do-nothing"}]
         live.api("automations/", {"name": name, "tags": tags, "enabled": False, "trigger": trigger, "actions": actions})
 
     for number in range(200):
@@ -121,16 +138,7 @@ def test_after_an_outage_the_current_forecast_comes_first_and_the_missed_ones_fo
     (inbox / "broken.csv").unlink()
 
 
-def test_a_coming_forecast_warms_up_and_then_waits_for_its_time(live):
-    due = live.clock.now() + timedelta(seconds=WARM_UP_SECONDS)
-    run = live.start("forecast", due, at=live.clock.label(live.issue - 9))
-    live.completed(run)
-    steps = live.api("task_runs/filter", {"flow_runs": {"id": {"any_": [run]}}})
-    began = {step["name"]: datetime.fromisoformat(step["start_time"]) for step in steps if step["start_time"]}
-    assert began["warm up"] < due <= began["issue the forecast"]
-
-
-def test_one_worker_completes_a_backfill_of_several_days_and_leaves_no_run_waiting(live):
+def test_one_worker_completes_a_backfill_of_several_days_and_leaves_no_run_waiting(live, coming):
     first = live.today - 9 * DAY
     start, end = live.clock.first_issue(first + DAY) - 1, live.clock.first_issue(first + DAY) + 1
     form = {"start": live.clock.label(start), "end": live.clock.label(end)}
@@ -155,14 +163,20 @@ def test_a_backfill_through_the_api_gives_the_same_rows_twice_and_leaves_live_is
     assert live.sql(live_runs) == before
 
 
+def test_a_coming_forecast_warms_up_and_then_waits_for_its_time(live, coming):
+    run, due = coming
+    live.completed(run)
+    steps = live.api("task_runs/filter", {"flow_runs": {"id": {"any_": [run]}}})
+    began = {step["name"]: datetime.fromisoformat(step["start_time"]) for step in steps if step["start_time"]}
+    assert began["warm up"] < due <= began["issue the forecast"]
+
+
 def test_a_typo_in_a_form_is_refused_without_an_alarm_and_the_next_real_failure_sends_one(live):
     backwards = live.start("backfill", start=str(live.today - DAY), end=str(live.today - 2 * DAY))
-    ahead = live.start("backfill", start=str(live.today), end=str(live.today + 3 * DAY))
-    assert [(live.ended(run)["type"], live.ended(run)["name"]) for run in (backwards, ahead)] == [
-        ("FAILED", "Refused")
-    ] * 2
-    assert "reversed" in live.ended(backwards)["message"]
-    assert "in the future" in live.ended(ahead)["message"]
+    no_time = live.start("retrain", until="last Tusday")
+    for run, words in ((backwards, "reversed"), (no_time, "Tusday")):
+        state = live.ended(run)
+        assert (state["type"], state["name"], words in state["message"]) == ("FAILED", "Refused", True)
 
     body = {
         "parameters": {"start": "2024-03-04", "end": "2024-03-05"},
@@ -172,11 +186,32 @@ def test_a_typo_in_a_form_is_refused_without_an_alarm_and_the_next_real_failure_
     assert "for another site" in live.ended(misdirected)["message"]
     (message,) = eventually(lambda: live.pager.about("backfill"))
     assert message["text"].startswith("odpredict Test 地铁: backfill") and "for another site" in message["text"]
+    assert live.pager.about("retrain") == []
 
 
 def test_an_alarm_that_the_webhook_turns_away_is_sent_again_and_is_no_slack_markup(live, hiccup):
     (message,) = eventually(lambda: live.pager.about("hiccup"))
     assert message["text"].startswith("odpredict Test 地铁: A hiccup at &lt;!channel&gt; &amp; Co. (Delayed from ")
+
+
+def test_a_forecast_that_does_not_arrive_is_urgent(live):
+    if not live.pager.pings:
+        live.hasten("a forecast did not arrive")
+        live.completed(live.start("forecast"))
+    (message,) = eventually(lambda: live.pager.about("No forecast has arrived"))
+    assert message["text"].startswith("URGENT") and live.clock.label(live.issue) in message["text"]
+
+
+def test_a_run_that_is_taken_up_and_never_begun_is_ended_and_urgent(live, outage):
+    live.hasten("end runs that never began")
+    time.sleep(1)
+    stuck = live.start("forecast", live.clock.now() + DAY, queue="unserved")
+    for name in ("Pending", "Submitting"):
+        live.api(f"flow_runs/{stuck}/set_state", {"state": {"type": "PENDING", "name": name}, "force": True})
+    assert live.ended(stuck)["name"] == "Crashed"
+    live.hasten("end runs that never began", 900)
+    (message,) = eventually(lambda: live.pager.about("never began it"))
+    assert message["text"].startswith("URGENT")
 
 
 def test_a_missing_nightly_file_fails_at_the_deadline_and_is_loaded_when_it_comes(live):
@@ -189,38 +224,6 @@ def test_a_missing_nightly_file_fails_at_the_deadline_and_is_loaded_when_it_come
     live.simulator.write("od", live.site.folder / "inbox" / "od" / "night.csv", night)
     summary = live.completed(live.start("ingest-cards", wait_minutes=0.05))
     assert f"records of {night} are in" in summary and "night.csv" in summary
-
-
-def test_a_forecast_that_does_not_arrive_is_urgent(live):
-    if not live.pager.pings:
-        live.hasten("a forecast did not arrive")
-        live.completed(live.start("forecast"))
-    (message,) = eventually(lambda: live.pager.about("No forecast has arrived"))
-    assert message["text"].startswith("URGENT") and live.clock.label(live.issue) in message["text"]
-
-
-def test_an_outage_is_told_again_while_it_lasts_and_its_end_too(live):
-    """The server alone does this. Meanwhile a forecast run is taken up and never begun."""
-    live.hasten("a forecast did not arrive", 3600)
-    for title in ("the day's first forecast did not arrive", "an outage goes on", "end runs that never began"):
-        live.hasten(title)
-    time.sleep(1)
-    site = alarms.resource_id(live.site)
-    live.emit(alarms.LAST_ISSUED, site, issued_at="last night")
-    stuck = live.start("forecast", live.clock.now() + DAY, queue="unserved")
-    for name in ("Pending", "Submitting"):
-        live.api(f"flow_runs/{stuck}/set_state", {"state": {"type": "PENDING", "name": name}, "force": True})
-
-    assert live.ended(stuck)["name"] == "Crashed"
-    live.hasten("end runs that never began", 900)
-    (failure,) = eventually(lambda: live.pager.about("never began it"))
-    (first,) = eventually(lambda: live.pager.about("No forecast has arrived since that of last night"))
-    eventually(lambda: len(live.pager.about("still missing")) >= 2)
-    assert all(one["text"].startswith("URGENT") for one in (failure, first, *live.pager.about("still missing")))
-
-    live.emit(alarms.ISSUED, site, issued_at="this morning")
-    eventually(lambda: live.pager.about("All clear: the forecast of this morning"))
-    live.pager.messages.clear()
 
 
 def test_the_server_ends_forecast_runs_that_pile_up_without_a_worker(live, unserved):
@@ -239,6 +242,16 @@ def test_the_nightly_flows_score_warn_tidy_and_back_up(live, unserved):
     eventually(lambda: live.pager.about("The last forecast is degraded") or live.pager.about("No forecast has been"))
     (backup,) = (live.site.folder / "backups").iterdir()
     assert ZipFile(backup).testzip() is None
+
+
+def test_an_outage_is_told_again_while_it_lasts_and_its_end_too(live, outage):
+    (first,) = eventually(lambda: live.pager.about("No forecast has arrived since that of last night"))
+    eventually(lambda: len(live.pager.about("still missing")) >= 2)
+    assert all(one["text"].startswith("URGENT") for one in (first, *live.pager.about("still missing")))
+
+    live.emit(alarms.ISSUED, alarms.resource_id(live.site), issued_at="this morning")
+    eventually(lambda: live.pager.about("All clear: the forecast of this morning"))
+    live.pager.messages.clear()
 
 
 def test_a_run_goes_on_through_a_restart_of_postgresql(live):
@@ -319,6 +332,22 @@ def test_another_site_shares_the_server_unless_it_has_the_same_name_and_has_its_
     assert "forecast/second" in deployed.stdout, deployed.stderr
     live.emit(alarms.WARNING, f"{alarms.resource_id(second)}.warning.test", text="Theirs.")
     assert eventually(lambda: live.pager.about("Theirs")) == [{"text": "odpredict second: Theirs.", "key": "their key"}]
+
+
+def test_a_night_that_the_calendar_extends_gets_one_run_for_each_extra_forecast(live, make_site, load):
+    hours_behind = (datetime.now(UTC).hour - 20 + 12) % 24 - 12  # so that it is evening there
+    hours = 'interval_minutes = 60\nservice_start = "06:00"\nservice_end = "23:00"'
+    late = make_site(f'name = "late"\n{hours}', f"Etc/GMT{hours_behind:+}")
+    today = late.clock.now().date()
+    load(late, "calendar", f"date,service_end\n{today},01:00\n")
+    for _ in range(2):
+        urls = live.remote_environment | {"ODPREDICT_DATABASE_URL": late.database.url}
+        assert live.command("deploy", folder=late.folder, **urls).returncode == 0
+    runs = live.api(
+        "flow_runs/filter", {"deployments": {"name": {"any_": ["late"]}}, "sort": "EXPECTED_START_TIME_ASC"}
+    )
+    extra = [datetime.fromisoformat(run["expected_start_time"]) for run in runs if not run["auto_scheduled"]]
+    assert [f"{due.astimezone(late.clock.zone):%F %R}" for due in extra] == [f"{today} 23:00", f"{today + DAY} 00:00"]
 
 
 def test_two_workers_that_share_only_the_urls_complete_one_backfill_while_a_third_retrains(live, tmp_path):

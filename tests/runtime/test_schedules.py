@@ -2,7 +2,9 @@ from datetime import date, datetime, timedelta
 
 import pytest
 
+from odpredict.domain.clock import Clock
 from odpredict.jobs.nightly_cards import day_due
+from odpredict.runtime.prefect import alarms
 from odpredict.runtime.prefect.names import slug
 from odpredict.runtime.prefect.schedules import schedules
 from odpredict.settings import parse_settings
@@ -42,6 +44,27 @@ def test_a_forecast_is_scheduled_at_every_issue_time_across_clock_changes(
         due = [clock.start(issue).timestamp() + 10 for issue in clock.issues(span.start, span.stop)]
         found = sorted(at for one in times for at in run_times(one, clock.start(span.start), clock.start(span.stop)))
         assert found == due if only_issues else set(due) < set(found)
+
+
+def test_the_night_begins_for_the_alarms_at_the_later_of_the_usual_and_the_calendars_end(make_site, load, monkeypatch):
+    made = make_site('interval_minutes = 60\nservice_start = "06:00"\nservice_end = "22:00"')
+    load(made, "calendar", "date,service_end\n2024-12-24,20:00\n2024-12-31,23:00\n")
+    site, events = Site.load(made.folder), []
+    monkeypatch.setattr(alarms, "emit_event", lambda event, _, payload: events.append((event, payload["issued_at"])))
+    monkeypatch.setattr(Clock, "is_current", lambda *_: True)
+    for day in (24, 31):
+        for issue in (site.clock.interval(datetime(2024, 12, day, hour)) for hour in (20, 21, 22)):
+            if site.clock.is_issue(issue):
+                alarms.announce_forecast(site, issue, None)
+            else:
+                alarms.announce_early_close(site, issue)
+    assert events == [
+        (alarms.ISSUED, "2024-12-24 19:00"),
+        (alarms.LAST_ISSUED, "2024-12-24 19:00"),
+        (alarms.ISSUED, "2024-12-31 20:00"),
+        (alarms.ISSUED, "2024-12-31 21:00"),
+        (alarms.LAST_ISSUED, "2024-12-31 22:00"),
+    ]
 
 
 def test_nightly_flows_follow_the_cards_in_local_time():

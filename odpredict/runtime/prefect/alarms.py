@@ -8,6 +8,7 @@ import requests
 from prefect.events import emit_event
 
 from odpredict.domain.axes import Interval
+from odpredict.domain.clock import Clock
 from odpredict.errors import OdpredictError
 from odpredict.site import Site
 
@@ -34,8 +35,21 @@ def announce_closed_hours(site: Site) -> None:
         _emit(site, CLOSED)
 
 
+def announce_early_close(site: Site, skipped: Interval) -> None:
+    """Where the calendar ends a service early, skipped runs stand in for forecasts, so that none seems overdue."""
+    clock = site.clock
+    if Clock(site.settings).is_issue(skipped) and clock.is_current(skipped):
+        last = clock.service(clock.issue_day(skipped)).stop - 1
+        _emit(site, _arrival(site, skipped), issued_at=clock.label(last))
+
+
+def _arrival(site: Site, issue: Interval) -> str:
+    """The event says whether the next run is due in an interval, or in the morning."""
+    return ISSUED if site.clock.is_issue(issue + 1) or Clock(site.settings).is_issue(issue + 1) else LAST_ISSUED
+
+
 def announce_forecast(site: Site, issue: Interval, problem: str | None) -> None:
-    _emit(site, ISSUED if site.clock.is_issue(issue + 1) else LAST_ISSUED, issued_at=site.clock.label(issue))
+    _emit(site, _arrival(site, issue), issued_at=site.clock.label(issue))
     if problem:
         warn(site, f"Forecasts are degraded: {problem}.", topic="degraded")
 

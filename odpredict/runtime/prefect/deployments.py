@@ -13,6 +13,7 @@ from prefect.workers.process import ProcessWorker
 
 from odpredict.errors import WrongSite
 from odpredict.runtime.prefect import automations, names, notifications
+from odpredict.runtime.prefect.flow_runs import schedule_extra_service
 from odpredict.runtime.prefect.schedules import Schedule, schedules
 from odpredict.site import Site
 
@@ -37,6 +38,7 @@ def deploy(site: Site, *, take_over: bool = False) -> list[str]:
             if deployment.id not in ids.values():
                 client.delete_deployment(deployment.id)
         automations.install(client, site, ids, notifier)
+    schedule_extra_service(site)
     return [f"{flow}/{site.name}" for flow in ids]
 
 

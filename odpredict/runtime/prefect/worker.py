@@ -14,7 +14,7 @@ from prefect.client.schemas.objects import FlowRun
 from prefect.states import Pending
 from prefect.workers.process import ProcessJobConfiguration, ProcessWorker, ProcessWorkerResult
 
-from odpredict.runtime.prefect.flow_runs import catch_up, schedule_extra_service, skip_overdue_runs
+from odpredict.runtime.prefect.flow_runs import catch_up, skip_overdue_runs
 from odpredict.runtime.prefect.names import BACKFILL_QUEUE, DEFAULT_QUEUE, LIVE_QUEUE, Pool, pools
 from odpredict.runtime.state import READY_VARIABLE, python_module
 from odpredict.site import Site
@@ -51,7 +51,6 @@ def work(site: Site, kinds: Sequence[Pool], *, with_healthcheck: bool = False) -
     name, workers = f"{socket.gethostname()} {os.getpid()}", []
     if Pool.CPU in kinds:
         catch_up(site)
-        schedule_extra_service(site)
         pool = pools(site)[Pool.CPU]
         # One backfill at a time leaves room for live forecasts, and sends a backfill's days to other workers.
         workers += [
