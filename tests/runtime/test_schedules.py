@@ -38,7 +38,7 @@ def test_a_forecast_is_scheduled_at_every_issue_time_across_clock_changes(
     timezone, opens, closes, minutes, only_issues
 ):
     site = site_of(timezone, opens, closes, minutes, counts_delay_minutes=0)
-    clock, times = site.clock, schedules(site)["forecast"]
+    clock, times = Clock(site.settings), schedules(site)["forecast"]
     for first in (datetime(2030, 3, 9), datetime(2030, 3, 30), datetime(2030, 10, 26), datetime(2030, 11, 2)):
         span = clock.span(first, first + timedelta(days=2))
         due = [clock.start(issue).timestamp() + 10 for issue in clock.issues(span.start, span.stop)]
@@ -76,9 +76,9 @@ def test_nightly_flows_follow_the_cards_in_local_time():
 
 
 def test_the_night_looks_for_the_last_day_that_has_ended():
-    assert day_due(site_of("UTC").clock, datetime(2024, 3, 5, 4, 0)) == date(2024, 3, 4)
-    assert day_due(site_of("UTC").clock, datetime(2024, 3, 5, 3, 30)) == date(2024, 3, 3)
-    assert day_due(site_of("UTC", cards_ready="02:00").clock, datetime(2024, 3, 5, 2, 0)) == date(2024, 3, 3)
+    assert day_due(Clock(site_of("UTC").settings), datetime(2024, 3, 5, 4, 0)) == date(2024, 3, 4)
+    assert day_due(Clock(site_of("UTC").settings), datetime(2024, 3, 5, 3, 30)) == date(2024, 3, 3)
+    assert day_due(Clock(site_of("UTC", cards_ready="02:00").settings), datetime(2024, 3, 5, 2, 0)) == date(2024, 3, 3)
 
 
 def test_sites_with_any_names_get_keys_of_their_own():
