@@ -1,0 +1,187 @@
+"""What earlier events say about a crowd: how many use the station, when, and how many walk to the next one."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from odpredict.models.almanac import curves
+from odpredict.models.almanac.curves import bell
+from odpredict.models.almanac.logbook import HOURS, Crowd, Logbook
+from odpredict.models.almanac.usual import usual_day
+from odpredict.models.arrays import filled
+
+# Before any event has been seen.
+ATTENDANCE, SHARE, SHARE_DOUBT = 10_000, 0.2, 0.7
+STADIUM = 50_000  # a larger crowd spreads over the town, so the station's part grows as the square root
+WALK_KM, SPILL, SPILL_KM, SPILL_DOUBT = 1.2, 0.15, 0.5, 0.1
+# What the prior is worth, in events.
+PRIOR_WEIGHT, TIMING_PRIOR_WEIGHT = 0.15, 0.5
+UNRELATED, OPEN_MIND, LEAST_DOUBT = 0.1, 0.15, 0.1
+HALF_LIFE_DAYS = 60
+MOST_ALIKE, MOST_RELATED = 80, 20
+ORDINARY_NOISE, HOLIDAY_NOISE = 0.05, 0.15  # of a count without a crowd, as a share of it
+MISFIT, STRAY = 0.25, 0.004  # of a curve: as a share of the hour's excess, and of the attendance
+
+
+class Seen(NamedTuple):
+    """One direction of a past crowd."""
+
+    share: float  # of `size` that used the station; NaN if too many of its hours have no counts
+    timing: np.ndarray  # [curves] probabilities
+    spill: np.ndarray  # [2, nearby] the numerator and denominator of each station's ratio to the venue's
+
+
+class Expected(NamedTuple):
+    """One direction of a crowd to come."""
+
+    passengers: float
+    variance: float
+    timing: np.ndarray  # [curves] probabilities
+    spill: np.ndarray  # [nearby] as ratios to the venue's passengers
+
+
+def nearby(book: Logbook, crowd: Crowd) -> tuple[int, ...]:
+    """The venue's station, and then the others within a walk."""
+    near = np.flatnonzero(book.kilometres[crowd.station] < WALK_KM).tolist()
+    return crowd.station, *(station for station in near if station != crowd.station)
+
+
+def during(book: Logbook, measure: int, start: float, end: float) -> list[Crowd]:
+    spans = book.cached(("spans", measure), lambda: np.reshape([curves.span(c, measure) for c in book.crowds], (-1, 2)))
+    return [book.crowds[place] for place in np.flatnonzero((spans[:, 0] < end) & (spans[:, 1] > start))]
+
+
+def attendance(book: Logbook, crowd: Crowd) -> float:
+    """Its own, or else the median of the most alike earlier events that have one."""
+
+    def typical() -> float:
+        known = [other for other in book.crowds if other.attendance and other.start < crowd.start]
+        here = [other for other in known if other.station == crowd.station]
+        alike = [other for other in here if other.category == crowd.category] or here
+        alike = alike or [other for other in known if other.category == crowd.category]
+        return float(np.median([other.attendance or 0 for other in alike])) if alike else ATTENDANCE
+
+    return book.cached(("attendance", crowd), typical) if crowd.attendance is None else max(crowd.attendance, 1)
+
+
+def size(book: Logbook, crowd: Crowd) -> float:
+    people = attendance(book, crowd)
+    return min(people, (STADIUM * people) ** 0.5)
+
+
+def own_part(book: Logbook, crowd: Crowd, measure: int, edges: np.ndarray) -> np.ndarray:
+    """[cells] the share of its station's excess that is this crowd's, where others are about at the same time."""
+    rivals = [other for other in during(book, measure, edges[0], edges[-1]) if other.station == crowd.station]
+    if len(rivals) < 2:
+        return np.ones(len(edges) - 1)
+    claims = [size(book, c) * curves.prior(c, measure) @ curves.shares(c, measure, edges) + 1e-6 for c in rivals]
+    return claims[rivals.index(crowd)] / sum(claims)
+
+
+def noise(book: Logbook, crowd: Crowd, usual: np.ndarray, hours: float = 1) -> np.ndarray:
+    """The variance of counts around `usual` that is no sign of the crowd, for cells of this length."""
+    share = HOLIDAY_NOISE if book.days.is_special(crowd.day) else ORDINARY_NOISE
+    return np.square(share * usual) / hours + 3 * usual + hours * (STRAY * min(size(book, crowd), 30_000) + 1) ** 2
+
+
+def expect(book: Logbook, crowd: Crowd, measure: int, as_of: int) -> Expected:
+    """From the events before the day `as_of`: first those of other venues or categories, and then its own kind."""
+    return book.cached(("expected", crowd, measure, as_of), lambda: _expect(book, crowd, measure, as_of))
+
+
+def _expect(book: Logbook, crowd: Crowd, measure: int, as_of: int) -> Expected:
+    earlier = [other for other in reversed(book.crowds) if other.end < HOURS * as_of and book.has(other.day)]
+    alike = [other for other in earlier if (other.station, other.category) == (crowd.station, crowd.category)]
+    related = [other for other in earlier if (other.station, other.category) != (crowd.station, crowd.category)]
+    related.sort(key=lambda other: -_relatedness(book, crowd, other))
+    default = curves.prior(crowd, measure)
+
+    others, shares, timings = _lessons(book, related[:MOST_RELATED], measure)
+    weights = np.array([_relatedness(book, crowd, other) for other in others])
+    broad_share = (weights @ shares + 2 * PRIOR_WEIGHT * SHARE) / (weights.sum() + 2 * PRIOR_WEIGHT)
+    weights *= bell(np.log([(other.hours + 0.1) / (crowd.hours + 0.1) for other in others]), 0.2)
+    weights *= shares.clip(0, 1.5 * SHARE) / SHARE
+    timing = _mixed(weights / max(weights.sum(), 1), timings, default, 1)
+
+    others, shares, timings = _lessons(book, alike[:MOST_ALIKE], measure)
+    weights = np.array([_likeness(book, crowd, other) for other in others])
+    by_size = weights * (0.05 + bell(np.array([_size_gap(book, crowd, other) for other in others]), 0.6))
+    share = max(_mixed(by_size, shares, broad_share, PRIOR_WEIGHT), 0)
+    variance = _mixed(by_size, np.square(shares - share), (SHARE_DOUBT * max(broad_share, 0.02)) ** 2, 0.5)
+    weights *= (shares / max(share, 0.01)).clip(0.05, 2)  # an event that drew nobody says nothing of the timing
+    timing = (1 - OPEN_MIND) * _mixed(weights, timings, timing, TIMING_PRIOR_WEIGHT) + OPEN_MIND * default
+
+    here = [other for other in (*others, *related[:MOST_RELATED]) if other.station == crowd.station]
+    spill = SPILL * np.exp(-book.kilometres[crowd.station, list(nearby(book, crowd))] / SPILL_KM)
+    evidence = np.stack([spill, np.ones_like(spill)]) / SPILL_DOUBT**2 + sum(seen(book, c, measure).spill for c in here)
+    spill = np.append(1, (evidence[0] / evidence[1]).clip(0, 1.5)[1:])
+    people = size(book, crowd)
+    return Expected(share * people, (variance + (LEAST_DOUBT * share) ** 2) * people**2, timing, spill)
+
+
+def _mixed(weights: np.ndarray, values: np.ndarray, prior: np.ndarray | float, prior_weight: float) -> np.ndarray:
+    return (weights @ values + prior_weight * prior) / (weights.sum() + prior_weight)
+
+
+def _lessons(book: Logbook, crowds: list[Crowd], measure: int) -> tuple[list[Crowd], np.ndarray, np.ndarray]:
+    found = {crowd: own for crowd in crowds if not np.isnan((own := seen(book, crowd, measure)).share)}
+    timings = np.reshape([own.timing for own in found.values()], (-1, len(curves.DELAYS) * len(curves.WIDTHS)))
+    return list(found), np.array([own.share for own in found.values()]), timings
+
+
+def _size_gap(book: Logbook, crowd: Crowd, other: Crowd) -> float:
+    return float(np.log(attendance(book, other) / attendance(book, crowd)))
+
+
+def _relatedness(book: Logbook, crowd: Crowd, other: Crowd) -> float:
+    related = other.station == crowd.station or other.category == crowd.category
+    return (1 if related else UNRELATED) * float(np.exp(-0.5 * (_size_gap(book, crowd, other) / 1.2) ** 2))
+
+
+def _likeness(book: Logbook, crowd: Crowd, other: Crowd) -> float:
+    """Of two events of one venue and category."""
+    time_of_day = 0.3 + np.exp(-0.5 * ((other.start % HOURS - crowd.start % HOURS) / 1.5) ** 2)
+    weekday = 1 if (crowd.day - other.day) % 7 == 0 else 0.6
+    day_type = 1 if book.days.is_off(crowd.day) == book.days.is_off(other.day) else 0.7
+    recency = 0.2 + 0.5 ** ((crowd.day - other.day) / HALF_LIFE_DAYS)
+    return float(time_of_day * weekday * day_type * recency * (2 if crowd.name and other.name == crowd.name else 1))
+
+
+def seen(book: Logbook, crowd: Crowd, measure: int) -> Seen:
+    return book.cached(("seen", crowd, measure), lambda: _seen(book, crowd, measure))
+
+
+def _seen(book: Logbook, crowd: Crowd, measure: int) -> Seen:
+    start, end = curves.span(crowd, measure)
+    edges, stations = np.arange(np.floor(start), np.ceil(end) + 1), nearby(book, crowd)
+    counts, usual = _counts_and_usual(book, edges[:-1].astype(int), stations)[..., measure]
+    excess = (counts - usual) * own_part(book, crowd, measure, edges)[:, None]
+    known, excess, variance = ~np.isnan(excess), filled(excess), noise(book, crowd, filled(usual))
+    shares, prior = curves.shares(crowd, measure, edges), curves.prior(crowd, measure)
+    if prior @ shares @ known[:, 0] < 0.6:
+        return Seen(np.nan, prior, np.zeros((2, len(stations))))
+    # Weighted least squares for each curve's height, and the evidence for that curve.
+    precision = known[:, 0] / (variance[:, 0] + np.square(MISFIT * excess[:, 0].clip(0)))
+    information = np.square(shares) @ precision + (1.5 * SHARE * size(book, crowd)) ** -2
+    fit = np.square((shares @ (excess[:, 0] * precision)).clip(0)) / information
+    timing = normalised(np.log(prior) + (fit - np.log(information)) / 2)
+    curve = timing @ shares
+    weights = np.sqrt(curve) * known[:, 0] / variance[:, 0]  # between a plain sum and a projection on the curve
+    passengers = weights @ excess[:, 0] / (weights @ curve)
+    at_venue = max(passengers, 0) * curve[:, None]
+    weights = at_venue * known / (2 * variance + np.square(0.1 * at_venue))
+    spill = np.stack([(weights * excess).sum(axis=0), (weights * at_venue).sum(axis=0)])
+    return Seen(passengers / size(book, crowd), curves.blurred(timing), spill)
+
+
+def _counts_and_usual(book: Logbook, hours: np.ndarray, stations: tuple[int, ...]) -> np.ndarray:
+    """[2, hours, stations, 2] for consecutive hours."""
+    days = range(hours[0] // HOURS, hours[-1] // HOURS + 1)
+    counts = np.concatenate([book.on(day)[:, list(stations)] for day in days])
+    usual = np.concatenate([usual_day(book, book.days.like(day), day, stations) for day in days])
+    return np.stack([counts, usual])[:, hours - HOURS * days[0]]
+
+
+def normalised(log_chances: np.ndarray) -> np.ndarray:
+    chances = np.exp(log_chances - log_chances.max())
+    return chances / chances.sum()

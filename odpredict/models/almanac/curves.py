@@ -1,0 +1,67 @@
+"""When a crowd passes the gates: a family of curves that differ in their delay and their width.
+
+Departures are lined up on the event's end, and arrivals on its start. What is known of a crowd's timing is a
+probability for each curve, so a forecast is smooth while the end is in doubt, and sharp once people start to leave.
+"""
+
+import numpy as np
+
+from odpredict.models.almanac.logbook import ENTRIES, Crowd
+
+DELAYS = np.linspace(-4, 4, 49)  # hours
+WIDTHS = np.array([0.13, 0.22, 0.4, 0.8, 1.4])  # the scale of a logistic distribution, in hours
+STRAGGLERS, STRAGGLERS_DELAY, STRAGGLERS_WIDTH = 0.2, -0.3, 0.45  # who leave early or late
+SURPRISES, SURPRISES_SPREAD = 0.15, 2.0  # the share of events that are hours off their listed time
+SHORT, LONG = 3, 6  # hours: people come and go throughout a long event
+BLUR = 0.12  # hours
+REACH = 5  # hours on either side
+
+
+def span(crowd: Crowd, measure: int) -> tuple[float, float]:
+    """From when to when the curves matter."""
+    if measure == ENTRIES:
+        return min(crowd.start, crowd.end - REACH), crowd.end + REACH + 1
+    return crowd.start - REACH, max(crowd.end, crowd.start + REACH - 1)
+
+
+def shares(crowd: Crowd, measure: int, edges: np.ndarray) -> np.ndarray:
+    """[curves, cells] the share of the crowd that passes between each two `edges`."""
+    times = np.clip(edges, *span(crowd, measure))
+    if crowd.hours > 2 * LONG:  # a fair or a festival, through which people flow all along
+        steady = np.diff(np.clip((times - crowd.start) / crowd.hours, 0, 1))
+        return np.tile(steady, (len(DELAYS) * len(WIDTHS), 1))
+    late = times - (crowd.end if measure == ENTRIES else crowd.start) - DELAYS[:, None, None]
+    widths = WIDTHS[:, None]
+    stragglers = _logistic((late - STRAGGLERS_DELAY) / np.maximum(1.3 * widths, STRAGGLERS_WIDTH))
+    passed = (1 - STRAGGLERS) * _logistic(late / widths) + STRAGGLERS * stragglers
+    return np.diff(passed, axis=-1).reshape(-1, len(edges) - 1)
+
+
+def prior(crowd: Crowd, measure: int) -> np.ndarray:
+    """[curves] their probabilities before any such event has been seen."""
+
+    def by_length(short: float, long: float) -> float:
+        return float(np.interp(crowd.hours, [SHORT, LONG], [short, long]))
+
+    if measure == ENTRIES:
+        delay, spread, width = by_length(0.1, -0.5), by_length(0.6, 1.1), by_length(0.2, 1)
+    else:
+        delay, spread, width = by_length(-0.7, 0.8), by_length(0.35, 0.85), by_length(0.45, 1)
+    delays = (1 - SURPRISES) * bell(DELAYS - delay, spread) / spread
+    delays += SURPRISES * bell(DELAYS - delay, SURPRISES_SPREAD) / SURPRISES_SPREAD
+    both = np.outer(delays, bell(np.log(WIDTHS / width), 0.5) + 0.01).ravel()
+    return both / both.sum()
+
+
+def blurred(chances: np.ndarray) -> np.ndarray:
+    """What one event's timing says about the next: much the same, give or take some minutes."""
+    blur = bell(DELAYS[:, None] - DELAYS, BLUR)
+    return ((blur / blur.sum(axis=0)) @ chances.reshape(len(DELAYS), -1)).ravel()
+
+
+def bell(distance: np.ndarray, spread: float) -> np.ndarray:
+    return np.exp(-0.5 * np.square(distance / spread))
+
+
+def _logistic(values: np.ndarray) -> np.ndarray:
+    return 0.5 + 0.5 * np.tanh(values / 2)

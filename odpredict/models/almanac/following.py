@@ -1,0 +1,71 @@
+"""The crowds of one day, followed through its counts.
+
+Those who arrived tell how many will leave, and hours in which nobody has left yet move the peak to a later curve.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from odpredict.models.almanac import crowds, curves
+from odpredict.models.almanac.crowds import Expected
+from odpredict.models.almanac.logbook import ENTRIES, EXITS, HOURS, Crowd, Logbook
+from odpredict.models.arrays import filled
+
+ARRIVALS_TELL, CUSHION = 0.8, 200  # the power of their ratio to what was expected that carries over to departures
+TURNOUT_DOUBT = 0.4  # of the variance between events: the rest is events that were not what the file says
+MISFIT_OF_CURVE, MISFIT_OF_EXCESS = 0.05, 0.15
+
+
+class Load(NamedTuple):
+    """[cells, N, 2] passengers on top of the day's own."""
+
+    mean: np.ndarray
+    variance: np.ndarray
+
+
+def crowd_load(book: Logbook, day: int, as_of: int, baseline: np.ndarray, counts: np.ndarray | None = None) -> Load:
+    """For the day's equal cells, from its `baseline` [cells, N, 2] and the `counts` of its first cells."""
+    load = Load(np.zeros_like(baseline), np.zeros_like(baseline))
+    edges = HOURS * day + np.linspace(0, HOURS, len(baseline) + 1)
+    turnout: dict[Crowd, float] = {}
+    for measure in (EXITS, ENTRIES):
+        for crowd in crowds.during(book, measure, edges[0], edges[-1]):
+            if np.isnan(baseline[:, crowd.station, measure]).all():
+                continue
+            expected = crowds.expect(book, crowd, measure, as_of)
+            expected = expected._replace(passengers=expected.passengers * turnout.get(crowd, 1) ** ARRIVALS_TELL)
+            shares, own_part = book.cached(
+                ("curves", crowd, measure, day, len(edges)),
+                lambda: (curves.shares(crowd, measure, edges), crowds.own_part(book, crowd, measure, edges)),  # noqa: B023
+            )
+            timing, heights, variances = expected.timing, np.array(expected.passengers), np.array(expected.variance)
+            if counts is not None:
+                seen = len(counts)
+                usual = baseline[:seen, crowd.station, measure]
+                excess = (counts[:, crowd.station, measure] - usual) * own_part[:seen]
+                noise = crowds.noise(book, crowd, filled(usual), hours := HOURS / len(baseline))
+                timing, heights, variances = _updated(expected, shares[:, :seen], excess, noise, hours)
+                turnout[crowd] = (timing @ heights + CUSHION) / (expected.passengers + CUSHION)
+            mean = (timing * heights) @ shares
+            variance = ((timing * (np.square(heights) + variances)) @ np.square(shares) - np.square(mean)).clip(0)
+            stations = list(crowds.nearby(book, crowd))
+            load.mean[:, stations, measure] += np.outer(mean, expected.spill)
+            load.variance[:, stations, measure] += np.outer(variance, np.square(expected.spill))
+    return load
+
+
+def _updated(
+    expected: Expected, shares: np.ndarray, excess: np.ndarray, noise: np.ndarray, hours: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Bayes' rule: each curve's probability, and the mean and variance of its height."""
+    known = ~np.isnan(excess)
+    shares, excess, height = shares[:, known], excess[known], expected.passengers
+    variance = noise[known] + (MISFIT_OF_CURVE * height) ** 2 * shares * (1 + shares / hours)
+    variance += np.square(MISFIT_OF_EXCESS * excess) / hours
+    prior_precision = 1 / (TURNOUT_DOUBT * expected.variance + 1)
+    precision = (np.square(shares) / variance).sum(axis=1) + prior_precision
+    pull = ((shares * excess / variance).sum(axis=1) + height * prior_precision).clip(0)
+    misfit = (np.square(excess) / variance + np.log(variance)).sum(axis=1) - np.square(pull) / precision
+    timing = crowds.normalised(np.log(expected.timing + 1e-12) - (misfit + np.log(precision)) / 2)
+    return timing, pull / precision, 1 / precision

@@ -1,0 +1,89 @@
+"""All the history that the almanac reads, by the hour. Times are wall-clock hours: 24 × day + hours since its turn."""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from odpredict.models.almanac.days import Days
+
+HOURS = 24
+ENTRIES, EXITS = 0, 1
+CROWD_HOURS = 3  # before the start and after the end
+
+
+class Crowd(NamedTuple):
+    start: float
+    end: float
+    station: int
+    category: str = ""
+    name: str = ""
+    attendance: float | None = None
+
+    @property
+    def day(self) -> int:
+        return int(self.start // HOURS)
+
+    @property
+    def hours(self) -> float:
+        return self.end - self.start
+
+    def busy(self, measure: int) -> tuple[float, float]:
+        """From when to when it may swell its station's entries or exits."""
+        if measure == ENTRIES:
+            return self.start + 0.3 * self.hours, self.end + CROWD_HOURS
+        return self.start - CROWD_HOURS, self.start + 0.5 * self.hours
+
+
+@dataclass(frozen=True, eq=False)
+class Logbook:
+    dates: np.ndarray  # [D] the days that are over and have counts, ascending
+    counts: np.ndarray  # [D, 24, N, 2]
+    days: Days
+    crowds: Sequence[Crowd]  # by start, those to come included
+    kilometres: np.ndarray  # [N, N]
+    cached: Callable[[Hashable, Callable[[], Any]], Any]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.counts.shape[1:]
+
+    def before(self, day: int, most: int | None = None) -> list[int]:
+        """The latest days with counts, oldest first."""
+        end = int(np.searchsorted(self.dates, day))
+        return self.dates[max(end - most, 0) if most else 0 : end].tolist()
+
+    def has(self, day: int) -> bool:
+        return day in self._rows
+
+    def rows(self, days: Sequence[int]) -> list[int]:
+        return [self._rows[day] for day in days]
+
+    def on(self, day: int) -> np.ndarray:
+        """[24, N, 2]"""
+        return self.counts[self._rows[day]] if self.has(day) else np.full(self.shape, np.nan, np.float32)
+
+    def quiet(self, days: Sequence[int]) -> np.ndarray:
+        """[days, 24, N, 2] the counts, but NaN where a crowd was about."""
+        rows = self.rows(days)
+        return np.where(self.crowded[rows], np.float32("nan"), self.counts[rows])
+
+    @property
+    def crowded(self) -> np.ndarray:
+        """[D, 24, N, 2]"""
+        return self.cached("crowded", self._crowded)
+
+    def _crowded(self) -> np.ndarray:
+        crowded = np.zeros((len(self.dates) * HOURS, *self.shape[1:]), bool)
+        hours = (HOURS * self.dates[:, None] + np.arange(HOURS)).ravel()
+        for crowd in self.crowds:
+            for measure in (ENTRIES, EXITS):
+                start, end = crowd.busy(measure)
+                crowded[slice(*np.searchsorted(hours, [np.floor(start), end])), crowd.station, measure] = True
+        return crowded.reshape(self.counts.shape)
+
+    @cached_property
+    def _rows(self) -> dict[int, int]:
+        return {day: row for row, day in enumerate(self.dates.tolist())}
