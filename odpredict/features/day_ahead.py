@@ -1,11 +1,12 @@
 """The named inputs with which the almanac corrects a whole day, by the hour."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+
+from odpredict.features.catalogue import Catalogue, Group, Source
 
 CUSHION = 10  # passengers an hour, so that quiet hours do not give huge ratios
 
@@ -48,43 +49,55 @@ def smoothed(values: np.ndarray) -> np.ndarray:
     return total
 
 
-def table(features: Sequence[Callable[[Any], Any]], context: object, shape: tuple[int, ...]) -> np.ndarray:
+def table(features: Catalogue[Source], source: Source, shape: tuple[int, ...]) -> np.ndarray:
     """[*shape, features]"""
     columns = np.empty((len(features), *shape), np.float32)
-    for column, feature in zip(columns, features, strict=True):
-        column[...] = feature(context)
+    for column, feature in zip(columns, features.values(), strict=True):
+        column[...] = feature.build(source)
     return np.moveaxis(columns, 0, -1)
 
 
+FEATURES = Catalogue[DayAhead]()
+feature = FEATURES.feature
+
+
+@feature(group=Group.USUAL)
 def size(day: DayAhead) -> np.ndarray:
     return np.log1p(day.usual)
 
 
+@feature(group=Group.USUAL)
 def hour(day: DayAhead) -> np.ndarray:
     return np.arange(len(day.usual))[:, None, None]
 
 
+@feature(group=Group.USUAL)
 def measure(day: DayAhead) -> np.ndarray:
     return np.arange(day.usual.shape[-1])
 
 
-def day_type(day: DayAhead) -> int:
-    return day.day_type
+@feature(group=Group.CALENDAR)
+def day_type(day: DayAhead) -> np.ndarray:
+    return np.array(day.day_type)
 
 
-def weekday(day: DayAhead) -> int:
-    return day.weekday
+@feature(group=Group.CALENDAR)
+def weekday(day: DayAhead) -> np.ndarray:
+    return np.array(day.weekday)
 
 
-def lead_days(day: DayAhead) -> int:
-    return day.lead_days
+@feature(group=Group.USUAL)
+def lead_days(day: DayAhead) -> np.ndarray:
+    return np.array(day.lead_days)
 
 
+@feature(group=Group.USUAL)
 def peak(day: DayAhead) -> np.ndarray:
     """The hour against the station's day."""
     return (day.usual + CUSHION) / (np.nan_to_num(day.usual).mean(axis=0) + CUSHION)
 
 
+@feature(group=Group.RECENT_DAYS)
 def recent_level(day: DayAhead) -> np.ndarray:
     """The part of the last days' level that is the station's own, and not the network's."""
     change, usual = np.nan_to_num(day.level - day.usual), np.nan_to_num(day.usual)
@@ -92,52 +105,56 @@ def recent_level(day: DayAhead) -> np.ndarray:
     return (change - network * usual) / day.scale
 
 
+@feature(group=Group.RECENT_DAYS)
 def recent_level_all_day(day: DayAhead) -> np.ndarray:
     return np.nansum(recent_level(day) * day.scale, axis=0) / (np.nansum(day.usual, axis=0) + CUSHION)
 
 
+@feature(group=Group.RECENT_DAYS)
 def last_like_day(day: DayAhead) -> np.ndarray:
     return day.like_days.last / day.scale
 
 
+@feature(group=Group.RECENT_DAYS)
 def last_like_days(day: DayAhead) -> np.ndarray:
     return day.like_days.median / day.scale
 
 
+@feature(group=Group.RECENT_DAYS)
 def same_weekday(day: DayAhead) -> np.ndarray:
     return day.like_days.same_weekday / day.scale
 
 
+@feature(group=Group.RECENT_DAYS)
 def spread(day: DayAhead) -> np.ndarray:
     return day.like_days.spread / day.scale
 
 
+@feature(group=Group.RECENT_DAYS)
 def step_from_hour_before(day: DayAhead) -> np.ndarray:
     return day.like_days.step
 
 
+@feature(group=Group.EVENTS)
 def crowd(day: DayAhead) -> np.ndarray:
     return day.crowd / day.scale
 
 
+@feature(group=Group.EVENTS)
 def crowd_doubt(day: DayAhead) -> np.ndarray:
     return day.crowd_doubt / day.scale
 
 
+@feature(group=Group.EVENTS)
 def crowd_hour_before(day: DayAhead) -> np.ndarray:
     return np.roll(day.crowd, 1, axis=0) / day.scale
 
 
+@feature(group=Group.EVENTS)
 def crowd_hour_after(day: DayAhead) -> np.ndarray:
     return np.roll(day.crowd, -1, axis=0) / day.scale
 
 
+@feature(group=Group.EVENTS)
 def crowd_all_day(day: DayAhead) -> np.ndarray:
     return day.crowd.sum(axis=0) / (np.nansum(day.usual, axis=0) + CUSHION)
-
-
-FEATURES = (
-    *(size, hour, measure, day_type, weekday, lead_days, peak),
-    *(recent_level, recent_level_all_day, last_like_day, last_like_days, same_weekday, spread, step_from_hour_before),
-    *(crowd, crowd_doubt, crowd_hour_before, crowd_hour_after, crowd_all_day),
-)

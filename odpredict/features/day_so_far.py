@@ -8,6 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
+from odpredict.features.catalogue import Catalogue, Group
 from odpredict.features.day_ahead import CUSHION
 
 LEAST_HOURS = 3
@@ -67,122 +68,144 @@ def _ratio(both: tuple[np.ndarray, np.ndarray], kept: float, cushion: np.ndarray
     return fading_sum(both[0], kept) / (fading_sum(both[1], kept) + cushion)
 
 
+FEATURES = Catalogue[DaySoFar]()
+feature = FEATURES.feature
+
+
+@feature(group=Group.USUAL)
 def hours_ahead(today: DaySoFar) -> np.ndarray:
     return today.hours_ahead
 
 
+@feature(group=Group.COUNTS_TODAY)
 def last_hours(today: DaySoFar) -> np.ndarray:
     """Quiet hours say little about a busy one."""
     return _ratio(today.ordinary, 0.5, 30 + 0.15 * today.baseline)
 
 
+@feature(group=Group.COUNTS_TODAY)
 def whole_day(today: DaySoFar) -> np.ndarray:
     return _ratio(today.ordinary, 0.95, 50 + 0.5 * today.baseline)
 
 
+@feature(group=Group.COUNTS_TODAY)
 def level_applied(today: DaySoFar) -> np.ndarray:
     return (today.start - today.baseline - today.crowd) / today.scale
 
 
+@feature(group=Group.COUNTS_TODAY)
 def start_in_scale(today: DaySoFar) -> np.ndarray:
     return today.start / today.scale
 
 
+@feature(group=Group.USUAL)
 def rise(today: DaySoFar) -> np.ndarray:
     """The target against the last hour, as expected."""
     return (today.baseline + today.crowd + CUSHION) / (today.expected[0] + CUSHION)
 
 
+@feature(group=Group.COUNTS_TODAY)
 def excess_last_hour(today: DaySoFar) -> np.ndarray:
     return today.excess[0] / today.scale
 
 
+@feature(group=Group.COUNTS_TODAY)
 def excess_hour_before(today: DaySoFar) -> np.ndarray:
     return today.excess[1] / today.scale
 
 
+@feature(group=Group.COUNTS_TODAY)
 def ratio_last_hour(today: DaySoFar) -> np.ndarray:
     return today.excess[0] / (today.expected[0] + CUSHION)
 
 
+@feature(group=Group.COUNTS_TODAY)
 def ratio_hour_before(today: DaySoFar) -> np.ndarray:
     return today.excess[1] / (today.expected[1] + CUSHION)
 
 
+@feature(group=Group.COUNTS_TODAY)
 def ratio_two_hours_before(today: DaySoFar) -> np.ndarray:
     return today.excess[2] / (today.expected[2] + CUSHION)
 
 
+@feature(group=Group.COUNTS_TODAY)
 def ratio_change(today: DaySoFar) -> np.ndarray:
     return ratio_last_hour(today) - ratio_hour_before(today)
 
 
+@feature(group=Group.COUNTS_TODAY)
 def network_last_hour(today: DaySoFar) -> np.ndarray:
     return _ratio(today.network, 0, 300)
 
 
+@feature(group=Group.COUNTS_TODAY)
 def network_last_hours(today: DaySoFar) -> np.ndarray:
     return _ratio(today.network, 0.5, 300)
 
 
+@feature(group=Group.COUNTS_TODAY)
 def network_whole_day(today: DaySoFar) -> np.ndarray:
     return _ratio(today.network, 1, 300)
 
 
+@feature(group=Group.COUNTS_TODAY)
 def network_against_station(today: DaySoFar) -> np.ndarray:
     return network_last_hours(today) - last_hours(today)
 
 
+@feature(group=Group.COUNTS_TODAY)
 def neighbours_last_hour(today: DaySoFar) -> np.ndarray:
     excess, expected = (values[0][today.neighbours].sum(axis=1) for values in (today.excess, today.expected))
     return excess / (expected + 3 * CUSHION)
 
 
+@feature(group=Group.COUNTS_TODAY)
 def other_way_last_hour(today: DaySoFar) -> np.ndarray:
     """Exits for entries, and entries for exits."""
     return today.excess[0, :, ::-1] / today.scale
 
 
+@feature(group=Group.COUNTS_TODAY)
 def other_way_ratio(today: DaySoFar) -> np.ndarray:
     return ratio_last_hour(today)[..., ::-1]
 
 
+@feature(group=Group.COUNTS_TODAY)
 def other_way_whole_day(today: DaySoFar) -> np.ndarray:
     return _ratio(today.ordinary, 1, 50)[..., ::-1]
 
 
+@feature(group=Group.COUNTS_TODAY)
 def other_way_network(today: DaySoFar) -> np.ndarray:
     return network_last_hour(today)[..., ::-1]
 
 
+@feature(group=Group.COUNTS_TODAY)
 def recent_visitors(today: DaySoFar) -> np.ndarray:
     return today.visitors(0.7) / today.scale
 
 
+@feature(group=Group.COUNTS_TODAY)
 def all_visitors(today: DaySoFar) -> np.ndarray:
     return today.visitors(1) / today.scale
 
 
+@feature(group=Group.EVENTS)
 def crowd_now(today: DaySoFar) -> np.ndarray:
     return today.crowd / today.scale
 
 
+@feature(group=Group.EVENTS)
 def crowd_doubt_now(today: DaySoFar) -> np.ndarray:
     return today.crowd_doubt / today.scale
 
 
+@feature(group=Group.EVENTS)
 def crowd_change(today: DaySoFar) -> np.ndarray:
     return today.crowd_change / today.scale
 
 
+@feature(group=Group.EVENTS)
 def crowd_last_hour(today: DaySoFar) -> np.ndarray:
     return today.expected[0] * (1 - today.plain[0]) / today.scale
-
-
-FEATURES = (
-    *(hours_ahead, last_hours, whole_day, level_applied, start_in_scale, rise),
-    *(excess_last_hour, excess_hour_before, ratio_last_hour, ratio_hour_before, ratio_two_hours_before, ratio_change),
-    *(network_last_hour, network_last_hours, network_whole_day, network_against_station, neighbours_last_hour),
-    *(other_way_last_hour, other_way_ratio, other_way_whole_day, other_way_network, recent_visitors, all_visitors),
-    *(crowd_now, crowd_doubt_now, crowd_change, crowd_last_hour),
-)

@@ -22,7 +22,8 @@ PARAMETERS = {
 }
 FEWEST_ROWS = 1000
 LEVELS = (0.09, 0.91)  # a little beyond p10 and p90, as the trees have seen the errors that are measured
-UNMEASURED, UNMEASURED_DAYS = (-1.3, 1.3), 4  # the band in doubts, and what that is worth in days of errors
+UNMEASURED = (-1.3, 1.3)  # the band, in doubts
+UNMEASURED_DAYS = {Regime.ORDINARY: 4, Regime.HOLIDAY: 30, Regime.CROWD: 20}  # what that is worth in days of errors
 HORIZONS = (1, 3)  # in hours: bands are measured up to each of these, and beyond
 BUSY = 20  # passengers an hour; no band holds four fifths of smaller counts
 
@@ -47,7 +48,7 @@ class Corrected(NamedTuple):
     above: np.ndarray  # and to p90
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Correction:
     """The empty one leaves a draft as it is."""
 
@@ -91,5 +92,5 @@ def _measured_band(examples: Examples, errors: np.ndarray) -> np.ndarray:
         own = (horizon == place) & (examples.regime == regime) & (examples.start >= BUSY)
         if days := len(np.unique(examples.day[own])):
             measured = np.quantile(errors[own], LEVELS, weights=1 / examples.chance[own], method="inverted_cdf")
-            band[place, regime] += days / (days + UNMEASURED_DAYS) * (measured - band[place, regime])
+            band[place, regime] += days / (days + UNMEASURED_DAYS[Regime(regime)]) * (measured - band[place, regime])
     return np.stack([band[..., 0].clip(max=-0.3), band[..., 1].clip(min=0.3)], axis=-1)

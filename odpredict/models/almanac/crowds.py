@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from odpredict.features.arrays import filled
 from odpredict.models.almanac import curves
 from odpredict.models.almanac.curves import bell
 from odpredict.models.almanac.logbook import HOURS, Crowd, Logbook
 from odpredict.models.almanac.usual import usual_day
-from odpredict.models.arrays import filled
 
 # Before any event has been seen.
 ATTENDANCE, SHARE, SHARE_DOUBT = 10_000, 0.2, 0.7
@@ -28,7 +28,7 @@ class Seen(NamedTuple):
 
     share: float  # of `size` that used the station; NaN if too many of its hours have no counts
     timing: np.ndarray  # [curves] probabilities
-    spill: np.ndarray  # [2, nearby] the numerator and denominator of each station's ratio to the venue's
+    spill: dict[int, list[float]]  # the numerator and denominator of each nearby station's ratio to the venue's
 
 
 class Expected(NamedTuple):
@@ -59,9 +59,9 @@ def attendance(book: Logbook, crowd: Crowd) -> float:
         here = [other for other in known if other.station == crowd.station]
         alike = [other for other in here if other.category == crowd.category] or here
         alike = alike or [other for other in known if other.category == crowd.category]
-        return float(np.median([other.attendance or 0 for other in alike])) if alike else ATTENDANCE
+        return float(np.median([other.attendance for other in alike])) if alike else ATTENDANCE
 
-    return book.cached(("attendance", crowd), typical) if crowd.attendance is None else max(crowd.attendance, 1)
+    return book.cached(("attendance", crowd), typical) if not crowd.attendance else crowd.attendance
 
 
 def size(book: Logbook, crowd: Crowd) -> float:
@@ -90,7 +90,8 @@ def expect(book: Logbook, crowd: Crowd, measure: int, as_of: int) -> Expected:
 
 
 def _expect(book: Logbook, crowd: Crowd, measure: int, as_of: int) -> Expected:
-    earlier = [other for other in reversed(book.crowds) if other.end < HOURS * as_of and book.has(other.day)]
+    earlier = [other for other in reversed(book.crowds) if other.end < HOURS * as_of]
+    earlier = [other for other in earlier if book.has(other.day) or (other, measure) in book.remembered]
     alike = [other for other in earlier if (other.station, other.category) == (crowd.station, crowd.category)]
     related = [other for other in earlier if (other.station, other.category) != (crowd.station, crowd.category)]
     related.sort(key=lambda other: -_relatedness(book, crowd, other))
@@ -111,12 +112,19 @@ def _expect(book: Logbook, crowd: Crowd, measure: int, as_of: int) -> Expected:
     weights *= (shares / max(share, 0.01)).clip(0.05, 2)  # an event that drew nobody says nothing of the timing
     timing = (1 - OPEN_MIND) * _mixed(weights, timings, timing, TIMING_PRIOR_WEIGHT) + OPEN_MIND * default
 
-    here = [other for other in (*others, *related[:MOST_RELATED]) if other.station == crowd.station]
-    spill = SPILL * np.exp(-book.kilometres[crowd.station, list(nearby(book, crowd))] / SPILL_KM)
-    evidence = np.stack([spill, np.ones_like(spill)]) / SPILL_DOUBT**2 + sum(seen(book, c, measure).spill for c in here)
-    spill = np.append(1, (evidence[0] / evidence[1]).clip(0, 1.5)[1:])
+    here = [
+        seen(book, other, measure) for other in (*others, *related[:MOST_RELATED]) if other.station == crowd.station
+    ]
+    spill = np.array([1, *(_spill(book, crowd, station, here) for station in nearby(book, crowd)[1:])])
     people = size(book, crowd)
     return Expected(share * people, (variance + (LEAST_DOUBT * share) ** 2) * people**2, timing, spill)
+
+
+def _spill(book: Logbook, crowd: Crowd, station: int, earlier: list[Seen]) -> float:
+    prior = SPILL * np.exp(-book.kilometres[crowd.station, station] / SPILL_KM)
+    evidence = [np.array([prior, 1]) / SPILL_DOUBT**2, *(one.spill.get(station, [0, 0]) for one in earlier)]
+    above, below = np.sum(evidence, axis=0)
+    return float(np.clip(above / below, 0, 1.5))
 
 
 def _mixed(weights: np.ndarray, values: np.ndarray, prior: np.ndarray | float, prior_weight: float) -> np.ndarray:
@@ -148,7 +156,9 @@ def _likeness(book: Logbook, crowd: Crowd, other: Crowd) -> float:
 
 
 def seen(book: Logbook, crowd: Crowd, measure: int) -> Seen:
-    return book.cached(("seen", crowd, measure), lambda: _seen(book, crowd, measure))
+    return book.remembered.get((crowd, measure)) or book.cached(
+        ("seen", crowd, measure), lambda: _seen(book, crowd, measure)
+    )
 
 
 def _seen(book: Logbook, crowd: Crowd, measure: int) -> Seen:
@@ -159,7 +169,7 @@ def _seen(book: Logbook, crowd: Crowd, measure: int) -> Seen:
     known, excess, variance = ~np.isnan(excess), filled(excess), noise(book, crowd, filled(usual))
     shares, prior = curves.shares(crowd, measure, edges), curves.prior(crowd, measure)
     if prior @ shares @ known[:, 0] < 0.6:
-        return Seen(np.nan, prior, np.zeros((2, len(stations))))
+        return Seen(np.nan, prior, {})
     # Weighted least squares for each curve's height, and the evidence for that curve.
     precision = known[:, 0] / (variance[:, 0] + np.square(MISFIT * excess[:, 0].clip(0)))
     information = np.square(shares) @ precision + (1.5 * SHARE * size(book, crowd)) ** -2
@@ -170,8 +180,9 @@ def _seen(book: Logbook, crowd: Crowd, measure: int) -> Seen:
     passengers = weights @ excess[:, 0] / (weights @ curve)
     at_venue = max(passengers, 0) * curve[:, None]
     weights = at_venue * known / (2 * variance + np.square(0.1 * at_venue))
-    spill = np.stack([(weights * excess).sum(axis=0), (weights * at_venue).sum(axis=0)])
-    return Seen(passengers / size(book, crowd), curves.blurred(timing), spill)
+    evidence = np.column_stack([(weights * excess).sum(axis=0), (weights * at_venue).sum(axis=0)])
+    spill = dict(zip(stations[1:], evidence[1:].tolist(), strict=True))
+    return Seen(float(passengers / size(book, crowd)), curves.blurred(timing).astype(np.float32), spill)
 
 
 def _counts_and_usual(book: Logbook, hours: np.ndarray, stations: tuple[int, ...]) -> np.ndarray:

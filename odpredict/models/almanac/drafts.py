@@ -6,19 +6,21 @@ from typing import NamedTuple
 import numpy as np
 
 from odpredict.features import day_ahead, day_so_far
+from odpredict.features.arrays import filled
 from odpredict.features.day_ahead import DayAhead, LikeDays, smoothed, table
 from odpredict.features.day_so_far import DaySoFar
-from odpredict.models.almanac.following import crowd_load
+from odpredict.models.almanac.following import Load, crowd_load
 from odpredict.models.almanac.holidays import calendar_effect
 from odpredict.models.almanac.level import against_usual, at_recent_level
-from odpredict.models.almanac.logbook import HOURS, Logbook
+from odpredict.models.almanac.logbook import FIRST_DAYS, HOURS, Logbook
 from odpredict.models.almanac.usual import usual_day
-from odpredict.models.arrays import filled
 
 LIKE_DAYS_WINDOW, NEIGHBOURS = 28, 3
 TOUCHED = 0.05  # a crowd touches the cells in which it may be this share of the counts
 NOISE, COUNTING_NOISE = 0.05, 2  # a share of the counts, and a multiple of Poisson's variance
-KNOWN_BY_NOW = 0.6  # of the calendar's doubt, with the last hour's counts
+CHANGE_DOUBT = 0.5  # of a change that is expected of the whole network
+KNOWN_BY_NOW = 0.6  # of the doubt about the day's level, with the last hour's counts
+NEVER_OPEN = 0.05  # of the profile: a usual count below this is from days whose service had ended
 
 
 class Regime(IntEnum):
@@ -45,17 +47,23 @@ class Plain(NamedTuple):
     level: np.ndarray  # the usual at the last days' level
     baseline: np.ndarray  # with the calendar too
     noise: np.ndarray  # the standard deviation of like days
-    calendar_doubt: float
+    level_doubt: float  # that of the whole day, as a share
 
 
 def plain_day(book: Logbook, day: int, as_of: int) -> Plain:
     def compute() -> Plain:
         usual, level = usual_day(book, book.days.like(day), as_of), at_recent_level(book, day, as_of)
+        if (stand_in := book.stand_in(day)) is not None:
+            lacking = (np.isnan(usual) | _is_new(book, as_of) | (usual < NEVER_OPEN * stand_in - 1)) & ~np.isnan(
+                stand_in
+            )
+            usual, level = np.where(lacking, stand_in, usual), np.where(lacking, stand_in, level)
         calendar = calendar_effect(book, day, as_of)
         baseline, like = level * calendar.factor, _like_days(book, day, as_of)
         measured = 1.25 * smoothed(like.spread) / (smoothed(filled(usual)) + 1) * baseline
         noise = np.sqrt((np.square(measured) + np.square(NOISE * baseline) + COUNTING_NOISE * baseline) / 2)
-        return Plain(usual, level, baseline, noise, calendar.doubt)
+        network_change = abs(np.nansum(baseline) - np.nansum(usual)) / (np.nansum(baseline) + 1)
+        return Plain(usual, level, baseline, noise, float(np.hypot(calendar.doubt, CHANGE_DOUBT * network_change)))
 
     return book.cached(("plain", day, as_of), compute)
 
@@ -73,7 +81,7 @@ def ahead(book: Logbook, day: int, as_of: int) -> Draft:
             weekday=day % 7,
             lead_days=day - as_of,
         )
-        variance = np.square(plain.noise) + np.square(plain.calendar_doubt * plain.baseline) + load.variance
+        variance = np.square(plain.noise) + np.square(plain.level_doubt * plain.baseline) + load.variance
         regime = _regime(book, day, plain.baseline, load.mean + context.crowd_doubt)
         inputs = table(day_ahead.FEATURES, context, book.shape)
         return Draft(plain.baseline + load.mean, load.mean, context.scale, np.sqrt(variance), regime, inputs)
@@ -82,12 +90,11 @@ def ahead(book: Logbook, day: int, as_of: int) -> Draft:
 
 
 def rest_of_day(
-    book: Logbook, day: int, as_of: int, baseline: np.ndarray, counts: np.ndarray, cells: np.ndarray
+    book: Logbook, day: int, as_of: int, baseline: np.ndarray, counts: np.ndarray, load: Load, cells: np.ndarray
 ) -> Draft:
     """Some later `cells` of a day with the `baseline` [all cells, N, 2], from the `counts` of its first cells."""
     per_hour, seen = len(baseline) // HOURS, len(counts)
     plain, morning, hours = plain_day(book, day, as_of), ahead(book, day, as_of), cells // per_hour
-    load = crowd_load(book, day, as_of, baseline, counts)
     excess = counts - baseline[:seen] - load.mean[:seen]
     counted_baseline, counted_crowd = (
         _hours_back(np.where(np.isnan(excess), 0, values[:seen]), per_hour) for values in (baseline, load.mean)
@@ -105,7 +112,7 @@ def rest_of_day(
     )
     fresh = day_so_far.HANDOVER ** (today.hours_ahead - 1)
     variance = np.square(plain.noise[hours] / (plain.baseline[hours] + 1) * (today.baseline + 1))
-    variance += np.square(plain.calendar_doubt * (1 - KNOWN_BY_NOW * fresh) * today.baseline)
+    variance += np.square(plain.level_doubt * (1 - KNOWN_BY_NOW * fresh) * today.baseline)
     variance += np.square(today.crowd_doubt) + np.square(0.15 * today.crowd)
     variance += np.square(0.3 * fresh * today.excess[0]) + np.square(0.3 * (today.start - today.baseline - today.crowd))
     regime = _regime(book, day, today.baseline, today.crowd + today.crowd_doubt)
@@ -116,6 +123,12 @@ def rest_of_day(
 def hours_ahead(cells: np.ndarray, seen: int, per_hour: int) -> np.ndarray:
     """From the middle of the last hour that was counted to each cell's, and at least 1."""
     return np.maximum((cells - seen + 0.5) / per_hour + 0.5, 1).astype(np.float32)
+
+
+def _is_new(book: Logbook, as_of: int) -> np.ndarray:
+    """[N, 1] the stations that have counts for less than a week, while others have more."""
+    counted = (~np.isnan(book.counts[book.rows(book.before(as_of, LIKE_DAYS_WINDOW))])).any(axis=(1, 3)).sum(axis=0)
+    return (counted < min(FIRST_DAYS, counted.max() / 2))[:, None]
 
 
 def _hours_back(values: np.ndarray, per_hour: int) -> np.ndarray:

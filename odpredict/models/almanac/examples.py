@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from odpredict.features.arrays import filled
 from odpredict.models.almanac import drafts
 from odpredict.models.almanac.drafts import Draft, Regime
-from odpredict.models.almanac.logbook import HOURS, Logbook
-from odpredict.models.arrays import filled
+from odpredict.models.almanac.following import crowd_load
+from odpredict.models.almanac.logbook import FIRST_DAYS, HOURS, Logbook
 
-FIRST_DAYS = 7  # have no usual day to be compared with
 MOST_DAYS, LATEST_DAYS = 240, 120  # the other days are drawn from the whole history
 MOST_LEAD, MOST_ISSUES = 7, 2400
 BUSY_DRAWN, BUSY_WEIGHT = 0.7, 1.3  # powers of a cell's size: how often it is drawn, and what its error weighs
@@ -31,9 +31,6 @@ class Examples(NamedTuple):
     start: np.ndarray
     day: np.ndarray
     hours_ahead: np.ndarray
-
-    def before(self, day: int) -> "Examples":
-        return Examples(*(column[self.day < day] for column in self))
 
 
 def days_to_learn(book: Logbook, random: np.random.Generator) -> list[int]:
@@ -66,7 +63,8 @@ def days_so_far(
     for hour in chosen.tolist():
         later = counted[(counted > hour) & (counted < hour + most_hours)]
         cells = np.append(hour, random.permutation(later)[:1])
-        draft = drafts.rest_of_day(book, day, day, baseline, counts[:hour], cells)
+        load = crowd_load(book, day, day, baseline, counts[:hour])
+        draft = drafts.rest_of_day(book, day, day, baseline, counts[:hour], load, cells)
         for place, share in enumerate((1 - LATER_HOURS, LATER_HOURS)[: len(cells)]):
             one, cell = Draft(*(part[place] for part in draft)), cells[place]
             quota = rows * share * sizes[cell] / sizes[chosen].sum()

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from odpredict.features.arrays import filled
 from odpredict.models.almanac import crowds, curves
 from odpredict.models.almanac.crowds import Expected
 from odpredict.models.almanac.logbook import ENTRIES, EXITS, HOURS, Crowd, Logbook
-from odpredict.models.arrays import filled
 
 ARRIVALS_TELL, CUSHION = 0.8, 200  # the power of their ratio to what was expected that carries over to departures
 TURNOUT_DOUBT = 0.4  # of the variance between events: the rest is events that were not what the file says

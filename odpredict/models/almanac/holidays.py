@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from odpredict.features.arrays import filled
 from odpredict.features.day_ahead import smoothed
 from odpredict.models.almanac.days import Traits
 from odpredict.models.almanac.level import at_recent_level, beyond
-from odpredict.models.almanac.logbook import Logbook
-from odpredict.models.arrays import filled
+from odpredict.models.almanac.logbook import FIRST_DAYS, Logbook
 
 # As log-ratios, before any such day has been seen. A holiday is measured against the quieter day of the weekend.
 PRIOR = np.array(
@@ -60,7 +60,7 @@ def calendar_effect(book: Logbook, day: int, as_of: int) -> Effect:
     if not book.days.is_special(day):
         change = _season(book, day, as_of)
         return Effect(np.exp(np.float32(change)), abs(change) / 2)
-    earlier = np.array([other for other in book.before(as_of)[7:] if book.days.is_special(other)][::-1], int)
+    earlier = np.array([other for other in special_days(book) if other < as_of], int)
     likeness = _covariance(book, [day], earlier.tolist())[0]
     order = np.argsort(-likeness, kind="stable")[:MOST_DAYS]
     days = earlier[order[likeness[order] > 0]].tolist()
@@ -69,10 +69,16 @@ def calendar_effect(book: Logbook, day: int, as_of: int) -> Effect:
     for_network, for_stations = (np.linalg.solve(between + k * noise, towards) for k in (NETWORK_NOISE, STATION_NOISE))
     effect = np.full(book.shape, PRIOR @ book.days.traits(day), np.float32)
     for other, network_weight, station_weight in zip(days, for_network, for_stations, strict=True):
-        network, stations = book.cached(("special day", other), lambda: _departure(book, other))  # noqa: B023
+        network, stations = departure(book, other)
         effect += network_weight * (network - PRIOR @ book.days.traits(other)) + station_weight * stations
     variance = _covariance(book, [day], [day])[0, 0] - for_network @ towards + _peculiarity(book, day) / 2
     return Effect(np.exp(effect), SPREAD * float(np.sqrt(max(variance, 0))))
+
+
+def special_days(book: Logbook) -> list[int]:
+    """Those that can be learned from, the newest first."""
+    days = {*book.dates[FIRST_DAYS:].tolist(), *(key for key in book.remembered if isinstance(key, int))}
+    return sorted(filter(book.days.is_special, days), reverse=True)
 
 
 def _covariance(book: Logbook, days: list[int], others: list[int]) -> np.ndarray:
@@ -95,8 +101,12 @@ def _peculiarity(book: Logbook, day: int) -> float:
     return float(VARIANCE @ np.square(book.days.traits(day)) / 3 + 0.05)
 
 
-def _departure(book: Logbook, day: int) -> tuple[np.ndarray, np.ndarray]:
+def departure(book: Logbook, day: int) -> tuple[np.ndarray, np.ndarray]:
     """Log-ratios of a day to what was expected without the calendar: the network's by hour, and the stations' to it."""
+    return book.remembered.get(day) or book.cached(("special day", day), lambda: _departure(book, day))
+
+
+def _departure(book: Logbook, day: int) -> tuple[np.ndarray, np.ndarray]:
     counts, expected = _compared(book, day, day)
     network = np.log((counts.sum(axis=1, keepdims=True) + 100) / (expected.sum(axis=1, keepdims=True) + 100))
     expected *= np.exp(network)

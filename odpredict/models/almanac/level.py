@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from odpredict.features.arrays import filled
 from odpredict.features.day_ahead import smoothed
 from odpredict.models.almanac.logbook import Logbook
 from odpredict.models.almanac.usual import DAILY_DECAY, usual_day
-from odpredict.models.arrays import filled
 
 RECENT_DAYS, DRIFT_DAYS = 15, 50
 HOLIDAY_WEIGHT, NEAR_HOLIDAY_WEIGHT = 0.01, 0.25
@@ -43,7 +43,9 @@ def at_recent_level(book: Logbook, day: int, as_of: int) -> np.ndarray:
     usual, day_off = usual_day(book, book.days.like(day), as_of), book.days.is_off(day)
     change = DRIFT_LASTS * usual * book.cached(("drift", as_of), lambda: _drift(book, as_of)) if day_off else 0 * usual
     for memory, kept in ((LAST_DAYS, FADING ** max(day - as_of - 1, 0)), (LAST_WEEKS, 1)):
-        *shares, surge = (lasts * part for lasts, part in zip(memory.lasts, departure(book, as_of, day_off, memory), strict=True))
+        *shares, surge = (
+            lasts * part for lasts, part in zip(memory.lasts, departure(book, as_of, day_off, memory), strict=True)
+        )
         change += kept * (sum(shares) * usual + surge)
     clear = beyond(departure(book, as_of, day_off, LAST_DAYS).station, CLEAR_CHANGE)
     return np.maximum(usual + change + CLEAR_CHANGE_LASTS * clear * usual, LOWEST * usual)

@@ -1,7 +1,7 @@
 """All the history that the almanac reads, by the hour. Times are wall-clock hours: 24 × day + hours since its turn."""
 
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ from odpredict.models.almanac.days import Days
 
 HOURS = 24
 ENTRIES, EXITS = 0, 1
+FIRST_DAYS = 7  # have no usual day to be compared with
 CROWD_HOURS = 3  # before the start and after the end
 
 
@@ -20,7 +21,7 @@ class Crowd(NamedTuple):
     station: int
     category: str = ""
     name: str = ""
-    attendance: float | None = None
+    attendance: float = 0  # if it is not known
 
     @property
     def day(self) -> int:
@@ -41,10 +42,13 @@ class Crowd(NamedTuple):
 class Logbook:
     dates: np.ndarray  # [D] the days that are over and have counts, ascending
     counts: np.ndarray  # [D, 24, N, 2]
+    weather: np.ndarray  # [D, 24, 2] temperature and precipitation
     days: Days
     crowds: Sequence[Crowd]  # by start, those to come included
     kilometres: np.ndarray  # [N, N]
     cached: Callable[[Hashable, Callable[[], Any]], Any]
+    remembered: Mapping[Hashable, Any] = field(default_factory=dict)  # the lessons of older crowds and special days
+    stand_in: Callable[[int], np.ndarray | None] = lambda day: None  # [24, N, 2] for hours with too little history
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -70,7 +74,7 @@ class Logbook:
         rows = self.rows(days)
         return np.where(self.crowded[rows], np.float32("nan"), self.counts[rows])
 
-    @property
+    @cached_property
     def crowded(self) -> np.ndarray:
         """[D, 24, N, 2]"""
         return self.cached("crowded", self._crowded)

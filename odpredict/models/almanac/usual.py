@@ -3,9 +3,9 @@
 import numpy as np
 
 from odpredict.domain.calendar import DayType
+from odpredict.features.arrays import filled, ratio
 from odpredict.models.almanac.days import Days, Like
 from odpredict.models.almanac.logbook import Logbook
-from odpredict.models.arrays import filled, ratio
 
 WINDOW, MOST_DAYS, NEGLIGIBLE = 112, 14, 0.004
 DAILY_DECAY = 0.955

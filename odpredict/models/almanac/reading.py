@@ -1,0 +1,107 @@
+"""From a snapshot to a logbook."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import replace
+from datetime import datetime
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from odpredict.domain.clock import Clock
+from odpredict.domain.network import Network
+from odpredict.features.arrays import filled
+from odpredict.features.profile import station_profile
+from odpredict.models.almanac.days import Days
+from odpredict.models.almanac.logbook import HOURS, Crowd, Logbook
+from odpredict.models.almanac.memory import Memory
+from odpredict.snapshot import FACTORS, Snapshot
+
+EARTH_KM = 6371
+WEATHER = [FACTORS.index("temperature_c"), FACTORS.index("precipitation_mm")]
+
+
+def read_logbook(snapshot: Snapshot, memory: Memory | None = None) -> Logbook:
+    """The complete days. With a `memory` it is for forecasts: the profile then stands in for what the days lack."""
+    past = snapshot.past
+
+    def cached(key: Hashable, compute: Callable[[], Any]) -> Any:
+        return past.cached(("almanac", memory and memory.token, key), compute)
+
+    dates, counts, weather = past.cached("almanac days", lambda: _complete_days(snapshot))
+    days = past.cached("almanac calendar", lambda: Days(snapshot.timeline.calendar.type))
+    crowds = past.cached("almanac crowds", lambda: _crowds(snapshot))
+    kilometres = past.cached("kilometres", lambda: _kilometres(snapshot.network))
+    book = Logbook(dates, counts, weather, days, crowds, kilometres, cached)
+    if memory is None:
+        return book
+    older, lessons = cached("memory", lambda: memory.recalled(book, snapshot.network))
+    return replace(book, crowds=[*older, *crowds], remembered=lessons, stand_in=partial(_hourly_profile, snapshot))
+
+
+def day_profile(snapshot: Snapshot, day: int) -> np.ndarray:
+    """[slots, N, 2] for a day of the timeline, by its ordinal."""
+    timeline = snapshot.timeline
+
+    def compute() -> np.ndarray:
+        t = timeline.grid[np.searchsorted(timeline.ordinal, day)]
+        t = np.where(t < 0, t[np.argmax(t >= 0)], t)  # an hour that the clocks skip is never asked for
+        return np.stack([station_profile(snapshot, position) for position in t])
+
+    return snapshot.past.cached(("almanac profile", day), compute)
+
+
+def by_hour(cells: np.ndarray) -> np.ndarray:
+    """[24, cells an hour, ...]"""
+    return cells.reshape(HOURS, -1, *cells.shape[1:])
+
+
+def day_weather(snapshot: Snapshot, day: int) -> np.ndarray:
+    """[24, 2] temperature and precipitation, as far as they are observed or forecast."""
+    timeline = snapshot.timeline
+    return snapshot.weather(by_hour(timeline.grid[np.searchsorted(timeline.ordinal, day)])[:, 0])[:, WEATHER]
+
+
+def wall_hours(clock: Clock, epoch: float) -> float:
+    moment, turn = datetime.fromtimestamp(epoch, clock.zone), clock.day_turns
+    return HOURS * moment.toordinal() + moment.hour - turn.hour + (moment.minute - turn.minute) / 60
+
+
+def _hourly_profile(snapshot: Snapshot, day: int) -> np.ndarray | None:
+    if day not in snapshot.timeline.ordinal:
+        return None
+    profile = by_hour(day_profile(snapshot, day))
+    return np.where(np.isnan(profile).all(axis=1), np.nan, filled(profile).sum(axis=1))
+
+
+def _complete_days(snapshot: Snapshot) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    past, timeline = snapshot.past, snapshot.timeline
+    hourly = snapshot.at(past.issue).hourly  # `past` itself hides the crowds
+    dates = np.array([day.date.toordinal() for day in hourly.days], int)
+    is_over = (dates < timeline.ordinal[0]) | np.isin(dates, timeline.ordinal[timeline.day[past.has_counts]])
+    kept = is_over & ~np.isnan(hourly.counts).all(axis=(1, 2, 3))
+    return dates[kept], hourly.counts[kept].astype(np.float32, copy=False), hourly.weather[kept][..., WEATHER]
+
+
+def _crowds(snapshot: Snapshot) -> list[Crowd]:
+    clock = snapshot.timeline.clock
+    crowds = {
+        Crowd(
+            start := wall_hours(clock, crowd.start),
+            max(wall_hours(clock, crowd.end), start),
+            crowd.station,
+            (crowd.category or "").strip().casefold(),
+            crowd.name or "",
+            0 if np.isnan(crowd.attendance) else crowd.attendance,
+        )
+        for crowd in snapshot.crowds
+    }
+    return sorted(crowds)
+
+
+def _kilometres(network: Network) -> np.ndarray:
+    """[N, N] as the crow flies. Infinite where a station has no coordinates."""
+    lat, lon = np.radians(np.array([(station.lat, station.lon) for station in network.stations], float)).T
+    distance = EARTH_KM * np.hypot(lat[:, None] - lat, (lon[:, None] - lon) * np.cos(lat))
+    np.fill_diagonal(distance, 0)
+    return filled(distance, np.inf).astype(np.float32)
