@@ -20,6 +20,7 @@ UNRELATED, OPEN_MIND, LEAST_DOUBT = 0.1, 0.15, 0.1
 HALF_LIFE_DAYS = 60
 MOST_ALIKE, MOST_RELATED = 80, 20
 ORDINARY_NOISE, HOLIDAY_NOISE = 0.05, 0.15  # of a count without a crowd, as a share of it
+FOCUS = 0.2  # a crowd is counted with its curve to this power as weights, between a plain sum and a projection
 MISFIT, STRAY = 0.25, 0.004  # of a curve: as a share of the hour's excess, and of the attendance
 
 
@@ -78,7 +79,7 @@ def own_part(book: Logbook, crowd: Crowd, measure: int, edges: np.ndarray) -> np
     return claims[rivals.index(crowd)] / sum(claims)
 
 
-def noise(book: Logbook, crowd: Crowd, usual: np.ndarray, hours: float = 1) -> np.ndarray:
+def noise(book: Logbook, crowd: Crowd, usual: np.ndarray, hours: float) -> np.ndarray:
     """The variance of counts around `usual` that is no sign of the crowd, for cells of this length."""
     share = HOLIDAY_NOISE if book.days.is_special(crowd.day) else ORDINARY_NOISE
     return np.square(share * usual) / hours + 3 * usual + hours * (STRAY * min(size(book, crowd), 30_000) + 1) ** 2
@@ -162,35 +163,46 @@ def seen(book: Logbook, crowd: Crowd, measure: int) -> Seen:
 
 
 def _seen(book: Logbook, crowd: Crowd, measure: int) -> Seen:
-    start, end = curves.span(crowd, measure)
-    edges, stations = np.arange(np.floor(start), np.ceil(end) + 1), nearby(book, crowd)
-    counts, usual = _counts_and_usual(book, edges[:-1].astype(int), stations)[..., measure]
+    (edges, counts, usual), stations = _counts_and_usual(book, crowd, measure), nearby(book, crowd)
+    hours = edges[1] - edges[0]
     excess = (counts - usual) * own_part(book, crowd, measure, edges)[:, None]
-    known, excess, variance = ~np.isnan(excess), filled(excess), noise(book, crowd, filled(usual))
+    known, excess, variance = ~np.isnan(excess), filled(excess), noise(book, crowd, filled(usual), hours)
     shares, prior = curves.shares(crowd, measure, edges), curves.prior(crowd, measure)
     if prior @ shares @ known[:, 0] < 0.6:
         return Seen(np.nan, prior, {})
     # Weighted least squares for each curve's height, and the evidence for that curve.
-    precision = known[:, 0] / (variance[:, 0] + np.square(MISFIT * excess[:, 0].clip(0)))
+    precision = known[:, 0] / (variance[:, 0] + np.square(MISFIT * excess[:, 0].clip(0)) / hours)
     information = np.square(shares) @ precision + (1.5 * SHARE * size(book, crowd)) ** -2
     fit = np.square((shares @ (excess[:, 0] * precision)).clip(0)) / information
     timing = normalised(np.log(prior) + (fit - np.log(information)) / 2)
     curve = timing @ shares
-    weights = np.sqrt(curve) * known[:, 0] / variance[:, 0]  # between a plain sum and a projection on the curve
+    weights = curve**FOCUS * known[:, 0] / variance[:, 0]
     passengers = weights @ excess[:, 0] / (weights @ curve)
     at_venue = max(passengers, 0) * curve[:, None]
-    weights = at_venue * known / (2 * variance + np.square(0.1 * at_venue))
+    weights = at_venue * known / (2 * variance + np.square(0.1 * at_venue) / hours)
     evidence = np.column_stack([(weights * excess).sum(axis=0), (weights * at_venue).sum(axis=0)])
     spill = dict(zip(stations[1:], evidence[1:].tolist(), strict=True))
     return Seen(float(passengers / size(book, crowd)), curves.blurred(timing).astype(np.float32), spill)
 
 
-def _counts_and_usual(book: Logbook, hours: np.ndarray, stations: tuple[int, ...]) -> np.ndarray:
-    """[2, hours, stations, 2] for consecutive hours."""
-    days = range(hours[0] // HOURS, hours[-1] // HOURS + 1)
-    counts = np.concatenate([book.on(day)[:, list(stations)] for day in days])
-    usual = np.concatenate([usual_day(book, book.days.like(day), day, stations) for day in days])
-    return np.stack([counts, usual])[:, hours - HOURS * days[0]]
+def _counts_and_usual(book: Logbook, crowd: Crowd, measure: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The edges of the cells around a crowd, and [cells, nearby] of each. Cells are hours, or less where known."""
+    (start, end), stations = curves.span(crowd, measure), nearby(book, crowd)
+    days = range(int(start // HOURS), int(end // HOURS) + 1)
+    fine = {day: own for day in days if book.has(day) and (own := book.by_interval(day)) is not None}
+    per_hour = len(fine[crowd.day]) // HOURS if crowd.day in fine else 1
+
+    def cells(values: np.ndarray) -> np.ndarray:
+        parts = HOURS * per_hour // len(values)
+        return values[..., measure].repeat(parts, axis=0) / parts
+
+    counts = np.concatenate(
+        [cells((fine[day] if per_hour > 1 and day in fine else book.on(day))[:, list(stations)]) for day in days]
+    )
+    usual = np.concatenate([cells(usual_day(book, book.days.like(day), day, stations)) for day in days])
+    edges = HOURS * days[0] + np.arange(len(counts) + 1) / per_hour
+    first, last = np.searchsorted(edges, start, side="right") - 1, np.searchsorted(edges, end)
+    return edges[first : last + 1], counts[first:last], usual[first:last]
 
 
 def normalised(log_chances: np.ndarray) -> np.ndarray:

@@ -9,10 +9,12 @@ import numpy as np
 from odpredict.models.almanac.logbook import ENTRIES, Crowd
 
 DELAYS = np.linspace(-4, 4, 49)  # hours
-WIDTHS = np.array([0.13, 0.22, 0.4, 0.8, 1.4])  # the scale of a logistic distribution, in hours
-STRAGGLERS, STRAGGLERS_DELAY, STRAGGLERS_WIDTH = 0.2, -0.3, 0.45  # who leave early or late
+WIDTHS = np.array([0.08, 0.14, 0.24, 0.12, 0.22, 0.42, 0.8, 1.4])  # the scale of a logistic distribution, in hours
+STRAGGLERS = np.array([0.02, 0.02, 0.02, 0.25, 0.25, 0.2, 0.2, 0.2])  # for each width: who pass early or late
+STRAGGLERS_DELAY, STRAGGLERS_WIDTH = -0.3, 0.45
 SURPRISES, SURPRISES_SPREAD = 0.15, 2.0  # the share of events that are hours off their listed time
 SHORT, LONG = 3, 6  # hours: people come and go throughout a long event
+TIDY = 0.05  # at first a curve is as likely as its stragglers plus this, since few crowds have none
 BLUR = 0.12  # hours
 REACH = 5  # hours on either side
 
@@ -31,9 +33,9 @@ def shares(crowd: Crowd, measure: int, edges: np.ndarray) -> np.ndarray:
         steady = np.diff(np.clip((times - crowd.start) / crowd.hours, 0, 1))
         return np.tile(steady, (len(DELAYS) * len(WIDTHS), 1))
     late = times - (crowd.end if measure == ENTRIES else crowd.start) - DELAYS[:, None, None]
-    widths = WIDTHS[:, None]
+    widths, share = WIDTHS[:, None], STRAGGLERS[:, None]
     stragglers = _logistic((late - STRAGGLERS_DELAY) / np.maximum(1.3 * widths, STRAGGLERS_WIDTH))
-    passed = (1 - STRAGGLERS) * _logistic(late / widths) + STRAGGLERS * stragglers
+    passed = (1 - share) * _logistic(late / widths) + share * stragglers
     return np.diff(passed, axis=-1).reshape(-1, len(edges) - 1)
 
 
@@ -49,7 +51,7 @@ def prior(crowd: Crowd, measure: int) -> np.ndarray:
         delay, spread, width = by_length(-0.7, 0.8), by_length(0.35, 0.85), by_length(0.45, 1)
     delays = (1 - SURPRISES) * bell(DELAYS - delay, spread) / spread
     delays += SURPRISES * bell(DELAYS - delay, SURPRISES_SPREAD) / SURPRISES_SPREAD
-    both = np.outer(delays, bell(np.log(WIDTHS / width), 0.5) + 0.01).ravel()
+    both = np.outer(delays, (bell(np.log(WIDTHS / width), 0.5) + 0.01) * (STRAGGLERS + TIDY)).ravel()
     return both / both.sum()
 
 

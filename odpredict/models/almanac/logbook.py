@@ -47,6 +47,7 @@ class Logbook:
     crowds: Sequence[Crowd]  # by start, those to come included
     kilometres: np.ndarray  # [N, N]
     cached: Callable[[Hashable, Callable[[], Any]], Any]
+    by_interval: Callable[[int], np.ndarray | None] = lambda day: None  # [slots, N, 2] for the newest days
     remembered: Mapping[Hashable, Any] = field(default_factory=dict)  # the lessons of older crowds and special days
     stand_in: Callable[[int], np.ndarray | None] = lambda day: None  # [24, N, 2] for hours with too little history
 

@@ -32,7 +32,7 @@ def read_logbook(snapshot: Snapshot, memory: Memory | None = None) -> Logbook:
     days = past.cached("almanac calendar", lambda: Days(snapshot.timeline.calendar.type))
     crowds = past.cached("almanac crowds", lambda: _crowds(snapshot))
     kilometres = past.cached("kilometres", lambda: _kilometres(snapshot.network))
-    book = Logbook(dates, counts, weather, days, crowds, kilometres, cached)
+    book = Logbook(dates, counts, weather, days, crowds, kilometres, cached, partial(_by_interval, snapshot))
     if memory is None:
         return book
     older, lessons = cached("memory", lambda: memory.recalled(book, snapshot.network))
@@ -72,6 +72,13 @@ def _hourly_profile(snapshot: Snapshot, day: int) -> np.ndarray | None:
         return None
     profile = by_hour(day_profile(snapshot, day))
     return np.where(np.isnan(profile).all(axis=1), np.nan, filled(profile).sum(axis=1))
+
+
+def _by_interval(snapshot: Snapshot, day: int) -> np.ndarray | None:
+    timeline, past = snapshot.timeline, snapshot.past
+    if day not in timeline.ordinal or not past.has_counts[t := timeline.grid[timeline.ordinal == day][0]].any():
+        return None
+    return past.cached(("almanac intervals", day), lambda: snapshot.at(past.issue).settled_counts(t))
 
 
 def _complete_days(snapshot: Snapshot) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from odpredict.domain.axes import Interval, Position
+from odpredict.domain.axes import Position
 from odpredict.features.arrays import filled
 from odpredict.features.profile import od_profile, station_profile
 from odpredict.models.almanac.logbook import ENTRIES, EXITS
@@ -55,7 +55,7 @@ def _homes(snapshot: Snapshot, station: int, measure: int) -> Homes:
     peaks = []
     for crowd in sorted(crowd[:2] for crowd in snapshot.crowds if crowd.station == station):
         anchor = crowd[1] if measure == ENTRIES else crowd[0]
-        start, end = (Interval((anchor + 3600 * hours + clock.phase) // clock.seconds) for hours in PEAK_HOURS[measure])
+        start, end = (clock.containing(int(anchor + 3600 * hours)) for hours in PEAK_HOURS[measure])
         t = np.arange(len(timeline))[timeline.between(start, end)]
         if len(t := t[snapshot.past.has_od[t]]):
             peaks.append(t)
