@@ -327,3 +327,11 @@ def test_exits_that_were_never_counted_have_no_forecast():
 
 def test_one_day_of_history_is_enough():
     assert_allclose(Town().next(1, 12).stations, 600, rtol=1e-3)
+
+
+def test_hours_that_have_passed_keep_their_outlook_while_the_later_ones_follow_them():
+    town = Town()
+    town.counts[town.hours(42)] *= 0.7
+    outlook = Almanac().predict(town.at(42, 10), Request(Task.OUTLOOK, town.hours(42)))
+    assert outlook.stations[9, SUBURB, ENTRIES] == approx(600, rel=0.01)
+    assert outlook.stations[10, SUBURB, ENTRIES] < 520

@@ -49,7 +49,7 @@ def nearby(book: Logbook, crowd: Crowd) -> tuple[int, ...]:
 
 def during(book: Logbook, measure: int, start: float, end: float) -> list[Crowd]:
     spans = book.cached(("spans", measure), lambda: np.reshape([curves.span(c, measure) for c in book.crowds], (-1, 2)))
-    return [book.crowds[place] for place in np.flatnonzero((spans[:, 0] < end) & (spans[:, 1] > start))]
+    return [book.crowds[place] for place in np.flatnonzero((spans[:, 0] < end) & (spans[:, 1] > start)).tolist()]
 
 
 def attendance(book: Logbook, crowd: Crowd) -> float:
@@ -108,7 +108,7 @@ def _expect(book: Logbook, crowd: Crowd, measure: int, as_of: int) -> Expected:
     others, shares, timings = _lessons(book, alike[:MOST_ALIKE], measure)
     weights = np.array([_likeness(book, crowd, other) for other in others])
     by_size = weights * (0.05 + bell(np.array([_size_gap(book, crowd, other) for other in others]), 0.6))
-    share = max(_mixed(by_size, shares, broad_share, PRIOR_WEIGHT), 0)
+    share = max(float(_mixed(by_size, shares, broad_share, PRIOR_WEIGHT)), 0)
     variance = _mixed(by_size, np.square(shares - share), (SHARE_DOUBT * max(broad_share, 0.02)) ** 2, 0.5)
     weights *= (shares / max(share, 0.01)).clip(0.05, 2)  # an event that drew nobody says nothing of the timing
     timing = (1 - OPEN_MIND) * _mixed(weights, timings, timing, TIMING_PRIOR_WEIGHT) + OPEN_MIND * default

@@ -31,7 +31,7 @@ class Memory:
 
     @classmethod
     def of(cls, book: Logbook, network: Network) -> Self:
-        kept, of_a_kind = [], Counter[tuple[int, str]]()
+        kept, of_a_kind = list[tuple[Crowd, int, Seen]](), Counter[tuple[int, str]]()
         for crowd in [crowd for crowd in reversed(book.crowds) if book.has(crowd.day)]:
             of_a_kind[kind := (crowd.station, crowd.category)] += 1
             if of_a_kind[kind] <= crowds.MOST_ALIKE and len(kept) < MOST_CROWDS:

@@ -39,30 +39,51 @@ def read_logbook(snapshot: Snapshot, memory: Memory | None = None) -> Logbook:
     return replace(book, crowds=[*older, *crowds], remembered=lessons, stand_in=partial(_hourly_profile, snapshot))
 
 
-def day_profile(snapshot: Snapshot, day: int) -> np.ndarray:
-    """[slots, N, 2] for a day of the timeline, by its ordinal."""
-    timeline = snapshot.timeline
+def day_weather(snapshot: Snapshot, day: int) -> np.ndarray:
+    """[24, 2] temperature and precipitation, as far as they are observed or forecast."""
+    return snapshot.weather(_by_hour(_positions(snapshot, day))[:, 0])[:, WEATHER]
+
+
+def shares_of_hours(snapshot: Snapshot, day: int) -> np.ndarray:
+    """[slots, N, 2] each slot's share of its hour, by the profile."""
 
     def compute() -> np.ndarray:
-        t = timeline.grid[np.searchsorted(timeline.ordinal, day)]
+        profile = _by_hour(filled(_day_profile(snapshot, day)) + np.float32(1e-3))
+        return (profile / profile.sum(axis=1, keepdims=True)).reshape(-1, *profile.shape[2:])
+
+    return snapshot.past.cached(("almanac shares", day), compute)
+
+
+def counted_so_far(snapshot: Snapshot, day: int) -> np.ndarray:
+    """[slots, N, 2] up to the day's newest count in service."""
+    t = _positions(snapshot, day)
+    t = np.where(snapshot.timeline.in_service[t] & snapshot.has_counts[t], t, -1)
+    counts = snapshot.settled_counts(t[: np.flatnonzero(t >= 0).max(initial=-1) + 1])
+    return counts[: np.flatnonzero(~np.isnan(counts).all(axis=(1, 2))).max(initial=-1) + 1]
+
+
+def _day_profile(snapshot: Snapshot, day: int) -> np.ndarray:
+    """[slots, N, 2]"""
+
+    def compute() -> np.ndarray:
+        t = _positions(snapshot, day)
         t = np.where(t < 0, t[np.argmax(t >= 0)], t)  # an hour that the clocks skip is never asked for
         return np.stack([station_profile(snapshot, position) for position in t])
 
     return snapshot.past.cached(("almanac profile", day), compute)
 
 
-def by_hour(cells: np.ndarray) -> np.ndarray:
+def _by_hour(cells: np.ndarray) -> np.ndarray:
     """[24, cells an hour, ...]"""
     return cells.reshape(HOURS, -1, *cells.shape[1:])
 
 
-def day_weather(snapshot: Snapshot, day: int) -> np.ndarray:
-    """[24, 2] temperature and precipitation, as far as they are observed or forecast."""
-    timeline = snapshot.timeline
-    return snapshot.weather(by_hour(timeline.grid[np.searchsorted(timeline.ordinal, day)])[:, 0])[:, WEATHER]
+def _positions(snapshot: Snapshot, day: int) -> np.ndarray:
+    """[slots] of a day of the timeline, by its ordinal."""
+    return snapshot.timeline.grid[np.searchsorted(snapshot.timeline.ordinal, day)]
 
 
-def wall_hours(clock: Clock, epoch: float) -> float:
+def _wall_hours(clock: Clock, epoch: float) -> float:
     moment, turn = datetime.fromtimestamp(epoch, clock.zone), clock.day_turns
     return HOURS * moment.toordinal() + moment.hour - turn.hour + (moment.minute - turn.minute) / 60
 
@@ -70,13 +91,13 @@ def wall_hours(clock: Clock, epoch: float) -> float:
 def _hourly_profile(snapshot: Snapshot, day: int) -> np.ndarray | None:
     if day not in snapshot.timeline.ordinal:
         return None
-    profile = by_hour(day_profile(snapshot, day))
+    profile = _by_hour(_day_profile(snapshot, day))
     return np.where(np.isnan(profile).all(axis=1), np.nan, filled(profile).sum(axis=1))
 
 
 def _by_interval(snapshot: Snapshot, day: int) -> np.ndarray | None:
     timeline, past = snapshot.timeline, snapshot.past
-    if day not in timeline.ordinal or not past.has_counts[t := timeline.grid[timeline.ordinal == day][0]].any():
+    if day not in timeline.ordinal or not past.has_counts[t := _positions(snapshot, day)].any():
         return None
     return past.cached(("almanac intervals", day), lambda: snapshot.at(past.issue).settled_counts(t))
 
@@ -94,8 +115,8 @@ def _crowds(snapshot: Snapshot) -> list[Crowd]:
     clock = snapshot.timeline.clock
     crowds = {
         Crowd(
-            start := wall_hours(clock, crowd.start),
-            max(wall_hours(clock, crowd.end), start),
+            start := _wall_hours(clock, crowd.start),
+            max(_wall_hours(clock, crowd.end), start),
             crowd.station,
             (crowd.category or "").strip().casefold(),
             crowd.name or "",

@@ -1,0 +1,117 @@
+"""One day's forecast at the site's interval, with its band and its parts."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from odpredict.features.arrays import filled
+from odpredict.models.almanac import drafts
+from odpredict.models.almanac.correction import Corrected, Correction
+from odpredict.models.almanac.following import Load, crowd_load
+from odpredict.models.almanac.logbook import HOURS, Logbook
+from odpredict.models.almanac.reading import counted_so_far, day_weather, shares_of_hours
+from odpredict.models.almanac.usual import usual_day
+from odpredict.models.almanac.weather import weather_factor
+from odpredict.models.base import Part
+from odpredict.snapshot import Snapshot
+
+P90 = 1.28  # standard deviations
+SHORT_INTERVAL_NOISE = 1.5  # times Poisson's variance: trains and buses bring passengers in bunches
+PARTS = (Part.USUAL, Part.CALENDAR, Part.EVENTS, Part.WEATHER, Part.RECENT_DAYS, Part.TODAY)
+
+
+class Cells(NamedTuple):
+    """[slots, N, 2]"""
+
+    mean: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    regime: np.ndarray
+    parts: np.ndarray  # [slots, N, 2, PARTS]
+
+    @classmethod
+    def joined(cls, some: Iterable[tuple[np.ndarray, "Cells"]]) -> "Cells":
+        """Each with the mask of its places in the result."""
+        masks, cells = zip(*some, strict=True)
+        order = np.concatenate([np.flatnonzero(mask) for mask in masks]).argsort()
+        return cls(*(np.concatenate(values)[order] for values in zip(*cells, strict=True)))
+
+
+class DayForecast:
+    def __init__(self, snapshot: Snapshot, book: Logbook, day: int, weather_effects: np.ndarray) -> None:
+        self._book, self._day, self._shares = book, day, shares_of_hours(snapshot, day)
+        self._as_of = min(day, int(book.dates[-1]) + 1) if len(book.dates) else day
+        self._plain, self._per_hour = drafts.plain_day(book, day, self._as_of), len(self._shares) // HOURS
+        self._counts = counted_so_far(snapshot, day)
+        weather = weather_factor(book, weather_effects, day, day_weather(snapshot, day))
+        self._baseline = (self._plain.baseline * weather[:, None, None]).repeat(self._per_hour, axis=0) * self._shares
+
+    @cached_property
+    def crowds(self) -> Load:
+        """For all slots, with all that today's counts tell."""
+        if not len(self._counts):
+            return self._crowds_expected
+        return crowd_load(self._book, self._day, self._as_of, self._baseline, self._counts)
+
+    def cells(self, slots: np.ndarray, days_ahead: Correction, day_so_far: Correction) -> Cells:
+        """Slots after the day's newest count follow its counts. Those before it stay as they were expected."""
+        follow = (slots >= len(self._counts)) & (len(self._counts) > 0)
+        ways = (~follow, self._expected, days_ahead), (follow, self._followed, day_so_far)
+        return Cells.joined((mask, way(slots[mask], correction)) for mask, way, correction in ways if mask.any())
+
+    @property
+    def _crowds_expected(self) -> Load:
+        book, day, as_of = self._book, self._day, self._as_of
+        return book.cached(("load", day, as_of), lambda: crowd_load(book, day, as_of, self._baseline))
+
+    def _expected(self, slots: np.ndarray, correction: Correction) -> Cells:
+        """The hours are corrected, and then spread over their intervals."""
+        draft, load, hours = (
+            drafts.ahead(self._book, self._day, self._as_of),
+            self._crowds_expected,
+            slots // self._per_hour,
+        )
+        key = "corrected", self._day, self._as_of, correction
+        hourly = self._book.cached(key, lambda: correction.apply(draft, np.full(HOURS, np.inf)))
+        share = (self._baseline[slots] + load.mean[slots]) / np.maximum(draft.start[hours], 1e-3)
+        # When a crowd passes within its hour is in more doubt than how many pass in that hour.
+        timing = P90**2 * load.variance[slots] * (1 - 1 / self._per_hour) / 2
+        below, above = (np.sqrt(np.square(share * reach[hours]) + timing) for reach in (hourly.below, hourly.above))
+        corrected = Corrected(share * hourly.mean[hours], below, above)
+        return self._explained(slots, corrected, load, draft.regime[hours], Part.RECENT_DAYS)
+
+    def _followed(self, slots: np.ndarray, correction: Correction) -> Cells:
+        draft = drafts.rest_of_day(self._book, self._day, self._as_of, self._baseline, self._counts, self.crowds, slots)
+        hourly = correction.apply(draft, drafts.hours_ahead(slots, len(self._counts), self._per_hour))
+        corrected = Corrected(*(values / self._per_hour for values in hourly))
+        return self._explained(slots, corrected, self.crowds, draft.regime, Part.TODAY)
+
+    def _explained(
+        self, slots: np.ndarray, corrected: Corrected, load: Load, regime: np.ndarray, source: Part
+    ) -> Cells:
+        """A crowd takes its share of the correction, and the rest goes to the part that is its `source`."""
+        plain, book, mean, baseline = self._plain, self._book, corrected.mean, self._baseline[slots]
+        without_holiday = plain.usual
+        if book.days.is_holiday(self._day):
+            without_holiday = filled(
+                usual_day(book, book.days.like_without_holiday(self._day), self._as_of), plain.usual
+            )
+        usual, recent, dry = (
+            values[slots // self._per_hour] * self._shares[slots]
+            for values in (without_holiday, plain.level - plain.usual, plain.baseline)
+        )
+        crowd = mean * load.mean[slots] / (baseline + load.mean[slots] + 1e-3)
+        parts = {
+            Part.USUAL: usual,
+            Part.CALENDAR: dry - recent - usual,
+            Part.EVENTS: crowd,
+            Part.WEATHER: baseline - dry,
+            Part.RECENT_DAYS: recent,
+            Part.TODAY: 0 * mean,
+        }
+        parts[source] = parts[source] + mean - crowd - baseline
+        counting = P90**2 * SHORT_INTERVAL_NOISE * (1 - 1 / self._per_hour) * mean
+        below, above = (np.sqrt(np.square(reach) + counting) for reach in (corrected.below, corrected.above))
+        return Cells(mean, (mean - below).clip(0), mean + above, regime, np.stack([parts[p] for p in PARTS], axis=-1))
