@@ -46,7 +46,7 @@ def test_changing_all_that_was_unknown_leaves_the_forecast_identical(
     models = query(
         site, "select distinct model from od_forecast_history union select model from station_forecast_history"
     )
-    assert len(models) == 5
+    assert len(models) == 6
 
     for file_id in files:
         withdraw(site, file_id)
