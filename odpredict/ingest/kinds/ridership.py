@@ -1,8 +1,7 @@
 """Taps, trips, od and counts: from rows to packed records."""
 
 import re
-from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from decimal import Decimal
 
 import numpy as np
@@ -12,15 +11,16 @@ from numpy.lib.recfunctions import repack_fields
 
 from odpredict.domain.axes import Interval
 from odpredict.domain.clock import Clock
-from odpredict.errors import InputError
 from odpredict.ingest import records
 from odpredict.ingest.account import Account
 from odpredict.ingest.cards import keyed_hash
 from odpredict.ingest.parse.columns import Schema
+from odpredict.ingest.parse.directions import NEITHER, read_directions
 from odpredict.ingest.parse.moments import Instants, TimeReader
+from odpredict.ingest.parse.periods import PeriodReader
 from odpredict.ingest.parse.rows import Rows, mask
-from odpredict.ingest.parse.times import HOUR, NONE
-from odpredict.ingest.parse.values import BadValue, StationNames, comparable, is_blank, plain_id
+from odpredict.ingest.parse.times import NONE
+from odpredict.ingest.parse.values import StationNames, plain_id
 from odpredict.ingest.records import MOST, PERIOD, TAP, TRIP
 from odpredict.settings.files import COLUMNS
 from odpredict.store.records.blobs import Size
@@ -39,33 +39,16 @@ _TIDES_COUNTS = {
     "entries": "total_entries",
     "exits": "total_exits",
 }
-_TIDES_ENTRY, _TIDES_EXIT = ("Enter", "Transfer entrance"), ("Exit", "Transfer exit")
-_TIDES_OTHER = (
-    "Unknown action type",
-    "Purchase",
-    "Add",
-    "New",
-    "Capture",
-    "Extend",
-    "Combine",
-    "Void",
-    "Activate",
-    "Adjust",
-    "Other",
-)
-_START = ("interval_start", "time", "hour")
-_NOT_BY_THE_HOUR = {"interval_start", "time", "interval_end"}
+_START = ("interval_start", "time", "hour", "date")
 SCHEMAS = {
     kind: Schema(kind, COLUMNS[kind], required, {name: (other,) for name, other in also_named.items()})
     for kind, required, also_named in (
         ("taps", (("card",), ("time", "hour"), ("station",), ("direction",)), _TIDES_TAPS),
         ("trips", (("origin",), ("destination",), ("entry_time", "time", "hour")), {}),
         ("od", (_START, ("origin",), ("destination",), ("trips",)), {}),
-        ("counts", (_START, ("station",), ("entries", "exits")), _TIDES_COUNTS),
+        ("counts", (_START, ("station",), ("entries", "exits", "count")), _TIDES_COUNTS),
     )
 }
-EXIT, ENTRY, NEITHER = 0, 1, 2
-MOST_IN_A_ROW = 10_000_000
 NO_SECRET = bytes(32)  # ids of records and devices need only be told apart
 _NUMBERED_PERIOD = np.dtype([*PERIOD.descr, ("row", "<u4")])
 _PLACEHOLDERS = ("NULL", "null", "NA", "N/A", "#N/A", "NaN", "nan", "None", "\\N", "-")
@@ -80,7 +63,9 @@ class Converter:
     times: TimeReader
     names: StationNames
     card_key: bytes = b""
-    _repeated: Counter[tuple[int, int, bool]] = field(default_factory=Counter)
+
+    def __post_init__(self) -> None:
+        self._period_reader = PeriodReader(self.times, self.clock)
 
     def convert(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         """A value for every row; `rows.ok` tells which of them count."""
@@ -88,7 +73,7 @@ class Converter:
         return self.clock.containing(seconds), packed
 
     def _taps(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
-        directions = _directions(rows)
+        directions = read_directions(rows)
         rows.skip(directions == NEITHER)
         passengers = _passengers(rows)
         stations = rows.stations("station", self.names)
@@ -126,71 +111,11 @@ class Converter:
         first = rows.stations("origin" if is_od else "station", self.names)
         second = rows.stations("destination", self.names) if is_od else 0
         periods["series"] = records.series_of(first, second, _digests(rows, "device", NO_SECRET))
-        for place, name in enumerate(("trips", "") if is_od else ("entries", "exits")):
-            periods["values"][:, place] = np.nan_to_num(rows.numbers_in(name, 0, MOST_IN_A_ROW, whole=True), nan=-1)
-        start = self.times.start(rows, "interval_start")
-        rows.reject((periods["values"][:, 0] < 0) & (periods["values"][:, 1] < 0), "it has no count")
-        rows.reject(start.repeat < 0, "it starts in the hour that the clocks skipped")
-        length, seconds = self._lengths(rows, start), self._second_time_round(rows, start, periods)
+        seconds, length, values, _ = self._period_reader.read(rows, periods["series"])
+        periods["values"] = np.nan_to_num(values, nan=-1)
         into = seconds - self.clock.epoch(self.clock.containing(seconds))
-        site = f"the site's intervals of {self.clock.minutes} minutes"
-        for coarse in np.unique(length[rows.ok & (length > self.clock.seconds)]).tolist():
-            rows.reject(
-                length == coarse,
-                f"its {coarse // 60} minutes are coarser than {site}. Use finer rows, or raise interval_minutes",
-            )
-        rows.reject((into % 60 > 0) | (length % 60 > 0), "it is misaligned: it does not start and end on whole minutes")
-        rows.reject(into + length > self.clock.seconds, f"it is misaligned: it crosses a boundary of {site}")
         periods["minute"], periods["minutes"], periods["row"] = into // 60, length // 60, rows.numbers
         return seconds, periods
-
-    def _lengths(self, rows: Rows, start: Instants) -> np.ndarray:
-        minutes = rows.layout.interval_minutes or (None if rows.columns.keys() & _NOT_BY_THE_HOUR else 60)
-        if minutes:
-            return np.full(len(rows.ok), 60 * minutes)
-        if "interval_end" not in rows:
-            raise InputError(
-                'no column "interval_end". Name it under `columns`, or give the length of the rows in odpredict.toml: '
-                f"[files.{self.kind}] interval_minutes = {self.clock.minutes}"
-            )
-        end = self.times.end(rows, "interval_end", start)
-        rows.reject(end.seconds == NONE, f"{rows.titles['interval_end']} is blank")
-        length = end.seconds - start.seconds
-        if start.repeat.any() or end.repeat.any():  # an end in or just after a repeated hour may be either one
-            length = np.where((start.repeat > 0) & (length <= 0), length + start.repeat, length)
-            length = np.where((start.repeat > 0) & (length > HOUR), length - start.repeat, length)
-        length += length % 60 == 59  # an end that is written as the last second
-        rows.reject(length <= 0, "it does not end after its start")
-        return length
-
-    def _second_time_round(self, rows: Rows, start: Instants, periods: np.ndarray) -> np.ndarray:
-        """In a repeated hour, the second row for the same key is the second of the two hours."""
-        seconds = start.seconds.copy()
-        for row in np.flatnonzero((start.repeat > 0) & rows.ok).tolist():
-            key = int(seconds[row]), int(periods["series"][row]), bool(periods["values"][row, 0] < 0)
-            seconds[row] += start.repeat[row] * (self._repeated[key] % 2)
-            self._repeated[key] += 1
-        return seconds
-
-
-def _directions(rows: Rows) -> np.ndarray:
-    layout = rows.layout
-    is_tides = re.sub("[^a-z]", "", rows.titles["direction"].lower()) == "fareaction"
-    listed: dict[int, tuple[str, ...]]
-    if is_tides and not {"entry", "exit"} & layout.model_fields_set:
-        listed = {ENTRY: _TIDES_ENTRY, EXIT: _TIDES_EXIT, NEITHER: _TIDES_OTHER}
-    else:
-        listed = {ENTRY: layout.entry, EXIT: layout.exit}
-    known = {comparable(value): direction for direction, values in listed.items() for value in values}
-
-    def direction(text: str) -> int:
-        found = known.get(comparable(text), None if is_blank(text) else known.get("*"))
-        if found is None:
-            advice = "is neither an entry nor an exit. List the values under `entry` and `exit` in odpredict.toml"
-            raise BadValue(advice if text.strip() else "is blank")
-        return found
-
-    return rows.parse("direction", direction, EXIT)
 
 
 def _passengers(rows: Rows) -> np.ndarray:
