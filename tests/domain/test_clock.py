@@ -124,3 +124,14 @@ def test_the_calendar_file_overrides_the_country():
     holiday = date(2015, 4, 6)
     assert day_type(holiday, {holiday: "workday"}, country="CN") == DayType.WORKDAY
     assert Calendar(settings_of().network, {MONDAY: "holiday"}).day(MONDAY - DAY).before_holiday
+
+
+@pytest.mark.parametrize("typed", ["2024-03-04 11.30", "2024-03-04T11,30", "2024-03-04 11h30", "2024-03-04T11:30:00"])
+def test_a_time_typed_with_a_dot_has_minutes(typed):
+    assert f"{clock_of().parse(typed):%H:%M:%S.%f}" == "11:30:00.000000"
+
+
+@pytest.mark.parametrize("typed", ["2024-03-04 11.5", "2024-03-04T11:30.5"])
+def test_a_fraction_of_an_hour_or_a_minute_is_refused(typed):
+    with pytest.raises(InputError, match="is not a time"):
+        clock_of().parse(typed)

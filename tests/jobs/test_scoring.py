@@ -4,6 +4,7 @@ from datetime import date
 import pytest
 
 from odpredict.jobs.outlook import write_outlook
+from odpredict.jobs.retention import apply_retention
 from odpredict.jobs.score import score_days
 
 DAY = "--from", "2024-03-19", "--to", "2024-03-20"
@@ -22,6 +23,8 @@ BY_SQL = {
 def test_nightly_scores_and_the_backtest_agree_with_the_views(simulated_site, command, query, tmp_path):
     site, _ = simulated_site()
     replay = command("backtest", *DAY, "--output", tmp_path / "scores.csv")
+    assert replay.out.startswith("Trips, one interval ahead: the published RMSE is")
+    assert len(replay.out.splitlines()) < 50
     assert "Gate counts are assumed known with a delay of 0 minutes" in replay.out
     assert query(site, "select (select count(*) from forecast_runs), count(*) from model_versions") == [(0, 0)]
     with (tmp_path / "scores.csv").open() as file:
@@ -46,6 +49,33 @@ def test_a_day_is_scored_again_only_when_late_records_change_it(simulated_site, 
     load(site, "counts", "interval_start,interval_end,station,entries\n2024-03-19 08:00,2024-03-19 09:00,S001,9000")
     assert score_days(site) == [date(2024, 3, 19)]
     assert query(site, STORED, "entries") > before
+
+
+@pytest.mark.parametrize(("weeks", "scored_again"), [(4, [1]), (20, [])])
+def test_scoring_again_keeps_the_scores_of_expired_forecasts(simulated_site, load, command, query, weeks, scored_again):
+    site, _ = simulated_site()
+    command("backfill", *DAY)
+    score_days(site)
+    scores = "select horizon, rmse from forecast_accuracy where target = 'entries' and published"
+    before = dict(query(site, scores))
+    query(site, "update odpredict_store.shelves set week = week - %s", 7 * weeks)
+    apply_retention(site)
+    load(site, "events", "start,end,station,kind\n2024-03-19 08:00,2024-03-19 12:00,S001,unreliable")
+    score_days(site)
+    after = dict(query(site, scores))
+    assert after.keys() == before.keys() == {1, 2}
+    assert [horizon for horizon in after if after[horizon] != before[horizon]] == scored_again
+
+
+def test_a_backtest_scores_every_model_on_the_same_cells(simulated_site, load, command, tmp_path):
+    site, _ = simulated_site(kinds=["counts"])
+    load(site, "events", "start,end,station,kind\n2024-03-12 06:00,2024-03-12 22:00,S001,unreliable")
+    command("backtest", *DAY, "--output", tmp_path / "scores.csv")
+    with (tmp_path / "scores.csv").open() as file:
+        rows = [row for row in csv.DictReader(file) if (row["group"], row["target"]) == ("all", "entries")]
+    assert {(row["model"], row["cells"]) for row in rows if row["horizon"] == "1"} == {
+        (model, str(16 * 5)) for model in ("published", "profile", "last_week")
+    }
 
 
 def test_a_day_without_actuals_gets_no_scores_and_the_outlook_gets_its_own(simulated_site, query):

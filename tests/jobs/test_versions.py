@@ -2,10 +2,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from odpredict.jobs.outlook import write_outlook
+from odpredict.jobs.forecast import issue_forecast
 from odpredict.jobs.train import retrain
 from odpredict.models.base import State
 from odpredict.models.versions import Version
+from odpredict.site import Site
 from odpredict.store.versions import add_versions, ids_in_use
 
 TRAINED = '[training]\nmodels = ["residual"]\n[training.residual]\nmembers = 1\nsteps = 30'
@@ -65,11 +66,30 @@ def test_a_backfill_trains_first_and_only_once(simulated_site, command, query):
     assert [hour for hour, _ in query(site, trained)] == [8]
 
 
-def test_the_outlook_covers_two_days_of_od_and_seven_of_stations_and_is_safe_to_write_twice(simulated_site, query):
+def test_training_on_the_past_is_not_reported_as_published(simulated_site):
     site, _ = simulated_site()
-    for _ in range(2):
-        assert write_outlook(site, site.clock.issue_at("2024-03-19T04:00")) == 7 * 16
-    span = "select count(distinct t), min(t)::date::text, max(t)::date::text from {} v (t)"
-    assert query(site, span.format("od_outlook")) == [(32, "2024-03-19", "2024-03-20")]
-    assert query(site, span.format("station_outlook")) == [(112, "2024-03-19", "2024-03-25")]
-    assert query(site, "select (select count(*) from station_forecast), count(*) from station_outlook") == [(0, 560)]
+    newer, older = (retrain(site, site.clock.issue_at(day)) for day in ("2024-03-19", "2024-03-12"))
+    assert [row[4:6] for row in newer.rows() if row[1] == "blend"] == [("yes", "yes")]
+    assert [row[4:6] for row in older.rows() if row[1] == "blend"] == [("yes", "no")]
+
+
+def test_versions_serve_on_after_the_horizons_change_but_not_once_the_settings_leave_them_out(
+    simulated_site, command, query
+):
+    listed = '["residual", "pianet"]'
+    site, _ = simulated_site(TRAINED.replace('["residual"]', listed) + "\n[training.pianet]\nsteps = 2")
+    for version in retrain(site, site.clock.issue_at("2024-03-19")).versions:
+        command("models", "promote", version.id)
+
+    def issue_with(old, new):
+        """The run's status, its number of horizons, and its models."""
+        settings = site.folder / "odpredict.toml"
+        settings.write_text(settings.read_text().replace(old, new))
+        run = issue_forecast(Site.load(), site.clock.issue_at("2024-03-19T08:00")).run
+        made = "select max(horizon), array_agg(distinct model) from od_forecast_history"
+        return run.status, *query(site, made)[0]
+
+    everything = ["blend", "pianet", "profile", "residual"]
+    assert issue_with("horizons = 2", "horizons = 4") == ("ok", 4, everything)
+    assert issue_with("horizons = 4", "horizons = 1") == ("ok", 1, everything)
+    assert issue_with(listed, '["profile"]') == ("ok", 1, ["profile"])
