@@ -205,6 +205,28 @@ def test_the_key_is_sent_but_reaches_no_log_or_message(weather_site, server, mon
     assert "secret" not in caplog.text + "".join(traceback.format_exception(failure.value))
 
 
+def test_a_key_without_the_archive_takes_earlier_days_from_the_forecast_endpoint(
+    weather_site, server, monkeypatch, query
+):
+    site = weather_site(ridership=(NOW.date() - 100 * DAY,))
+    monkeypatch.setenv("ODPREDICT_OPEN_METEO_KEY", "standard")
+
+    def standard_plan(path, asked):
+        if path == "/archive":
+            return 403, {"error": True, "reason": "Requires the API Professional or Enterprise plan"}
+        if path == "/forecast" and date.fromisoformat(asked["start_date"]) < NOW.date() - 92 * DAY:
+            return 400, {"error": True, "reason": "Parameter 'start_date' is out of allowed range"}
+
+    first_day = "select min(time)::date from weather where temperature_c is not null"
+    server.fault = standard_plan
+    assert "the first 11 days lack temperature" in str(fetch_weather(site, NOW))
+    assert query(site, first_day) == [(NOW.date() - 90 * DAY,)]
+    assert fetch_weather(site, NOW).calls == 3
+    server.fault = lambda path, asked: None  # a better key
+    assert not fetch_weather(site, NOW).days_out_of_reach
+    assert query(site, first_day) == [(NOW.date() - 101 * DAY,)]
+
+
 def test_only_open_meteos_own_hosts_have_a_paid_twin():
     paid = "https://customer-archive-api.open-meteo.com/v1/archive"
     assert open_meteo.paid_address(paid.replace("customer-", "")) == open_meteo.paid_address(paid) == paid

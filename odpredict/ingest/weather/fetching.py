@@ -8,7 +8,7 @@ from datetime import UTC, date, datetime, timedelta
 from statistics import median
 
 from odpredict.domain.clock import DAY, days
-from odpredict.ingest.weather.open_meteo import HOUR, VARIABLES, Hours, OpenMeteo, WeatherUnavailable
+from odpredict.ingest.weather.open_meteo import HOUR, VARIABLES, Hours, NotInPlan, OpenMeteo, WeatherUnavailable
 from odpredict.settings.weather import WeatherSettings
 from odpredict.site import Site
 from odpredict.store import weather as store
@@ -18,6 +18,7 @@ from odpredict.store.weather import Source, WeatherRow
 
 AHEAD = 3 * DAY
 RECENT = 14 * DAY  # the archive lags by days, so these come from the forecast endpoint
+FORECASTS_KEPT = 90 * DAY  # how far back the forecast endpoint answers
 DAYS_A_CALL = 366
 RECORD_BEGINS = {Source.WEATHER: date(1940, 1, 1), Source.AIR: date(2022, 8, 1)}
 # Hours that an issue can soon reach follow every change of the forecast. Later ones are renewed twice a day.
@@ -30,10 +31,16 @@ class WeatherReport:
     forecast_hours: int = 0
     calls: int = 0
     skipped: str | None = None  # why nothing was asked for
+    days_out_of_reach: int = 0  # those that only the archive has, where the key's plan leaves it out
 
     def __str__(self) -> str:
         stored = f"{self.observed_hours} observed and {self.forecast_hours} forecast hours stored"
-        return self.skipped or f"{stored}, from {self.calls} calls. Weather data by Open-Meteo.com (CC BY 4.0)."
+        lacking = (
+            f"The key's plan has no archive, so the first {self.days_out_of_reach} days lack temperature and rain, "
+            "unless a weather file gives them. "
+        ) * bool(self.days_out_of_reach)
+        credit = "Weather data by Open-Meteo.com (CC BY 4.0)."
+        return self.skipped or f"{stored}, from {self.calls} calls. {lacking}{credit}"
 
 
 def fetch_weather(site: Site, now: datetime | None = None) -> WeatherReport:
@@ -52,7 +59,7 @@ def fetch_weather(site: Site, now: datetime | None = None) -> WeatherReport:
             f"Weather is incomplete: {'; '.join(dict.fromkeys(run.problems.values()))}. Forecasts go on without it, "
             "and the next run fills the gap. If it lasts, check the connection and the [weather] settings."
         )
-    return WeatherReport(len(run.observed), len(run.forecast), run.service.calls)
+    return WeatherReport(len(run.observed), len(run.forecast), run.service.calls, None, run.days_out_of_reach)
 
 
 class _Run:
@@ -63,6 +70,7 @@ class _Run:
         self.problems: dict[str, str] = {}  # by address
         self.observed: set[datetime] = set()
         self.forecast: set[datetime] = set()
+        self.days_out_of_reach = 0
         first = min(store.first_ridership(connection) or self.started, self.started).astimezone(UTC).date() - DAY
         self.wanted = {
             source: sorted(set(days(max(first, begins), self.today + DAY)) - store.settled_days(connection, source))
@@ -89,13 +97,22 @@ class _Run:
     def earlier_days(self) -> None:
         """Newest first. What the archive lacks for these days it will always lack, so each is asked for once."""
         settings = self.site.settings.weather
-        for source, url in ((Source.WEATHER, settings.archive_url), (Source.AIR, settings.air_quality_url)):
-            wanted = [day for day in self.wanted[source] if day < self.today - RECENT]
-            while wanted and url not in self.problems:
-                batch = [day for day in wanted if (wanted[-1] - day).days < DAYS_A_CALL]
-                wanted = wanted[: -len(batch)]
-                with self._trying(url):
-                    self._keep(self.service.hours(url, source, batch[0], batch[-1]), {source: batch})
+        wanted = {source: [day for day in self.wanted[source] if day < self.today - RECENT] for source in Source}
+        with self._trying(settings.archive_url):
+            try:
+                self._fetch_days(settings.archive_url, Source.WEATHER, wanted[Source.WEATHER])
+            except NotInPlan:  # the Standard plan; the days before these stay wanted, for a better key
+                kept = [day for day in wanted[Source.WEATHER] if day >= self.today - FORECASTS_KEPT]
+                self.days_out_of_reach = len(wanted[Source.WEATHER]) - len(kept)
+                self._fetch_days(settings.forecast_url, Source.WEATHER, kept)
+        with self._trying(settings.air_quality_url):
+            self._fetch_days(settings.air_quality_url, Source.AIR, wanted[Source.AIR])
+
+    def _fetch_days(self, url: str, source: Source, wanted: list[date]) -> None:
+        while wanted and url not in self.problems:
+            batch = [day for day in wanted if (wanted[-1] - day).days < DAYS_A_CALL]
+            wanted = wanted[: -len(batch)]
+            self._keep(self.service.hours(url, source, batch[0], batch[-1]), {source: batch})
 
     @contextmanager
     def _trying(self, url: str) -> Iterator[None]:

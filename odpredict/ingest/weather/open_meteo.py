@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from datetime import UTC, date, datetime, timedelta
+from http import HTTPStatus
 from typing import Any
 from urllib.parse import quote_plus, urlsplit
 
@@ -43,6 +44,10 @@ class WeatherUnavailable(OdpredictError):
     pass
 
 
+class NotInPlan(WeatherUnavailable):
+    """The key is valid, but its plan leaves this endpoint out."""
+
+
 class OpenMeteo:
     def __init__(self, settings: WeatherSettings, point: tuple[float, float]) -> None:
         self._settings, self._point = settings, point
@@ -65,12 +70,14 @@ class OpenMeteo:
         if key := _key():
             url, query = paid_address(url), query | {"apikey": key}
         self.calls += 1
+        failure = WeatherUnavailable
         try:
             hours = read_reply(self._get(url, query), VARIABLES[source])
         except requests.Timeout:
             problem = "did not answer in time"
         except requests.HTTPError as error:
             problem = f"answered {error.response.status_code} {_reason(error.response)}"
+            failure = NotInPlan if key and error.response.status_code == HTTPStatus.FORBIDDEN else failure
         except (ValueError, LookupError, TypeError, AttributeError, OverflowError):
             problem = "sent something other than hourly values"
         except requests.RequestException:
@@ -78,7 +85,7 @@ class OpenMeteo:
         else:
             return {hour: values for hour, values in hours.items() if first <= hour.date() <= last}
         # Raised out here, so that it has no link to an exception that quotes the address with the key.
-        raise WeatherUnavailable(f"{urlsplit(url).netloc}{urlsplit(url).path} {problem}")
+        raise failure(f"{urlsplit(url).netloc}{urlsplit(url).path} {problem}")
 
     def _get(self, url: str, query: dict[str, str]) -> Any:
         retry = Retry(
