@@ -52,7 +52,8 @@ def sql(query: Annotated[str, typer.Argument(help="One query on the views.")], f
     from odpredict.store.access import as_analyst
     from odpredict.store.query import csv_chunks
 
-    with as_analyst(open_site(folder).database) as connection, closing(csv_chunks(connection, query)) as chunks:
+    database = open_site(folder).database
+    with as_analyst(database, query) as connection, closing(csv_chunks(connection, query)) as chunks:
         if sys.stdout.isatty():
             _print_first_rows(chunks)
         else:

@@ -12,6 +12,7 @@ from psycopg.conninfo import make_conninfo
 
 from odpredict.errors import DatabaseUnreachable
 from odpredict.store.database import Connection, Database
+from odpredict.store.private_reads import refuse_private_reads
 
 
 class Analyst(NamedTuple):
@@ -25,11 +26,12 @@ def read_analyst(connection: Connection) -> Analyst | None:
 
 
 @contextmanager
-def as_analyst(database: Database) -> Iterator[Connection]:
+def as_analyst(database: Database, query: str | None = None) -> Iterator[Connection]:
     """A read-only transaction for a user's query, which is always rolled back. Send it one statement.
 
     It logs in as the analyst, since a query can undo a mere change of role. Where the server has no such role, or
-    does not let it in, the owner's own login is all that there is.
+    does not let it in, the owner's own login is all that there is. So pass any `query` that a user wrote, to have it
+    checked for what an analyst could not read.
     """
     with database.connection() as owner, ExitStack() as stack:
         connection, analyst = owner, read_analyst(owner)
@@ -37,6 +39,8 @@ def as_analyst(database: Database) -> Iterator[Connection]:
             login = make_conninfo(database.url, user=analyst.role, password=analyst.password)
             with suppress(DatabaseUnreachable):
                 connection = stack.enter_context(Database(login, database.timezone).connection())
+        if query and connection is owner:
+            refuse_private_reads(owner, query)
         connection.execute("set default_transaction_read_only = on")
         with connection.transaction(force_rollback=True):
             connection.execute("select")  # after its first query, a transaction cannot be made writable

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Generator, Iterator
+from contextlib import contextmanager
 
 import psycopg
 from psycopg import pq, sql
@@ -17,21 +18,32 @@ SPELLINGS = {
     types["bool"].oid: "{}::text",
     types["timestamptz"].oid: "replace(to_json({}) #>> '{{}}', 'T', ' ')",
 }
-NOT_A_SUBQUERY = re.compile(r"\s*(explain|show)\b", re.IGNORECASE)
+EXPLAIN_OR_SHOW = re.compile(r"\s*(explain|show)\b", re.IGNORECASE)
 CHUNK_BYTES = 1 << 16
 
 
 def csv_chunks(connection: Connection, query: str) -> Generator[bytes, None, None]:
     """The whole result as UTF-8 CSV with a header, a piece at a time. The transaction must be read-only."""
-    query = re.sub(r";\s*(--[^\n']*)?$", "", query.strip())
-    try:
+    query = one_statement(query)
+    with errors_explained(connection):
         columns = describe(connection, query)
-        if NOT_A_SUBQUERY.match(query):
+        if EXPLAIN_OR_SHOW.match(query):  # neither can be a subquery
             text = io.StringIO()
             csv.writer(text, lineterminator="\n").writerows([[name for name, _ in columns], *connection.execute(query)])
             yield text.getvalue().encode()
         else:
             yield from _copy(connection, query, columns)
+
+
+def one_statement(query: str) -> str:
+    """Without its closing semicolon."""
+    return re.sub(r";\s*(--[^\n']*)?$", "", query.strip())
+
+
+@contextmanager
+def errors_explained(connection: Connection) -> Iterator[None]:
+    try:
+        yield
     except psycopg.Error as error:
         if connection.broken:
             raise

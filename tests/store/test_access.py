@@ -1,9 +1,12 @@
+import re
 from urllib.parse import urlsplit
 
 import pandas as pd
 import psycopg
 import pytest
 
+from odpredict.api import connect
+from odpredict.errors import InputError
 from odpredict.site import Site
 from odpredict.store.database import Database
 from odpredict.store.prefect_home import make_room_for_prefect
@@ -70,7 +73,14 @@ def test_one_sites_analyst_cannot_read_another_site(make_site, command):
         connection.execute("select * from odpredict.stations")
 
 
-def test_a_site_works_where_it_may_create_neither_roles_nor_databases(new_database, tmp_path, monkeypatch, command):
+def test_the_analysts_password_has_both_cases_a_digit_and_a_symbol(make_site, command):
+    make_site()
+    password = urlsplit(command("analyst").out.strip()).password
+    assert all(re.search(kind, password) for kind in ("[a-z]", "[A-Z]", "[0-9]", r"\W"))
+
+
+@pytest.fixture
+def site_without_roles(new_database, tmp_path, monkeypatch):
     parts = urlsplit(new_database())
     name = parts.path[1:]
     with Database(parts.geturl()).connection() as administrator:
@@ -79,7 +89,26 @@ def test_a_site_works_where_it_may_create_neither_roles_nor_databases(new_databa
         )
     monkeypatch.setenv("ODPREDICT_DATABASE_URL", f"postgresql://{name}:for-this-test@127.0.0.1:{parts.port}/{name}")
     monkeypatch.setenv("ODPREDICT_SITE", str(tmp_path))
-    site = Site.create(tmp_path, "UTC")
+    return Site.create(tmp_path, "UTC")
+
+
+def test_without_roles_a_query_still_reads_the_views_only(site_without_roles, command):
+    for text in (
+        "select data from odpredict_store.records",
+        'select * from stations where exists (select from "odpredict_store" . "records")',
+        "explain (analyze) select * from ODPREDICT_STORE.records",
+        "select table_to_xml(('odpredict' || '_store.records')::regclass, true, true, '')",
+        "select most_common_vals::text from pg_stats",
+    ):
+        assert "is not for analysts' queries" in command("sql", text).err
+    with pytest.raises(InputError, match="is not for analysts' queries"):
+        connect().query("table odpredict_store.records")
+    for text in ("select name, name, '%' from stations; -- all", "explain table od_forecast", "show timezone"):
+        assert command("sql", text).status == 0
+
+
+def test_a_site_works_where_it_may_create_neither_roles_nor_databases(site_without_roles, tmp_path, command):
+    site, name = site_without_roles, urlsplit(site_without_roles.database.url).username
     assert command("sql", "select count(*) from stations").out.split() == ["count", "0"]
     assert command("sql", "with gone as (delete from odpredict_store.site returning id) select * from gone").status == 1
     assert "administrator" in command("analyst").err
