@@ -44,11 +44,6 @@ class Site:
     def state_folder(self) -> Path:
         return self.folder / STATE_FOLDER
 
-    @property
-    def backup_folder(self) -> Path | None:
-        given = self.settings.operations.backup_folder
-        return self.folder / Path(given).expanduser() if given else None
-
     @classmethod
     def load(cls, folder: Path | str | None = None) -> Self:
         """The site in a folder or, where there is only a database URL, the one deployed to that database."""

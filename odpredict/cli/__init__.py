@@ -5,12 +5,12 @@ import sys
 
 import typer
 
-from odpredict.cli import backtest, files, forecasts, operations, outputs, site
+from odpredict.cli import backtest, backups, files, forecasts, operations, outputs, site
 from odpredict.cli.common import SiteOption, leading_site, say
 from odpredict.errors import OdpredictError, first_line
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for group in (site, files, forecasts, backtest, outputs, operations):
+for group in (site, files, forecasts, backtest, outputs, operations, backups):
     app.add_typer(group.app)
 
 

@@ -1,4 +1,4 @@
-"""Commands that run, deploy and back up a site."""
+"""Commands that run and deploy a site."""
 
 import json
 import os
@@ -23,7 +23,6 @@ app = typer.Typer()
 DEFAULT_PORT = 4200
 PORT_HELP = "The port of Prefect's UI and API, on loopback."
 Wait = Annotated[float, typer.Option(min=0, metavar="SECONDS", help="Wait this long for the Prefect server to answer.")]
-BackupFile = Annotated[Path, typer.Argument(metavar="FILE", help="The backup, a zip file.")]
 DEMO_QUERY = """select interval_start::timestamp as time, name, entries::int, exits::int, model
 from station_forecast join stations on station_id = station
 where issued_at = (select max(issued_at) from forecast_runs) and horizon = 1 order by entries desc limit 10"""
@@ -190,25 +189,6 @@ def worker(
     from odpredict.runtime.prefect.worker import work
 
     work(site, pools, with_healthcheck=with_healthcheck)
-
-
-@app.command()
-def backup(file: BackupFile, folder: SiteOption = None) -> None:
-    """Save the database and the settings in one file, while the site goes on working."""
-    from odpredict.jobs.backup import back_up
-
-    back_up(open_site(folder), file)
-    say(f"Wrote {file}, {file.stat().st_size / 1e6:,.1f} MB.")
-
-
-@app.command()
-def restore(file: BackupFile, folder: SiteOption = None) -> None:
-    """Put a backup in place of the site's data, which is saved first, or make a site from it in an empty folder."""
-    from odpredict.jobs import backup as backups
-    from odpredict.site import site_folder
-
-    saved = backups.restore(site_folder(chosen_folder(folder), or_demo=False), file)
-    say(f"Restored {file}." + (f" What the site held before is in {saved}." if saved else ""))
 
 
 @app.command()

@@ -1,10 +1,19 @@
+import logging
+import signal
 import stat
+import subprocess
+import sys
+from pathlib import Path
 
+import psycopg
 import pytest
 
 from odpredict.jobs.backup import nightly_backup
+from odpredict.output import draft_folder
+from odpredict.remote import connected
 from odpredict.serve.health import concerns
 from odpredict.site import Site
+from odpredict.store import readers
 
 STATIONS = "station_id,name\nA,北站\nB,O'Hare \\.\n"
 
@@ -13,7 +22,8 @@ STATIONS = "station_id,name\nA,北站\nB,O'Hare \\.\n"
 def contents(query):
     def read(site):
         views = query(site, "select viewname from pg_views where schemaname = 'odpredict'")
-        return {view: sorted(query(site, f"select v::text from {view} v")) for (view,) in views}
+        row = r"regexp_replace(v::text, '(\.\d{6})\d+', '\1', 'g')"  # a sum's last digits depend on its order
+        return {view: sorted(query(site, f"select {row} from {view} v")) for (view,) in views}
 
     return read
 
@@ -79,7 +89,7 @@ def test_nightly_backups_keep_the_newest_and_leave_other_files(make_site, query)
     assert concerns(site) == []
     query(site, "update odpredict_store.migrations set applied_at = now() - interval '2 days'")
     assert "No backup was made" in concerns(site)[0]
-    today = nightly_backup(site)
+    today = Path(nightly_backup(site))
     stem = today.name.removesuffix(".zip")[: -len("2024-03-04")]
     for name in (f"{stem}2024-03-04.zip", f"{stem}2024-03-05.zip", "by-hand.zip"):
         (today.parent / name).touch()
@@ -90,3 +100,67 @@ def test_nightly_backups_keep_the_newest_and_leave_other_files(make_site, query)
 
 def test_a_full_disk_needs_attention(make_site):
     assert "of disk is free" in concerns(make_site("[operations]\nmin_free_gb = 1e9"))[0]
+
+
+def test_nightly_backups_go_to_a_url_and_a_site_is_made_from_one(
+    remote_url, make_site, load, command, contents, new_database, monkeypatch, tmp_path
+):
+    site = make_site(f'[operations]\nbackup_folder = "{remote_url}/"\n[retention]\nbackups = 2')
+    load(site, "stations", STATIONS)
+    today = nightly_backup(site).removeprefix(f"{remote_url}/")
+    stem = today[: -len("2024-03-04.zip")]
+    with connected(remote_url) as remote:
+        for name in (f"{stem}2024-03-04.zip", f"{stem}2024-03-05.zip", f".{stem}2024-03-06.zip.part", "notes.txt"):
+            remote.files.pipe_file(f"{remote.path}/{name}", b"older")
+        nightly_backup(site)
+        kept = {Path(path).name for path in remote.files.ls(remote.path, detail=False)}
+    assert kept == {today, f"{stem}2024-03-05.zip", "notes.txt"}
+    assert {path.name for path in site.folder.iterdir()} == {".odpredict", "inbox", "odpredict.toml"}
+    assert "is not a backup" in command("backup", f"{remote_url}/notes.txt").err
+    monkeypatch.setenv("ODPREDICT_DATABASE_URL", new_database())
+    monkeypatch.setenv("ODPREDICT_SITE", str(tmp_path / "elsewhere"))
+    assert "FileNotFoundError" in command("restore", f"{remote_url}/none.zip").err
+    assert command("restore", f"{remote_url}/{today}").status == 0
+    assert contents(Site.load()) == contents(site)
+
+
+def test_a_backup_by_sftp_is_private_and_its_url_holds_no_password(make_site, command, sftp_url, sftp_server):
+    make_site()
+    assert command("backup", f"{sftp_url}/private.zip").status == 0
+    assert [stat.S_IMODE(path.stat().st_mode) for path in sftp_server.root.glob("*/private.zip")] == [0o600]
+    refusal = command("backup", sftp_url.replace("@", ":typed-in@") + "/other.zip").err
+    assert "holds a password" in refusal and "typed-in" not in refusal
+
+
+KILLED_IN_A_BACKUP = """
+import os, signal, sys
+from odpredict.jobs.backup import back_up
+from odpredict.site import Site
+os.fsync = lambda descriptor: os.kill(os.getpid(), signal.SIGKILL)
+back_up(Site.load(), sys.argv[1])
+"""
+
+
+def test_the_next_backup_removes_a_killed_ones_draft_and_no_running_ones(make_site, command, tmp_path):
+    make_site()
+    with draft_folder(tmp_path) as running:
+        (running / "other.zip").touch()
+        killed = subprocess.run([sys.executable, "-c", KILLED_IN_A_BACKUP, tmp_path / "killed.zip"])
+        assert killed.returncode == -signal.SIGKILL and list(tmp_path.glob(".*/killed.zip"))
+        assert command("backup", tmp_path / "saved.zip").status == 0
+        assert set(tmp_path.iterdir()) == {running, tmp_path / "saved.zip"}
+
+
+def test_a_restore_names_the_reader_that_it_waits_for(make_site, command, tmp_path, monkeypatch, caplog):
+    make_site()
+    command("backup", tmp_path / "saved.zip")
+    monkeypatch.setattr(readers, "TRY_MILLISECONDS", 50)
+    with psycopg.connect(command("analyst").out.strip(), application_name="Tableau") as reader:
+        reader.execute("select * from stations")
+        session = f"PID {reader.info.backend_pid} (Tableau)"
+        with monkeypatch.context() as impatient:
+            impatient.setattr(readers, "PATIENCE_SECONDS", 0)
+            assert f"{session}. Nothing was changed" in command("restore", tmp_path / "saved.zip").err
+        monkeypatch.setattr(logging.getLogger(readers.__name__), "filters", [lambda _: reader.commit() or True])
+        assert command("restore", tmp_path / "saved.zip").status == 0
+    assert session in caplog.text
