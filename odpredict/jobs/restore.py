@@ -1,7 +1,9 @@
 """Putting a backup in place of a site's data."""
 
 import json
+import re
 import tempfile
+import tomllib
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -69,7 +71,7 @@ def _make_room(folder: Path, archive: ZipFile, manifest: dict[str, Any]) -> tupl
             "Restore into an empty folder, with --site DIR."
         )
     if not holds_data and _is_as_init_wrote_it(site.settings) and FILE_NAME in archive.namelist():
-        (folder / FILE_NAME).write_bytes(archive.read(FILE_NAME))
+        (folder / FILE_NAME).write_bytes(_named(archive.read(FILE_NAME), theirs.network.name))
         site = Site.load(folder)
     if _meaning(site.settings) != _meaning(theirs):
         raise InputError(
@@ -81,6 +83,15 @@ def _make_room(folder: Path, archive: ZipFile, manifest: dict[str, Any]) -> tupl
     earlier = site.state_folder / f"before-restore-{site.clock.now():%Y%m%d-%H%M%S-%f}.zip"
     back_up(site, earlier)
     return site, earlier
+
+
+def _named(toml: bytes, name: str) -> bytes:
+    """A site that sets no name is named after its folder, and must keep that name in another."""
+    text = toml.decode("utf-8-sig")
+    if "name" in tomllib.loads(text)["network"]:
+        return toml
+    line = f"name = {json.dumps(name, ensure_ascii=False)}\n"
+    return re.sub(r"(?m)^\s*\[network\].*\n", lambda heading: heading[0] + line, text).encode()
 
 
 def _is_as_init_wrote_it(settings: Settings) -> bool:

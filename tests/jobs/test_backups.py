@@ -22,8 +22,7 @@ STATIONS = "station_id,name\nA,北站\nB,O'Hare \\.\n"
 def contents(query):
     def read(site):
         views = query(site, "select viewname from pg_views where schemaname = 'odpredict'")
-        row = r"regexp_replace(v::text, '(\.\d{6})\d+', '\1', 'g')"  # a sum's last digits depend on its order
-        return {view: sorted(query(site, f"select {row} from {view} v")) for (view,) in views}
+        return {view: sorted(query(site, f"select v::text from {view} v")) for (view,) in views}
 
     return read
 

@@ -59,8 +59,6 @@ def test_a_restore_keeps_them_with_their_readers_and_so_does_its_copy(
     monkeypatch.setenv("ODPREDICT_SITE", str(tmp_path / "elsewhere"))
     assert command("restore", copy).status == 0
     assert query(Site.load(), ALL) == INTACT
-    monkeypatch.setenv("ODPREDICT_DATABASE_URL", new_database())
-    monkeypatch.setenv("ODPREDICT_SITE", str(tmp_path / "third"))
     restored = command("restore", tmp_path / "with-the-views.zip")
     assert restored.status == 0 and 'public.joined was left out: relation "public.depots"' in restored.err
 
