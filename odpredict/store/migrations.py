@@ -54,12 +54,14 @@ def migrate(connection: Connection) -> list[int]:
         " (number integer primary key, applied_at timestamptz not null default now())"
     )
     kept = set_own_views_aside(connection)
+    ours = own_views.find(connection, ())  # all that are left
     for number in numbers:
         try:
             connection.execute(_script(number))
         except psycopg.errors.DependentObjectsStillExist as error:
             raise own_views.in_the_way(error) from None
         connection.execute("insert into odpredict_store.migrations (number) values (%s)", [number])
+    own_views.grant_again(connection, ours)
     own_views.create(connection, kept)
     return numbers
 

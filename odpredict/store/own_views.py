@@ -89,6 +89,12 @@ def create(connection: Connection, views: list[OwnView]) -> None:
             )
 
 
+def grant_again(connection: Connection, views: list[OwnView]) -> None:
+    """A view that was dropped and made anew has lost its readers. One that is gone needs none."""
+    for view in views:
+        try_to_create(connection, view._replace(definition="", contents=""))
+
+
 def try_to_create(connection: Connection, view: OwnView) -> str | None:
     """Returns the cause if it fails."""
     try:

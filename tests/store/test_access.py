@@ -112,6 +112,6 @@ def test_a_site_works_where_it_may_create_neither_roles_nor_databases(site_witho
     assert command("sql", "select count(*) from stations").out.split() == ["count", "0"]
     assert command("sql", "with gone as (delete from odpredict_store.site returning id) select * from gone").status == 1
     assert "administrator" in command("analyst").err
-    assert make_room_for_prefect(site.database) == (name, True)
+    assert make_room_for_prefect(site.database) == (name, "odpredict_prefect,public")
     assert command("backup", tmp_path / "backup.zip").status == 0
     assert command("restore", tmp_path / "backup.zip").status == 0

@@ -64,12 +64,13 @@ def test_a_restore_keeps_them_with_their_readers_and_so_does_its_copy(
 
 
 def test_an_upgrade_that_replaces_our_view_keeps_them(site, command, query, next_migration):
-    query(site, OWN)
+    query(site, f"{OWN}; grant select on stations to pg_monitor")
     next_migration(
         """drop view odpredict.stations cascade;
            create view odpredict.stations as select 1 as new, station_id, name from odpredict_store.stations"""
     )
     assert command("upgrade").status == 0
+    assert query(site, "select has_table_privilege('pg_monitor', 'stations', 'select')") == [(True,)]
     assert query(site, ALL) == INTACT
 
 
