@@ -105,6 +105,7 @@ class Intake:
             self._refuse_if_too_bad()
             settled = (ridership.settle(self.kind, interval, held, self.account) for interval, held in spool)
             has_new_records = blobs.add(self.connection, self.file.id, self.kind, settled)
+        self.file.has_fractions |= converter.has_fractions
         if self._created:
             self.add_rows(reference_data.CREATED, self._created)
             self.account.notes.append(f"{len(self._created):,} stations were made from the names in it.")

@@ -15,7 +15,9 @@ TRIP = np.dtype(
     [("entry", "<i8"), ("exit", "<i8"), ("id", "<u8"), ("origin", "<u2"), ("destination", "<u2"), ("passengers", "<u2")]
 )
 # A row of counts or od. `series` is the station or pair with its device, and `minute` counts from the interval's start.
-PERIOD = np.dtype([("series", "<u8"), ("minute", "u1"), ("minutes", "u1"), ("values", "<i4", 2)])
+PERIOD = np.dtype([("series", "<u8"), ("minute", "u1"), ("minutes", "u1"), ("values", "<f8", 2)])
+WHOLE_PERIOD = np.dtype([*PERIOD.descr[:-1], ("values", "<i4", 2)])  # as rows without fractions are stored
+NOT_GIVEN, UNKNOWN = -1, -2  # as values: the row is not about that measure, or says that it is not known
 MOST = 0xFFFF  # passengers in one record or cell
 
 
@@ -56,8 +58,22 @@ def series_has_device(series: np.ndarray) -> np.ndarray:
     return series << np.uint64(24) != 0
 
 
-def unpack(blobs: Iterable[bytes], dtype: np.dtype) -> np.ndarray:
+def unpack(blobs: Iterable[bytes | memoryview], dtype: np.dtype) -> np.ndarray:
     return np.frombuffer(b"".join(blobs), dtype)
+
+
+def pack_periods(periods: np.ndarray) -> bytes:
+    whole = periods.astype(WHOLE_PERIOD)
+    return (whole if (whole["values"] == periods["values"]).all() else periods).tobytes()
+
+
+def unpack_periods(data: bytes, size: int) -> np.ndarray:
+    return np.frombuffer(data, PERIOD if len(data) == size * PERIOD.itemsize else WHOLE_PERIOD).astype(PERIOD)
+
+
+def joined(parts: Iterable[np.ndarray], dtype: np.dtype) -> np.ndarray:
+    """Many times quicker than `np.concatenate` is for records."""
+    return unpack((np.ascontiguousarray(part).data for part in parts), dtype)
 
 
 def firsts(*sorted_keys: np.ndarray) -> np.ndarray:

@@ -39,6 +39,17 @@ def encode_arrays(values: np.ndarray) -> list[bytes]:
     return rows.view(f"V{rows.itemsize}").tolist()
 
 
+def encode_with_nulls(values: np.ndarray) -> bytes:
+    """[n] as an array of float8 in which NaN is null."""
+    elements, is_null = np.empty(len(values), _element(np.dtype(float))), np.isnan(values)
+    elements["size"], elements["value"] = np.where(is_null, -1, 8), values
+    sent = elements.view(np.uint8).reshape(-1, elements.itemsize)
+    if is_null.any():  # a null has no bytes after its size
+        sent = sent[~is_null[:, None] | (np.arange(elements.itemsize) < 4)]
+    header = np.array([1, is_null.any(), postgres.types["float8"].oid, len(values), 1], ">i4")
+    return header.tobytes() + sent.tobytes()
+
+
 def sent_array(sent: bytes, dtype: type) -> np.ndarray:
     """What `array_send` gave for an array without nulls."""
     return np.frombuffer(sent, _element(np.dtype(dtype)), offset=4 * ARRAY_HEADER)["value"]

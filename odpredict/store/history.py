@@ -14,10 +14,11 @@ from odpredict.domain.events import Event, EventKind
 from odpredict.domain.feeds import FEEDS
 from odpredict.errors import TooLittleHistory
 from odpredict.settings import Settings
-from odpredict.snapshot import CELL, FACTORS, Cells, Feed, Gap, History, Record, Timeline, Weather
+from odpredict.snapshot import FACTORS, Cells, Feed, Gap, History, Record, Timeline, Weather
 from odpredict.store.clock import read_clock
 from odpredict.store.database import Connection, scalar
 from odpredict.store.network import read_network
+from odpredict.store.records.packing import read_cells, read_steps
 
 RECENT_DAYS = 8  # always on the timeline, for models that look a week back
 INTERVALS_A_FETCH = 200
@@ -79,13 +80,13 @@ def _spans(clock: Clock, dates: set[date]) -> list[Span]:
 
 
 def _records(connection: Connection, clock: Clock, feed: str, spans: list[Span]) -> list[Record]:
-    query = """select date_part('epoch', interval_start)::bigint, parts, steps,
-                      source = 'trips', has_od, longest_lag, date_part('epoch', changed_at)
+    query = """select date_part('epoch', interval_start)::bigint, steps, parts, fractional,
+                      source in ('trips', 'od'), has_od, longest_lag, date_part('epoch', changed_at)
                from odpredict_store.station_counts where feed = %s and interval_start >= %s and interval_start < %s"""
     return [
-        Record(clock.containing(epoch), np.frombuffer(steps, "<i4").reshape(parts, -1, 2), *rest)
+        Record(clock.containing(epoch), read_steps(steps, parts, fractional), *rest)
         for span in spans
-        for epoch, parts, steps, *rest in connection.execute(query, [feed, *span], binary=True).fetchall()
+        for epoch, steps, parts, fractional, *rest in connection.execute(query, [feed, *span], binary=True).fetchall()
     ]
 
 
@@ -109,7 +110,7 @@ def _cells(connection: Connection, clock: Clock, intervals: list[Interval]) -> M
     for offset in range(0, len(intervals), INTERVALS_A_FETCH):
         batch = intervals[offset : offset + INTERVALS_A_FETCH]
         rows = connection.execute(query, [[clock.start(interval) for interval in batch]], binary=True)
-        found |= {interval: np.frombuffer(cells or b"", CELL) for interval, (cells,) in zip(batch, rows, strict=True)}
+        found |= {interval: read_cells(cells or b"") for interval, (cells,) in zip(batch, rows, strict=True)}
     return found
 
 

@@ -4,6 +4,7 @@ import io
 from collections.abc import Generator, Iterable, Mapping
 from contextlib import closing
 from datetime import date, datetime
+from functools import cached_property
 from itertools import islice
 
 import psycopg
@@ -30,6 +31,7 @@ ARROW_TYPES = {
     "date": pa.date32(),
     "timestamp": pa.timestamp("us"),
 }
+ACTUALS = ("station_actual", "od_actual")  # their passengers are read as integers, unless the site has fractions
 CHUNKS_A_TABLE = 256
 # A spreadsheet runs text that starts like this, unless it is a plain number.
 FORMULA = r"^(?![-+][0-9.]+$)(\s*[-=+@]|[\t\r])"
@@ -60,10 +62,17 @@ class View:
         statement = sql.SQL("select exists (select {} offset {})").format(self._rows(start, end, {}), rows)
         return scalar(self._connection, statement)
 
+    @cached_property
+    def _has_fractions(self) -> bool:
+        query = "select exists (select from odpredict.ingested_files where status = 'loaded' and has_fractions)"
+        return scalar(self._connection, query)
+
     def _column(self, name: str, disarmed: bool) -> sql.Composable:
         oid, identifier = self._types[name], sql.Identifier(name)
         is_array = oid == types[oid].array_oid
         value = sql.SQL("array_to_string({}, '|')" if is_array else "{}").format(identifier)
+        if self.name in ACTUALS and oid == types["numeric"].oid and not self._has_fractions:
+            value = sql.SQL("{}::bigint").format(identifier)
         if disarmed and (is_array or oid == types["text"].oid):
             value = sql.SQL("case when {0} ~ {1} then '''' || {0} else {0} end").format(value, FORMULA)
         return sql.SQL("{} as {}").format(value, identifier)

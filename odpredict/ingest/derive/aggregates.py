@@ -12,6 +12,7 @@ from odpredict.ingest import records
 from odpredict.ingest.derive.cells import (
     NO_EXIT,
     cell_keys,
+    cells_with_fractions,
     keys_of,
     make_aggregate,
     make_cells,
@@ -19,8 +20,8 @@ from odpredict.ingest.derive.cells import (
     sum_by_key,
 )
 from odpredict.ingest.derive.pairing import IS_NEW, Pairing
-from odpredict.ingest.derive.periods import newest_rows
-from odpredict.ingest.records import PERIOD, TAP, TRIP, unpack
+from odpredict.ingest.derive.periods import newest_rows, read_periods
+from odpredict.ingest.records import TAP, TRIP, unpack
 from odpredict.snapshot.feeds import CELL
 from odpredict.store.database import Connection
 from odpredict.store.records import aggregates, blobs, open_entries, seals
@@ -189,11 +190,14 @@ class Aggregator:
         for page in blobs.pages(self.connection, "od", span):
             found = []
             for interval, stored in groupby(page, lambda blob: blob.interval):
-                rows = unpack((blob.data for blob in stored), PERIOD)
+                rows = read_periods(stored)
+                rows = rows.compress(rows["values"][:, 0] >= 0)
+                if not len(rows):
+                    continue
                 rows = rows.compress(newest_rows(rows))
                 origins, destinations = records.series_stations(rows["series"])
                 trips = rows["values"][:, 0]
-                cells = make_cells(cell_keys(origins, destinations, 0), trips)
+                cells = cells_with_fractions(cell_keys(origins, destinations, 0), trips)
                 filled = int((rows["minute"] + rows["minutes"]).max()) / self.clock.minutes
                 found.append(make_aggregate(interval, station_sums(origins, 0, trips), cells, filled))
             yield found

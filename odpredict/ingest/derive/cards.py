@@ -16,6 +16,7 @@ from odpredict.snapshot.feeds import CELL
 from odpredict.store.database import Connection
 from odpredict.store.records import actuals, aggregates, coverage
 from odpredict.store.records.actuals import Counts, Shape
+from odpredict.store.records.packing import DECIMALS, cell_trips
 
 SOURCES = ("taps", "trips", "od")
 HELD_CELLS = 2_000_000
@@ -92,7 +93,7 @@ class Publisher:
     def _read(self, source: str, wanted: set[Interval]) -> Iterator[tuple[Interval, np.ndarray, np.ndarray]]:
         """Each interval's counts, and its cells by entry."""
         span = Intervals(min(wanted), max(wanted) + 1)
-        counts = np.zeros((len(span), self.stations, 2), np.int64)
+        counts = np.zeros((len(span), self.stations, 2))
         if source == "trips":
             for interval, data in aggregates.cells_reaching(self.connection, span):
                 cells = np.frombuffer(data, CELL)
@@ -110,10 +111,13 @@ class Publisher:
 
         for aggregate in aggregates.whole(self.connection, source, Intervals(span.start, span.stop + ahead)):
             yield from finished(aggregate.interval)
-            if aggregate.interval in span:
+            cells = np.frombuffer(aggregate.cells, CELL)
+            if source == "od":  # the aggregate's own counts lack the fractions
+                entries = np.bincount(cells["origin"], cell_trips(cells), self.stations)
+                counts[aggregate.interval - span.start, :, 0] = entries.round(DECIMALS)
+            elif aggregate.interval in span:
                 own = np.frombuffer(aggregate.counts, "<i4").reshape(-1, 2)
                 counts[aggregate.interval - span.start, : len(own)] += own
-            cells = np.frombuffer(aggregate.cells, CELL)
             if source == "trips":
                 cells = cells.copy()
                 cells["lag"][cells["lag"] == NO_EXIT] = 0
@@ -126,5 +130,5 @@ class Publisher:
 def _joined(pieces: list[np.ndarray]) -> np.ndarray:
     if len(pieces) <= 1:
         return pieces[0] if pieces else NO_CELLS
-    cells = records.unpack(pieces, CELL)  # type: ignore[arg-type]
+    cells = records.joined(pieces, CELL)
     return make_cells(keys_of(cells), cells["trips"])

@@ -6,6 +6,7 @@ from odpredict.domain.axes import Interval
 from odpredict.ingest.records import MOST, firsts
 from odpredict.snapshot.feeds import CELL
 from odpredict.store.records.aggregates import Aggregate
+from odpredict.store.records.packing import FRACTION, UNITS, cell_trips
 
 NO_CELLS = np.empty(0, CELL)
 NO_EXIT = MOST  # as a lag in the aggregates of trips
@@ -36,6 +37,13 @@ def make_cells(keys: np.ndarray, trips: np.ndarray) -> np.ndarray:
     return (keys >> 32 | keys & 0xFFFF0000 | (keys & MOST) << 32 | trips << 48).astype("<i8", copy=False).view(CELL)
 
 
+def cells_with_fractions(keys: np.ndarray, trips: np.ndarray) -> np.ndarray:
+    """As `make_cells`. What is left of a key's trips after the whole ones gets a cell of its own."""
+    keys, units = sum_by_key(keys, np.rint(trips * UNITS))
+    whole, rest = np.divmod(units, UNITS)
+    return make_cells(np.append(keys, keys[rest > 0] | FRACTION << 16), np.append(whole, rest[rest > 0]))
+
+
 def keys_of(cells: np.ndarray) -> np.ndarray:
     return cell_keys(cells["origin"], cells["destination"], cells["lag"])
 
@@ -50,5 +58,5 @@ def make_aggregate(
     interval: Interval, counts: np.ndarray, cells: np.ndarray, filled: float = 1, reach: int = 0
 ) -> Aggregate:
     entries, exits = counts.sum(axis=0).tolist()
-    trips = int(cells["trips"].sum())
+    trips = round(cell_trips(cells).sum())
     return Aggregate(interval, interval + reach, entries, exits, trips, filled, counts.tobytes(), cells.tobytes())

@@ -1,7 +1,7 @@
 """Rows of counts and od at their own resolution: which of them count, and what the gates add up to."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import groupby
 
 import numpy as np
@@ -16,6 +16,10 @@ from odpredict.store.records.actuals import Counts, Shape
 
 FINEST_STEP = 5
 DEVICE_MEMORY_MINUTES = 60
+
+
+def read_periods(stored: Iterable[blobs.Blob]) -> np.ndarray:
+    return records.joined((records.unpack_periods(blob.data, blob.size) for blob in stored), PERIOD)
 
 
 def _minutes_covered(rows: np.ndarray) -> np.ndarray:
@@ -63,7 +67,7 @@ def _gate_pages(connection: Connection, clock: Clock, span: Intervals, stations:
     for page in blobs.pages(connection, "counts", Intervals(span.start - memory, span.stop)):
         found = []
         for interval, own_blobs in groupby(page, lambda blob: blob.interval):
-            rows = records.unpack((blob.data for blob in own_blobs), PERIOD)
+            rows = read_periods(own_blobs)
             by_measure = [rows.compress(rows["values"][:, measure] >= 0) for measure in (0, 1)]
             if interval in span:
                 earlier = [devices for at, devices in recent if at >= interval - memory]
@@ -109,7 +113,7 @@ def _steps(by_measure: list[np.ndarray], minutes: int, stations: int) -> np.ndar
     lasts = starts + np.concatenate([rows["minutes"] for rows in by_measure]) - 1
     lengths = (step for step in range(FINEST_STEP, minutes + 1) if minutes % step == 0)
     step = next(step for step in lengths if (starts // step == lasts // step).all())
-    steps = np.full((minutes // step, stations, 2), -1, np.int64)
+    steps = np.full((minutes // step, stations, 2), -1.0)
     for measure, rows in enumerate(by_measure):
         keys = records.series_stations(rows["series"])[0]
         places = (rows["minute"] // step).astype(np.intp) * stations + keys

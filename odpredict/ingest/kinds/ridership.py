@@ -21,7 +21,7 @@ from odpredict.ingest.parse.periods import PeriodReader
 from odpredict.ingest.parse.rows import Rows, mask
 from odpredict.ingest.parse.times import NONE
 from odpredict.ingest.parse.values import StationNames, plain_id
-from odpredict.ingest.records import MOST, PERIOD, TAP, TRIP
+from odpredict.ingest.records import MOST, NOT_GIVEN, PERIOD, TAP, TRIP, UNKNOWN
 from odpredict.settings.files import COLUMNS
 from odpredict.store.records.blobs import Size
 
@@ -63,6 +63,7 @@ class Converter:
     times: TimeReader
     names: StationNames
     card_key: bytes = b""
+    has_fractions: bool = False
 
     def __post_init__(self) -> None:
         self._period_reader = PeriodReader(self.times, self.clock)
@@ -111,8 +112,9 @@ class Converter:
         first = rows.stations("origin" if is_od else "station", self.names)
         second = rows.stations("destination", self.names) if is_od else 0
         periods["series"] = records.series_of(first, second, _digests(rows, "device", NO_SECRET))
-        seconds, length, values, _ = self._period_reader.read(rows, periods["series"])
-        periods["values"] = np.nan_to_num(values, nan=-1)
+        seconds, length, values, is_unknown = self._period_reader.read(rows, periods["series"])
+        periods["values"] = np.where(is_unknown, UNKNOWN, np.nan_to_num(values, nan=NOT_GIVEN))
+        self.has_fractions |= bool((periods["values"][rows.ok] % 1).any())
         into = seconds - self.clock.epoch(self.clock.containing(seconds))
         periods["minute"], periods["minutes"], periods["row"] = into // 60, length // 60, rows.numbers
         return seconds, periods
@@ -164,7 +166,9 @@ def settle(kind: str, interval: Interval, held: np.ndarray, account: Account) ->
     if kind in ("od", "counts"):
         held = _without_repeats(held, account)
     entries = int(records.event_is_entry(held["event"]).sum()) if kind == "taps" else len(held)
-    return Size(interval, len(held), entries), held.tobytes()
+    return Size(interval, len(held), entries), held.tobytes() if kind in ("taps", "trips") else records.pack_periods(
+        held
+    )
 
 
 def _without_repeats(periods: np.ndarray, account: Account) -> np.ndarray:

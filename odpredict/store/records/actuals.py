@@ -9,8 +9,9 @@ import numpy as np
 from odpredict.domain.axes import Interval, Intervals
 from odpredict.domain.clock import Clock
 from odpredict.snapshot import Gap
-from odpredict.store.binary import by_column, copy_rows
+from odpredict.store.binary import by_column, copy_rows, encode_with_nulls
 from odpredict.store.database import Connection
+from odpredict.store.records.packing import DECIMALS, read_steps, write_steps
 
 
 class Shape(NamedTuple):
@@ -27,6 +28,7 @@ class Counts(NamedTuple):
     shape: Shape
     steps: np.ndarray  # [parts, stations, 2], -1 where missing
     longest_lag: int = 0
+    held_back: float = 0  # passengers at stations whose other rows are missing
 
 
 class Totals(NamedTuple):
@@ -49,12 +51,12 @@ def replace_counts(
     query = "delete from odpredict_store.station_counts where feed = %s and interval_start = any(%b::timestamptz[])"
     connection.execute(query, [feed, _starts(clock, {*gone, *(counts.interval for counts in new)})])
     rows = []
-    for interval, shape, steps, longest_lag in new:
-        totals = np.where((steps < 0).any(axis=0), -1, steps.sum(axis=0))
-        entries, exits = np.ma.masked_less(totals.T, 0).tolist()
-        arrays = entries, exits if shape.has_exits else [], len(steps), steps.astype("<i4").tobytes()
-        rows.append((feed, clock.start(interval), shape.source, *arrays, shape.has_od, longest_lag))
-    names = "feed interval_start source entries exits parts steps has_od longest_lag"
+    for interval, shape, steps, longest_lag, held_back in new:
+        totals = np.where((steps < 0).any(axis=0), np.nan, steps.sum(axis=0).round(DECIMALS))
+        arrays = encode_with_nulls(totals[:, 0]), encode_with_nulls(totals[: len(totals) * shape.has_exits, 1])
+        rest = len(steps), *write_steps(steps), shape.has_od, longest_lag, held_back
+        rows.append((feed, clock.start(interval), shape.source, *arrays, *rest))
+    names = "feed interval_start source entries exits parts steps fractional has_od longest_lag held_back"
     copy_rows(connection, "station_counts", by_column(names, rows))
 
 
@@ -99,15 +101,15 @@ def read_totals(connection: Connection, clock: Clock, feed: str, span: Intervals
     totals = np.full((len(span), stations, 2), np.nan, np.float32)
     sources: list[str | None] = [None] * len(span)
     rows = connection.execute(
-        """select extract(epoch from interval_start)::bigint, source, parts, steps from odpredict_store.station_counts
-           where feed = %s and interval_start >= %s and interval_start < %s""",
+        """select extract(epoch from interval_start)::bigint, source, steps, parts, fractional
+           from odpredict_store.station_counts where feed = %s and interval_start >= %s and interval_start < %s""",
         [feed, clock.start(span.start), clock.start(span.stop)],
         binary=True,
     )
-    for epoch, source, parts, data in rows:
-        place, steps = clock.containing(epoch) - span.start, np.frombuffer(data, "<i4").reshape(parts, -1, 2)
+    for epoch, source, *packed in rows:
+        place, steps = clock.containing(epoch) - span.start, read_steps(*packed)
         sources[place] = source
-        totals[place, : steps.shape[1]] = steps[0] if parts == 1 else np.where(steps.min(0) < 0, -1, steps.sum(0))
+        totals[place, : steps.shape[1]] = steps[0] if len(steps) == 1 else np.where(steps.min(0) < 0, -1, steps.sum(0))
     totals[totals < 0] = np.nan
     return Totals(totals, sources)
 

@@ -3,12 +3,10 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-import numpy as np
-import pyarrow as pa
-
 from odpredict.domain.axes import Interval, Intervals
 from odpredict.store.binary import by_column, copy_rows
 from odpredict.store.database import Connection
+from odpredict.store.records.packing import compress, decompress
 
 PAGE_BYTES = 16 << 20
 IN_SPAN = "kind = %s and interval_number >= %s and interval_number < %s"
@@ -18,6 +16,7 @@ class Blob(NamedTuple):
     interval: Interval
     file_id: int
     is_new: bool  # written in this transaction
+    size: int
     data: bytes
 
 
@@ -35,21 +34,10 @@ def add(connection: Connection, file_id: int, kind: str, blobs: Iterable[tuple[S
         if held > PAGE_BYTES // 4:  # the driver holds all of a COPY that the server has not yet taken
             copy_rows(connection, "records", by_column(names, page))
             page, held = [], 0
-        page.append((file_id, kind, *size, kind == "taps", data if kind == "taps" else _compress(size.records, data)))
+        page.append((file_id, kind, *size, kind == "taps", data if kind == "taps" else compress(size.records, data)))
         held += len(data)
     copy_rows(connection, "records", by_column(names, page))
     return bool(page)
-
-
-def _compress(size: int, data: bytes) -> bytes:
-    """The records' first bytes together, then their second, and so on, compress well. Card hashes never do."""
-    planes = np.frombuffer(data, np.uint8).reshape(size, -1).T
-    return bytes([len(planes)]) + pa.compress(planes.tobytes(), "zstd", asbytes=True)
-
-
-def _decompress(size: int, data: bytes) -> bytes:
-    planes = pa.decompress(memoryview(data)[1:], size * data[0], "zstd")
-    return np.frombuffer(planes, np.uint8).reshape(-1, size).T.tobytes()
 
 
 def remove(connection: Connection, file_id: int) -> list[Interval]:
@@ -82,4 +70,4 @@ def pages(connection: Connection, kind: str, span: Intervals) -> Iterator[list[B
                 from odpredict_store.records where {IN_SPAN} and data is not null order by 1, 2"""
     for page in page_spans(connection, "records", "case when data is not null then 16 * size end", kind, span):
         rows = connection.execute(query, [kind, page.start, page.stop], binary=True)
-        yield [Blob._make([*head, data if kind == "taps" else _decompress(size, data)]) for *head, size, data in rows]
+        yield [Blob._make([*head, data if kind == "taps" else decompress(head[-1], data)]) for *head, data in rows]

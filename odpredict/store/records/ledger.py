@@ -34,6 +34,7 @@ class File:
     rows_rejected: int = 0
     unknown_names: str | None = None
     notes: list[str] = field(default_factory=list)
+    has_fractions: bool = False
 
 
 def _files(connection: Connection, condition: str, parameters: Sequence[object]) -> list[File]:
