@@ -15,13 +15,14 @@ from odpredict.settings import FILE_NAME, Settings, default_name, parse_settings
 from odpredict.store import migrations
 from odpredict.store.clock import read_clock
 from odpredict.store.database import Connection, Database
+from odpredict.store.holidays import refresh_public_holidays
 from odpredict.store.identity import Identity, holds_timed_data, is_claimed, read_identity, write_identity
 
 DATABASE_VARIABLE = "ODPREDICT_DATABASE_URL"
 SITE_VARIABLE = "ODPREDICT_SITE"
 STATE_FOLDER = ".odpredict"
 DEMO_FOLDER = "odpredict-demo"
-KINDS = ("stations", "links", "gtfs", "taps", "trips", "od", "counts", "weather", "calendar", "events")
+KINDS = ("stations", "links", "gtfs", "service", "taps", "trips", "od", "counts", "weather", "calendar", "events")
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,9 @@ class Site:
         settings, database = open_folder(path)
         with database.transaction() as connection:
             migrations.require_current(connection)
-            return cls(_confirm(connection, settings, path).id, path, settings, database)
+            identity = _confirm(connection, settings, path)
+            refresh_public_holidays(connection, settings.network)
+        return cls(identity.id, path, settings, database)
 
     @classmethod
     def deployed(cls, site_id: str | None = None) -> Self:

@@ -9,7 +9,7 @@ from odpredict.cli.common import SiteOption, open_site, say
 from odpredict.errors import InputError
 
 app = typer.Typer()
-Kind = Literal["stations", "links", "gtfs", "taps", "trips", "od", "counts", "weather", "calendar", "events"]
+Kind = Literal["stations", "links", "gtfs", "service", "taps", "trips", "od", "counts", "weather", "calendar", "events"]
 
 
 @app.command()

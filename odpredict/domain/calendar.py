@@ -1,11 +1,12 @@
 """What kind of day a date is: the country's weekends and holidays, overridden by the site's calendar file."""
 
+from calendar import SUNDAY, WEDNESDAY
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import date
 from enum import IntEnum, StrEnum
 from itertools import takewhile
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from holidays import HolidayBase, country_holidays
 
@@ -54,7 +55,7 @@ class Day:
 class Calendar:
     def __init__(self, network: NetworkSettings, overrides: Mapping[date, str]) -> None:
         self._public = _public_holidays(network)
-        self._worked = None if network.holidays or not network.country else WORKED_ANYWAY.get(self._public.country)
+        self._worked = None if network.holidays else WORKED_ANYWAY.get(getattr(self._public, "country", ""))
         self._overrides = overrides
 
     def day(self, day: date) -> Day:
@@ -78,6 +79,13 @@ class Calendar:
             return DayType.WORKDAY
         return DayType.WEEKEND_START if self._public.is_weekend(day + DAY) else DayType.WEEKEND_END
 
+    def timetable_weekday(self, day: date) -> int:
+        """Whose trains run: on a holiday those of the weekend's last day, and on a worked weekend a Wednesday's."""
+        if self.type(day) == DayType.HOLIDAY:
+            weekend = (each for each in days(day, day + 7 * DAY) if self._public.is_weekend(each))
+            return next((each.weekday() for each in weekend if not self._public.is_weekend(each + DAY)), SUNDAY)
+        return WEDNESDAY if self.type(day) == DayType.WORKDAY and self._public.is_weekend(day) else day.weekday()
+
     def public_days(self, years: Iterable[int]) -> list[PublicDay]:
         """The country's holidays, and the weekend days that are worked in exchange for some."""
         dates = (day for year in years for day in days(date(year, 1, 1), date(year + 1, 1, 1)))
@@ -97,5 +105,8 @@ def _public_holidays(network: NetworkSettings) -> HolidayBase:
     if not network.country:
         return HolidayBase()
     plain = country_holidays(network.country, subdiv=network.region)
-    usual = {plain.default_category, "de_facto", ALSO_DAYS_OFF.get(plain.country)} & set(plain.supported_categories)
-    return country_holidays(network.country, subdiv=network.region, categories=network.holidays or tuple(usual))
+    wanted = plain.default_category, "de_facto", ALSO_DAYS_OFF.get(plain.country)
+    usual = tuple(category for category in plain.supported_categories if category in wanted)
+    # The package takes several categories, though its annotation names one.
+    categories: Any = network.holidays or usual
+    return country_holidays(network.country, subdiv=network.region, categories=categories)

@@ -11,7 +11,6 @@ import numpy as np
 from odpredict.domain.axes import Intervals
 from odpredict.domain.network import Station
 from odpredict.errors import InputError
-from odpredict.ingest import limits
 from odpredict.ingest.account import Account, Refused
 from odpredict.ingest.cards import card_key
 from odpredict.ingest.derive.coverage import coverage_of
@@ -143,14 +142,8 @@ class Intake:
         self.set_dates([self.clock.day(self.clock.interval(hour[0])) for hour in hours[:1] + hours[-1:]])
 
     def _reference_data(self) -> None:
-        reading, names, found = self.reading(reference_kinds.SCHEMAS[self.kind]), self.names, []
-        times = TimeReader(reading, self.clock)
-        for rows in reading:
-            if self.account.read > limits.LISTED_ROWS:
-                raise InputError(f"it has more than the limit of {limits.LISTED_ROWS:,} rows. Check its kind.")
-            if self.kind == "stations":
-                check_station_count(len(rows.text("station_id").filter(rows.ok).unique()))
-            found += reference_kinds.READERS[self.kind](rows, names, times)
+        reading, names = self.reading(reference_kinds.SCHEMAS[self.kind]), self.names
+        found = reference_kinds.read_rows(reading, read_network(self.connection), self.clock)
         if self.kind == "stations":
             respell_ids(found, names.stations.values())
         self.add_rows(self.kind, found)
@@ -159,13 +152,17 @@ class Intake:
     def _gtfs(self) -> None:
         from odpredict.ingest.kinds.gtfs import read_feed
 
-        stations, links = read_feed(self.path, self.layout, self.account)
+        stations, links, days, departures = read_feed(self.path, self.layout, self.account)
         respell_ids(stations, self.names.stations.values())
         reference_data.remove_rows(self.connection, self.file.id)
         self.add_rows("stations", stations)
         self.update.rebuild_references()
         names = StationNames(read_network(self.connection).stations)
-        self.add_rows("links", [link | {end: names.key(link[end]) for end in ("from_key", "to_key")} for link in links])
+        for kind, rows in {"links": links, "feed_days": days, "departures": departures}.items():
+            for row in rows:
+                row |= {end: names.key(row[end]) for end in ("from_key", "to_key", "towards") if end in row}
+                row["feed"] = self.file.id
+            self.add_rows(kind, rows)
         self.account.notes.append(
             f"It gave {len(stations):,} stations, and {len(links):,} links by line and direction."
         )

@@ -3,10 +3,8 @@
 from datetime import date
 from importlib.metadata import version
 
-from odpredict.domain.calendar import Calendar
 from odpredict.settings.network import NetworkSettings
 from odpredict.store.database import Connection, lock, scalar
-from odpredict.store.records.reference_data import replace_table
 
 FIRST_YEAR, YEARS_AHEAD = 2000, 10
 
@@ -16,6 +14,10 @@ def refresh_public_holidays(connection: Connection, network: NetworkSettings) ->
     years = range(FIRST_YEAR, date.today().year + YEARS_AHEAD + 1)
     source = network.country and str((network.country, network.region, network.holidays, years, version("holidays")))
     if scalar(connection, "select holidays_from from odpredict_store.site") != source:
+        # Every command checks, and most need neither of these.
+        from odpredict.domain.calendar import Calendar
+        from odpredict.store.records.reference_data import replace_table
+
         lock(connection, "public holidays")
         days = Calendar(network, {}).public_days(years)
         replace_table(connection, "public_holidays", (day._asdict() | {"date": str(day.date)} for day in days))

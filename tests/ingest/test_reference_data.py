@@ -1,9 +1,12 @@
+from datetime import date
+
 import numpy as np
 import pytest
 
+from odpredict.domain.calendar import Calendar, DayType
 from odpredict.errors import InputError
-from odpredict.ingest import load_file
 from odpredict.ingest.weather.aqi import us_aqi
+from odpredict.settings.network import NetworkSettings
 
 LINKS = """select a.station_id, b.station_id, line, minutes from odpredict_store.links
            join odpredict_store.stations a on a.key = from_key join odpredict_store.stations b on b.key = to_key
@@ -46,29 +49,6 @@ def test_a_stations_file_takes_over_the_stations_that_were_made_from_names(make_
 def test_a_link_runs_both_ways_unless_it_says_otherwise(agency):
     agency.load("links", "from_station,to_station,line,minutes,one_way\nA,B,1,2,\nB,C,1,3,yes\nA,A,1,1,\n")
     assert agency.sql(LINKS) == [("A", "B", "1", 2), ("B", "A", "1", 2), ("B", "C", "1", 3)]
-
-
-def test_a_gtfs_folder_gives_the_stations_and_links_of_its_rail_routes(make_agency, tmp_path):
-    agency = make_agency(stations="")
-    files = {
-        "stops": "stop_id,stop_name,location_type,parent_station\n"
-        "P,Park,1,\nP1,Park,0,P\nQ,Quay,,\nR,Ring,,\nU,Unused,1,\nX,Bus,,",
-        "routes": "route_id,route_short_name,route_type\nm,M1,1\nb,9,3",
-        "trips": "trip_id,route_id\nt,m\nu,b",
-        "frequencies": "trip_id,start_time,end_time,headway_secs\nt,06:00:00,25:00:00,300",
-        "stop_times": "trip_id,stop_id,stop_sequence,arrival_time,departure_time\n"
-        "t,R,10,24:05:00,24:05:00\nt,P1,1,23:59:00,23:59:00\nt,Q,2,,\nu,X,1,8:00:00,8:00:00\nu,Q,2,8:09:00,8:09:00",
-    }
-    for name, text in files.items():
-        (tmp_path / f"{name}.txt").write_text(text)
-    load_file(agency.site, "gtfs", tmp_path)
-    assert agency.sql("select station_id, aliases from stations order by 1") == [
-        ("P", ["P1"]),
-        ("Q", []),
-        ("R", []),
-        ("U", []),
-    ]
-    assert agency.sql(LINKS) == [("P", "Q", "M1", 3), ("Q", "R", "M1", 3)]
 
 
 def test_calendars_and_events_follow_their_files(agency):
@@ -131,6 +111,77 @@ def test_a_new_station_keeps_its_estimate_and_a_walk_is_marked(agency):
         ("AB", True, False),
         ("BD", False, True),
         ("DB", False, True),
+    ]
+
+
+def test_an_id_that_a_file_gives_to_two_distant_stations_is_reported(make_agency):
+    agency = make_agency(stations="")
+    rows = "1,Ash,48,9", "2,Elm,48.1,9", "1,Bay,45,12", "2,Elm Park,48.101,9"
+    report = agency.load("stations", "\n".join(["station_id,name,lat,lon", *rows]))
+    assert (report.rows_loaded, report.rows_skipped) == (3, 1)
+    assert "1 is Bay and not Ash. Give each" in report.notes[0]
+    assert agency.sql("select name, aliases from stations order by 1") == [("Bay", []), ("Elm Park", ["Elm"])]
+
+
+def test_a_closure_of_what_the_network_lacks_is_rejected_by_name(agency):
+    agency.load("links", "from_station,to_station,line\nA,B,Red\nB,C,07\n")
+    rows = "A,B,red", ",,7", "A,C,", "A,B,07", ",,Rod", "C,,Red"
+    agency.load(
+        "events",
+        "start,end,kind,station,to_station,line\n" + "".join(f"2024-03-04,2024-03-04,closed,{r}\n" for r in rows),
+    )
+    assert agency.sql("select line from events order by 1") == [("07",), ("Red",)]
+    assert [reason for _, reason in agency.reasons] == [
+        'no line runs between "North" (A) and "East" (C)',
+        'the line "07" does not run between "North" (A) and "South" (B)',
+        'line "Rod" is not a known line. The nearest is "Red"',
+        'the line "Red" does not call at "East" (C)',
+    ]
+
+
+def test_a_service_file_gives_the_headways_of_known_lines(agency):
+    header = "line,start,end,headway_minutes,days,train_capacity\n"
+    with pytest.raises(InputError, match="no lines yet"):
+        agency.load("service", header + "Red,6:00,9:00,4,,\n")
+    agency.load("links", "from_station,to_station,line\nA,B,Red\n")
+    rows = "Red,6:00,9:30,4,workday,900", "RED,9 pm,25:00,7.5,Day off,", "Red,00:00,24:00,10,,"
+    report = agency.load(
+        "service", header + "\n".join([*rows, "Blue,6:00,7:00,4,,", "Red,6:00,,4,,", "Red,6:00,7:00,0,,"])
+    )
+    assert report.rows_rejected == 3
+    assert agency.sql('select line, start::text, "end"::text, headway_minutes, days, train_capacity from service') == [
+        ("Red", "06:00:00", "09:30:00", 4, "workday", 900),
+        ("Red", "21:00:00", "01:00:00", 7.5, "day_off", None),
+        ("Red", "00:00:00", "00:00:00", 10, None, None),
+    ]
+    agency.withdraw(report)
+    assert not agency.sql("select * from service")
+
+
+@pytest.mark.parametrize(
+    ("network", "day", "kind"),
+    [
+        ({"country": "BR", "region": "SP"}, date(2024, 2, 13), DayType.HOLIDAY),  # Carnival
+        ({"country": "BR", "region": "SP"}, date(2024, 10, 28), DayType.WORKDAY),  # for civil servants alone
+        ({"country": "BR", "holidays": ["public"]}, date(2024, 2, 13), DayType.WORKDAY),
+        ({"country": "JP"}, date(2024, 1, 2), DayType.HOLIDAY),
+        ({"country": "JP"}, date(2024, 1, 3), DayType.HOLIDAY),
+        ({"country": "CN"}, date(2024, 2, 4), DayType.WORKDAY),  # a Sunday, in exchange for the New Year
+    ],
+)
+def test_holidays_are_the_days_that_most_people_have_off(network, day, kind):
+    assert Calendar(NetworkSettings(timezone="UTC", **network), {}).type(day) == kind
+
+
+def test_the_calendar_view_has_the_public_holidays_under_the_files(make_agency):
+    agency = make_agency('country = "JP"')
+    agency.load("calendar", "date,kind\n2024-01-03,workday\n")
+    assert agency.sql(
+        "select kind, source from calendar where date between '2024-01-01' and '2024-01-04' order by date"
+    ) == [
+        ("holiday", "public"),
+        ("holiday", "public"),
+        ("workday", "file"),
     ]
 
 

@@ -1,9 +1,10 @@
-"""The stations, links, calendar and events that all loaded files add up to."""
+"""The stations, links, timetables, calendar and events that all loaded files add up to."""
 
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from datetime import date
+from typing import Any
 
 from odpredict.domain.network import Station
 from odpredict.errors import InputError
@@ -23,6 +24,9 @@ def rebuild(connection: Connection, kinds: Iterable[str]) -> None:
         stored.write_stations(connection, merge_stations(known, created, from_files))
     if "links" in kinds:
         stored.replace_table(connection, "links", _both_ways(stored.read_rows(connection, "links")))
+    for kind in kinds & {"service", "feed_days", "departures"}:
+        rows = stored.read_rows(connection, kind)
+        stored.replace_table(connection, kind, (row | {"place": place} for place, row in enumerate(rows)))
     if "calendar" in kinds:
         dates: dict[str, Row] = {}
         for row in stored.read_rows(connection, "calendar"):  # a row without a kind leaves the day's kind and name
@@ -101,10 +105,13 @@ def _id_of(station: Station, names: StationNames) -> str | None:
 
 def _both_ways(rows: list[Row]) -> Iterable[Row]:
     """A row stands for its way back too, unless it is one-way or the way back has a row of its own."""
-    given = {(row["from_key"], row["to_key"], row["line"]): row for row in rows}
+    given: dict[tuple[Any, ...], Row] = {}
+    for row in rows:  # a links file that corrects a feed's link leaves its direction
+        key = row["from_key"], row["to_key"], row["line"], bool(row.get("walk"))
+        given[key] = {"towards": given.get(key, {}).get("towards")} | row
     implied = {
-        (end, start, line): row | {"from_key": end, "to_key": start}
-        for (start, end, line), row in given.items()
+        (end, start, *rest): row | {"from_key": end, "to_key": start, "towards": None}
+        for (start, end, *rest), row in given.items()
         if not row["one_way"]
     }
     return (implied | given).values()
