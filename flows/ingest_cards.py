@@ -6,6 +6,7 @@ from datetime import timedelta
 from prefect import flow, get_run_logger
 from prefect.runtime import flow_run
 
+from odpredict.domain.clock import DAY
 from odpredict.errors import InputError, OdpredictError, TooLittleHistory
 from odpredict.flows.common import dated_name, inessential, lower_priority, open_site, step, summarize
 from odpredict.jobs.nightly_cards import day_due, has_arrived, known_from
@@ -14,7 +15,6 @@ from odpredict.runtime.prefect.schedules import SCORE_AFTER
 from odpredict.site import KINDS
 
 LOOK_EVERY_SECONDS = 60
-COLUMNS = ("name", "kind", "status", "rows_read", "rows_loaded", "rows_skipped", "rows_rejected")
 
 
 class CardsMissing(OdpredictError):
@@ -31,6 +31,7 @@ def ingest_cards(wait_minutes: float | None = None) -> None:
     """
     lower_priority()
     from odpredict.ingest.inbox import load_inbox
+    from odpredict.jobs.new_files import COLUMNS, new_files
     from odpredict.jobs.outlook import write_outlook
 
     site, scheduled = open_site(), flow_run.scheduled_start_time
@@ -42,9 +43,8 @@ def ingest_cards(wait_minutes: float | None = None) -> None:
         reports += step("load the inbox", load_inbox, site, KINDS)
 
     state = "are in" if arrived else "have not arrived"
-    rows = [[*(getattr(report, column) for column in COLUMNS), " ".join(report.notes)] for report in reports]
-    header = [*(column.removeprefix("rows_") for column in COLUMNS), "notes"]
-    summarize(site, f"New files: {len(reports)}. The records of {day} {state}.", header, rows)
+    new = step("review the inbox", new_files, site, KINDS, reports, scheduled - DAY)
+    summarize(site, f"The records of {day} {state}. {new}", COLUMNS, new.rows())
     try:
         step("write the outlook", write_outlook, site, max(clock.interval(clock.now()), known_from(clock, day)))
     except TooLittleHistory as error:
@@ -53,10 +53,10 @@ def ingest_cards(wait_minutes: float | None = None) -> None:
         with inessential("have the late records scored"):
             start_run(site, "score", wait=False)
 
-    if refused := [report for report in reports if report.status == "refused"]:
-        raise InputError(f"Refused files: {len(refused)}. The first is {refused[0].name}: {' '.join(refused[0].notes)}")
     if not arrived and wait_minutes is not None:
         raise CardsMissing(
             f"The records of {day} had not arrived by {clock.now():%H:%M}. "
-            "Put them in the inbox and run ingest-cards again. Forecasts go on meanwhile."
+            f"Put them in the inbox and run ingest-cards again. Forecasts go on meanwhile. {new}"
         )
+    if new.refusal:
+        raise InputError(new.refusal)
