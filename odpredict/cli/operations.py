@@ -131,7 +131,7 @@ def down(folder: SiteOption = None) -> None:
 def logins(
     as_json: Annotated[bool, typer.Option("--json", help="For scripts.")] = False, folder: SiteOption = None
 ) -> None:
-    """Print the address and the password of the site's Prefect server."""
+    """Print the addresses and secrets of the site's Prefect server and its live page."""
     from odpredict.runtime.logins import site_logins
 
     found = site_logins(_existing_folder(folder))

@@ -15,6 +15,12 @@ from odpredict.site import STATE_FOLDER
 API_VARIABLE = "PREFECT_API_URL"
 LOGIN_VARIABLE = "PREFECT_API_AUTH_STRING"
 SERVER_LOGIN_VARIABLE = "PREFECT_SERVER_API_AUTH_STRING"
+TOKEN_VARIABLE = "ODPREDICT_DASHBOARD_TOKEN"
+
+
+class PrefectLogin(NamedTuple):
+    api_url: str | None
+    auth_string: str | None
 
 
 class Logins(NamedTuple):
@@ -22,14 +28,27 @@ class Logins(NamedTuple):
 
     prefect_api_url: str | None
     prefect_auth_string: str | None
+    dashboard_url: str | None
+    dashboard_token: str | None
 
 
 def site_logins(folder: Path) -> Logins:
+    return Logins(*prefect_login(folder), RunState(folder).read().dashboard_url, dashboard_token(folder))
+
+
+def dashboard_token(folder: Path) -> str | None:
+    """None on a machine that has neither the variable nor the site's folder."""
+    if given := os.environ.get(TOKEN_VARIABLE):
+        return given
+    return kept_secret(folder, "dashboard-token") if (folder / STATE_FOLDER).is_dir() else None
+
+
+def prefect_login(folder: Path) -> PrefectLogin:
     """For the server in PREFECT_API_URL, or else the one that `up` runs. A password goes only to its own server."""
     running, given = RunState(folder).read(), given_api_url()
     if running.api_url and given in (None, normalized(running.api_url)):
-        return Logins(running.api_url, running.auth_string or given_login())
-    return Logins(os.environ.get(API_VARIABLE) or None, given_login())
+        return PrefectLogin(running.api_url, running.auth_string or given_login())
+    return PrefectLogin(os.environ.get(API_VARIABLE) or None, given_login())
 
 
 def own_server_login(folder: Path) -> str:

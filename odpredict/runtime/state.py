@@ -37,6 +37,7 @@ class Running(NamedTuple):
     api_url: str | None = None
     auth_string: str | None = None
     ready: bool = False
+    dashboard_url: str | None = None
 
 
 def python_module(name: str, *arguments: str) -> list[str]:

@@ -67,6 +67,15 @@ def test_logins_says_when_no_server_runs(state, tmp_path, command):
     assert (json.loads(outcome.out)["prefect_api_url"], "odpredict up" in outcome.err) == (None, True)
 
 
+def test_logins_keeps_one_token_for_the_page_unless_one_is_given(state, tmp_path, command, monkeypatch):
+    first, again = (json.loads(command("logins", "--json", "--site", tmp_path).out) for _ in range(2))
+    assert list(first) == ["prefect_api_url", "prefect_auth_string", "dashboard_url", "dashboard_token"]
+    assert first == again and len(first["dashboard_token"]) >= 32
+    assert (tmp_path / ".odpredict" / "dashboard-token").stat().st_mode & 0o777 == 0o600
+    monkeypatch.setenv("ODPREDICT_DASHBOARD_TOKEN", "mine")
+    assert "dashboard_token      mine" in command("logins", "--site", tmp_path).out
+
+
 def test_down_stops_what_the_first_release_left_running(state, tmp_path):
     home = state.home.stat()
     (state.home / "supervisor.json").write_text('{"api_url": "http://127.0.0.1:4200/api", "ready": true}')

@@ -5,7 +5,7 @@ import time
 from urllib.parse import urlsplit
 
 from odpredict.errors import OdpredictError
-from odpredict.runtime.logins import API_VARIABLE, LOGIN_VARIABLE, site_logins
+from odpredict.runtime.logins import API_VARIABLE, LOGIN_VARIABLE, prefect_login
 from odpredict.runtime.state import RunState
 from odpredict.site import Site
 
@@ -32,10 +32,10 @@ def client_environment(site: Site, api_url: str, login: str | None) -> dict[str,
 
 def connect(site: Site, wait_seconds: float = 0) -> str:
     """Point this process at PREFECT_API_URL, or else at the server that `up` runs. Returns its URL."""
-    logins = site_logins(site.folder)
-    if not (api_url := logins.prefect_api_url):
+    api_url, login = prefect_login(site.folder)
+    if not api_url:
         raise PrefectUnreachable(f"There is no Prefect server to use. Run `odpredict up`, or set {API_VARIABLE}.")
-    os.environ.update(client_environment(site, api_url, logins.prefect_auth_string))
+    os.environ.update(client_environment(site, api_url, login))
     import prefect.main  # noqa: F401  (the server is starting meanwhile)
 
     deadline = time.monotonic() + wait_seconds
