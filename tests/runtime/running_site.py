@@ -162,11 +162,14 @@ class RunningSite:
         found = self.api("artifacts/filter", {"artifacts": {"flow_run_id": {"any_": [run_id]}}})
         return [artifact["data"] for artifact in found if artifact["type"] == kind]
 
+    def automation(self, title):
+        named = {"automations": {"name": {"any_": [f"{self.site.name}: {title}"]}}}
+        (automation,) = self.api("automations/filter", named)
+        return automation
+
     def hasten(self, title, seconds=10):
         """Shorten an automation's wait, by default to the least that Prefect allows."""
-        (automation,) = self.api(
-            "automations/filter", {"automations": {"name": {"any_": [f"{self.site.name}: {title}"]}}}
-        )
+        automation = self.automation(title)
         update = {key: automation[key] for key in ("name", "tags", "trigger", "actions")}
         update["trigger"]["within"] = seconds
         self.api(f"automations/{automation['id']}", update, method="PUT")

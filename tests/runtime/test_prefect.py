@@ -104,11 +104,12 @@ def test_a_second_up_starts_nothing_more_even_among_many_automations(live):
     for number in range(200):
         blank(f"A neighbour's {number}", [])
     before, automations = set(live.state.processes()), live.api("automations/count")
-    blank(f"{live.site.name}: a warning", live.deployment("score")["tags"])  # a twin, as release 0.1.0 made them
+    blank(f"{live.site.name}: a warning", live.deployment("score")["tags"])  # 0.1.0's twin, switched off by hand
     again = live.command("up", "--detach", "--port", live.port)
     assert "up already" in again.stderr
     assert set(live.state.processes()) == before
     assert live.api("automations/count") == automations
+    assert live.automation("a warning")["enabled"]
 
 
 def test_a_busy_port_is_named(make_site, command):
@@ -135,7 +136,6 @@ def test_after_an_outage_the_current_forecast_comes_first_and_the_missed_ones_fo
     assert [mode for mode, _ in runs] == ["live", "backfill", "backfill", "backfill"]
     assert {reason for _, reason in runs} == {f"the card records of {live.today - DAY} are missing"}
     assert live.pager.pings == 1
-    (inbox / "broken.csv").unlink()
 
 
 def test_one_worker_completes_a_backfill_of_several_days_and_leaves_no_run_waiting(live, coming):
@@ -214,15 +214,32 @@ def test_a_run_that_is_taken_up_and_never_begun_is_ended_and_urgent(live, outage
     assert message["text"].startswith("URGENT")
 
 
-def test_a_missing_nightly_file_fails_at_the_deadline_and_is_loaded_when_it_comes(live):
-    night = live.today - DAY
-    waited = live.ended(live.start("ingest-cards", wait_minutes=0.05))
+def test_the_nightly_run_fails_without_its_records_and_tells_what_else_lies_in_the_inbox(live):
+    night, inbox = live.today - DAY, live.site.folder / "inbox"
+    bad = {
+        "counts/broken.csv": "this,is\nnot,counts\n",
+        "od/empty.csv": "",
+        "od/cut.csv": "a,b,c\n1,",
+        "stray.csv": "a",
+    }
+    for name, text in bad.items():
+        if not (inbox / name).exists():  # a forecast run may have refused it already
+            (inbox / name).write_text(text)
+    run = live.start("ingest-cards", wait_minutes=0.01)
+    waited = live.ended(run)
     assert (waited["name"], f"records of {night} had not arrived" in waited["message"]) == ("Failed", True)
-    eventually(lambda: live.pager.about("had not arrived"))
+    (summary,) = live.artifacts(run, "markdown")
+    for words in ("| broken.csv | counts | refused |", "empty.csv is empty", "cut.csv ends in", "stray.csv is in no"):
+        assert words in summary
+    assert ("| last-hour.csv | counts | loaded |" in summary) == (inbox / "counts" / "last-hour.csv").exists()
+    (message,) = eventually(lambda: live.pager.about("had not arrived"))
+    assert "The first is broken.csv" in message["text"]
     assert live.sql("select count(*) > 0 from station_outlook") == [(True,)]
 
-    live.simulator.write("od", live.site.folder / "inbox" / "od" / "night.csv", night)
-    summary = live.completed(live.start("ingest-cards", wait_minutes=0.05))
+    for name in bad:
+        (inbox / name).unlink()
+    live.simulator.write("od", inbox / "od" / "night.csv", night)
+    summary = live.completed(live.start("ingest-cards", wait_minutes=0.01))
     assert f"records of {night} are in" in summary and "night.csv" in summary
 
 
@@ -234,9 +251,12 @@ def test_the_nightly_flows_score_warn_tidy_and_back_up(live, unserved):
     live.ended(unserved)
     live.backdate([unserved], 20 * DAY)
     live.simulator.write("weather", live.site.folder / "inbox" / "weather" / "today.csv", live.today - DAY)
-    runs = {flow: live.start(flow) for flow in ("score", "maintenance", "ingest-weather")}
+    (live.site.folder / "inbox" / "weather" / "wrong.csv").write_text("this,is\nno,weather\n")
+    weather, runs = live.start("ingest-weather"), {flow: live.start(flow) for flow in ("score", "maintenance")}
     summaries = {flow: live.completed(run) for flow, run in runs.items()}
-    assert "Days scored" in summaries["score"] and "today.csv" in summaries["ingest-weather"]
+    assert "Days scored" in summaries["score"]
+    assert (live.ended(weather)["name"], "The first is wrong.csv" in live.ended(weather)["message"]) == ("Failed", True)
+    assert "| today.csv | weather | loaded |" in live.artifacts(weather, "markdown")[0]
     assert live.api("flow_runs/count", {"flow_runs": {"id": {"any_": [unserved]}}}) == 0
     assert "| flow runs | 1 |" in summaries["maintenance"]
     eventually(lambda: live.pager.about("The last forecast is degraded") or live.pager.about("No forecast has been"))
@@ -373,7 +393,9 @@ def test_two_workers_that_share_only_the_urls_complete_one_backfill_while_a_thir
             done = "select count(finished_at) from forecast_runs where issued_at >= %s and issued_at < %s"
             eventually(lambda: live.sql(done, *second_day) == [(24,)])
         assert "48 issues written" in live.completed(backfill)
-        assert "residual" in live.completed(retrain)
+        table = live.completed(retrain)
+        assert all(words in table for words in ("| residual |", "| target |", "| profile |"))
+        assert live.artifacts(retrain, "progress") == [100]
         runs = live.api("flow_runs/filter", {"flow_runs": {"name": {"like_": f"backfill {first} to"}}})
         assert len({run["labels"]["prefect.worker.name"] for run in runs}) == 2
     finally:

@@ -57,7 +57,8 @@ def install(client: SyncPrefectClient, site: Site, deployments: dict[str, UUID],
     tag = names.site_tag(site)
     ours = AutomationFilter(tags=AutomationFilterTags(all_=[tag]))
     found = [one for one in every_page(partial(client.read_automations, automations=ours)) if tag in one.tags]
-    existing = {one.name: one.id for one in found}
+    # An update leaves an automation switched off, so of two with one name, keep one that is on.
+    existing = {one.name: one.id for one in sorted(found, key=lambda one: one.enabled)}
 
     def automation(title: str, rule: Rule) -> AutomationCore:
         trigger = {"type": "event", "posture": "Reactive", **rule.trigger}
