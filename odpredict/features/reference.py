@@ -65,6 +65,10 @@ def _of_day(snapshot: Snapshot, day: int) -> np.ndarray:
         days = np.flatnonzero(weights[0])
         counts, weights = past.counts(past.timeline.grid[days]), weights[:, days]
         usual = profile.mean_of_days(past, counts, weights[0])
+        # At a time of day that no other day has, the profile decides what there is to correct.
+        own = past.timeline.grid[day]
+        for slot in np.flatnonzero(np.isnan(usual).all(axis=(1, 2)) & past.timeline.in_service[own] & (own >= 0)):
+            usual[slot] = profile.station_profile(snapshot, own[slot])
         values = np.zeros((5 + ANALOG_DAYS, *usual.shape), np.float32)
         values[:4], values[4] = usual, 1
         if len(like := profile.weightiest(weights[0], ANALOG_DAYS)):
