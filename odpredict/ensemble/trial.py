@@ -17,7 +17,7 @@ from odpredict.ensemble.reconcile import entries_by_rows
 from odpredict.ensemble.targets import Target, by_target, is_day_off
 from odpredict.ensemble.validation import FEWEST_ISSUES, Case
 from odpredict.errors import first_line
-from odpredict.features.arrays import filled
+from odpredict.features.arrays import filled, hide_wild_cells
 from odpredict.models import profile
 from odpredict.models.base import Model, Prediction
 from odpredict.plugins import PROFILE
@@ -90,6 +90,8 @@ class Trial:
         }
         self.values = {name: self._stacked(name) for name in [*self._kept, SPECIAL]}
         self._kept.clear()
+        for target, actual in self.values[ACTUAL].items() if cases[0].request.task == Task.NEXT else ():
+            hide_wild_cells(actual, self.values[USUAL][target])
 
     def has(self, name: Contender) -> bool:
         return bool(self.values.get(name)) and name not in self.failures
@@ -125,14 +127,7 @@ class Trial:
 
     def blend(self, name: Contender, members: Sequence[Contender], unused: Sequence[str] = ()) -> Blend:
         """The best blend of the contenders in `members`. It joins the contenders as `name`."""
-        keys = self._keys(members)
-        blend = Blend({member: {} for member in [*keys, *map(Member, unused)]})
-        for target in self.rows:
-            able = [member for member, key in keys.items() if target in self.values[key]]
-            errors = np.stack([self.values[keys[member]][target] for member in able]) - self._ordinary(target)
-            shares = np.stack([best_weights(errors[:, rows].reshape(len(able), -1)) for rows in self._horizons(target)])
-            for member, weights in blend.weights.items():
-                weights[target] = shares[:, able.index(member)].tolist() if member in able else [0.0]
+        blend = self._weighed(members, unused)
         self.mix(name, blend, members)
         for target in self.rows:
             horizons = self._horizons(target)
@@ -140,6 +135,10 @@ class Trial:
             blend.dispersions[target] = [self._dispersions(one, target, rows) for one, rows in cases]
         blend.correlations.update(self._correlations(name, blend))
         return blend
+
+    def weighted_models(self, members: Sequence[Contender]) -> set[str]:
+        """Those that the best blend of `members` would give a weight."""
+        return self._weighed(members, ()).weighted_models()
 
     def mix(self, name: Contender, blend: Blend, members: Sequence[Contender]) -> None:
         """Let an existing blend of the contenders in `members` join them as `name`."""
@@ -149,6 +148,17 @@ class Trial:
             able = {member: self.values[key][target] for member, key in keys.items() if target in self.values[key]}
             mixed = blend.mean(target, able, rows["horizon"])
             self.values[name][target] = filled(self.values[SPECIAL].get(target, mixed), mixed)
+
+    def _weighed(self, members: Sequence[Contender], unused: Sequence[str]) -> Blend:
+        keys = self._keys(members)
+        blend = Blend({member: {} for member in [*keys, *map(Member, unused)]})
+        for target in self.rows:
+            able = [member for member, key in keys.items() if target in self.values[key]]
+            errors = np.stack([self.values[keys[member]][target] for member in able]) - self._ordinary(target)
+            shares = np.stack([best_weights(errors[:, rows].reshape(len(able), -1)) for rows in self._horizons(target)])
+            for member, weights in blend.weights.items():
+                weights[target] = shares[:, able.index(member)].tolist() if member in able else [0.0]
+        return blend
 
     def _keys(self, members: Sequence[Contender]) -> dict[Member, Contender]:
         working = [one for one in members if self.has(one)]

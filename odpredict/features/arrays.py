@@ -5,6 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 PSEUDOCOUNT = 5  # passengers added to both sides of a station's ratios
+WILD = 20  # times a large departure from the usual
+LARGE_QUANTILE, LEAST_LARGE = 0.98, 3  # of all departures, in Poisson standard deviations
+
+Rows = np.ndarray | Sequence[np.ndarray]
 
 
 def ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
@@ -28,6 +32,20 @@ def filled(values: np.ndarray, other: np.ndarray | float = 0) -> np.ndarray:
 def log_ratio(values: np.ndarray, usual: np.ndarray, pseudocount: float = PSEUDOCOUNT) -> np.ndarray:
     """The pseudocount is added to both sides, which keeps small counts tame."""
     return np.log((values + pseudocount) / (usual + pseudocount))
+
+
+def hide_wild_cells(actual: Rows, usual: Rows) -> None:
+    """Set to NaN each count that is so far from the usual that it alone would decide a sum of squared errors."""
+
+    def deviations(row: int) -> np.ndarray:
+        return abs(actual[row] - usual[row]) / np.sqrt(np.minimum(actual[row], usual[row]) + PSEUDOCOUNT)
+
+    sample = np.concatenate(
+        [[LEAST_LARGE], *(deviations(row).ravel() for row in range(0, len(actual), len(actual) // 200 + 1))]
+    )
+    limit = WILD * max(np.nanquantile(sample, LARGE_QUANTILE), LEAST_LARGE)
+    for row in range(len(actual)):
+        actual[row][deviations(row) > limit] = np.nan
 
 
 def for_horizons(values: np.ndarray, horizons: int) -> np.ndarray:

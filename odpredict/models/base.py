@@ -75,6 +75,7 @@ class Training:
     max_minutes: float = 20
     seed: int = 0
     progress: Progress = silent
+    effort: float = 1  # the share of its usual work to do; less in an audition
 
 
 class State(NamedTuple):

@@ -17,7 +17,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from odpredict.errors import TooLittleHistory
-from odpredict.features.arrays import filled, log_ratio
+from odpredict.features.arrays import filled, hide_wild_cells, log_ratio
 from odpredict.features.catalogue import Scales
 from odpredict.features.context import bounded
 from odpredict.models.base import Model, State, Training
@@ -77,6 +77,7 @@ class PaperModel(nn.Module, Model, Generic[Options]):
         super().__init__()
         self.options, self.stations, self.horizons = options, list(stations), horizons
         self.features, self.trained_on = features, "cpu"
+        self.shortfall: str | None = None
         self._before_refit: list[Self] = []  # in a list, or it would become a layer
         # The largest count in training, and the unit of an output that is not relative.
         self.peak, self.unit = nn.Buffer(torch.ones(())), nn.Buffer(torch.ones(()))
@@ -123,25 +124,30 @@ class PaperModel(nn.Module, Model, Generic[Options]):
         snapshot, split, trainer = training.snapshot, training.split, Trainer(cls.name, training)
         model = cls(training.options, snapshot.network.ids, len(snapshot.targets), cls.FEATURES)
         training.progress(f"preparing {cls.name}", 0)
-        random = trainer.random
-        views = map(snapshot.training_view, random.permutation(split.train)[:MOST_ISSUES])
+        random, effort = trainer.random, training.effort
+        views = map(snapshot.training_view, random.permutation(split.train)[: math.ceil(effort * MOST_ISSUES)])
         examples = list(trainer.within(0.3, model.examples(snapshot, views, random, MOST_BYTES)))
         if not examples:
             raise TooLittleHistory(f"{cls.name} has no interval to learn from. Load more days, then train again.")
-        issues = snapshot.timeline.interval[random.permutation(split.validation)[:MOST_VALIDATION_ISSUES]]
+        issues = snapshot.timeline.interval[
+            random.permutation(split.validation)[: math.ceil(effort**2 * MOST_VALIDATION_ISSUES)]
+        ]
         newest = list(trainer.within(0.1, model.examples(snapshot, map(snapshot.at, issues), random, MOST_BYTES / 3)))
+        hide_wild_cells(*([example[key] for example in examples + newest] for key in ("actual", "usual")))
         model.peak.fill_(max(1.0, *(float(np.nanmax(example["actual"])) for example in examples)))
         model.unit.copy_(model.peak)
         model.calibrate(snapshot, examples)
         model.trained_on = trainer.device.type
         plan = replace(model.plan(len(examples)), half_precision_on_cpu=cls.HALF_PRECISION_ON_CPU)
-        refit = model.options.refit and bool(newest)
+        plan = replace(plan, steps=math.ceil(effort * plan.steps), checks=math.ceil(effort * plan.checks))
+        refit = model.options.refit and bool(newest) and effort == 1
         model._learn(trainer, replace(plan, budget_share=0.7 if refit else 1), examples, newest[:MOST_CHECKED])
         if refit:  # the validation days are the newest, and so say most about the days to come
             model._before_refit = [deepcopy(model)]
             trainer.name += " on the newest days"
             briefly = replace(plan, steps=math.ceil(plan.steps / 2), schedule=one_cycle, hurry=True)
             model._learn(trainer, replace(briefly, learning_rate=plan.learning_rate / 2), examples + newest, [])
+        model.shortfall = trainer.shortfall()
         return model
 
     def as_challenger(self) -> Self:
@@ -209,6 +215,7 @@ class PaperModel(nn.Module, Model, Generic[Options]):
     def save(self) -> State:
         config = {"stations": self.stations, "horizons": self.horizons, "settings": self.options.model_dump()}
         config["features"] = {kind: [*scales.items()] for kind, scales in self.features._asdict().items()}
+        config["shortfall"] = self.shortfall
         weights = safetensors.torch.save({key: value.contiguous() for key, value in self.state_dict().items()})
         return State(weights, config, self.trained_on)
 

@@ -14,6 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from odpredict.models.base import Training
+from odpredict.models.devices import half_precision, training_device
 from odpredict.models.muon import Muon
 
 log = logging.getLogger(__name__)
@@ -40,6 +41,7 @@ class Plan:
     checks: int = CHECKS  # validation passes, evenly spread
     patience: int = 10  # checks without a gain that end the training
     budget_share: float = 1.0  # of the time that is left
+    stage: tuple[int, int] = (0, 1)  # for the progress shown: its place among so many trainings
     hurry: bool = True  # run through the whole schedule even if the budget allows fewer steps
     half_precision_on_cpu: bool = True
     muon: Sequence[nn.Parameter] = ()  # matrices that Muon updates; AdamW has the rest
@@ -56,13 +58,6 @@ class Outcome:
     validation_rmse: float
     steps: int
     ending: Ending
-
-
-def half_precision(device: torch.device) -> torch.dtype | None:
-    """The 16-bit type that this device computes natively, if any."""
-    if device.type == "cuda":
-        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
-    return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else None
 
 
 class Stepper:
@@ -107,13 +102,32 @@ class Trainer:
         self.name, self._progress, self._clock = name, training.progress, clock
         self._budget = 60 * training.max_minutes
         self._deadline = clock() + self._budget
-        self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        self.device, self._device_fault = training_device()
+        self._planned_steps = self._lost_steps = 0
+        self._left_out: list[str] = []
         self.random = np.random.default_rng(training.seed)
         torch.manual_seed(training.seed)
 
     def within(self, share: float, items: Iterable) -> Iterator:
         """The items until this share of the budget has passed, and at least one: for preparing examples."""
-        return self._until(self._clock() + share * self._budget, items)
+        deadline, items = self._clock() + share * self._budget, iter(items)
+        yield from self._until(deadline, items)
+        if next(items, None) is not None:
+            self.leave_out("some of the history")
+
+    def seconds_left(self) -> float:
+        return self._deadline - self._clock()
+
+    def leave_out(self, what: str) -> None:
+        """Note something that the budget had no room for."""
+        self._left_out.append(what)
+
+    def shortfall(self) -> str | None:
+        """What the user should know of this training: a GPU that could not be used, or a budget that ran out."""
+        lost = [f"{self._lost_steps:,} of {self._planned_steps:,} steps"] if self._lost_steps else []
+        lost += dict.fromkeys(self._left_out)
+        cut = f"[training] max_minutes = {self._budget / 60:g} cut it short, and left out {', '.join(lost)}"
+        return "; ".join(filter(None, [self._device_fault, lost and cut])) or None
 
     def train(
         self,
@@ -141,7 +155,7 @@ class Trainer:
             spent = (self._clock() - started) / seconds
             done = min(max(steps / plan.steps, (spent - SLACK) / (1 - SLACK)), 1)
             share = done if plan.hurry else steps / plan.steps
-            self._progress(f"training {self.name}", done)
+            self._report(plan, done)
             due = max(steps * plan.checks // plan.steps, int(done * min(plan.checks, CHECKS)))
             if due > checked or done == 1:
                 checked, stale = due, stale + 1
@@ -154,10 +168,15 @@ class Trainer:
                 break
         network.load_state_dict(best_state)
         network.cpu().eval()
-        self._progress(f"training {self.name}", 1)
+        self._report(plan, 1)
         ending = Ending.PLAN if steps == plan.steps else Ending.BUDGET if spent >= 1 else Ending.PATIENCE
+        self._planned_steps += plan.steps
+        self._lost_steps += plan.steps - steps if ending == Ending.BUDGET else 0
         log.info("%s: %d steps on %s, ended by the %s", self.name, steps, self.device.type, ending)
         return Outcome(_rmse(best), steps, ending)
+
+    def _report(self, plan: Plan, done: float) -> None:
+        self._progress(f"training {self.name}", (plan.stage[0] + done) / plan.stage[1])
 
     def _batches(self, examples: int, plan: Plan) -> Iterator[np.ndarray]:
         """Whole batches for ever, through one shuffled epoch after another."""

@@ -41,7 +41,8 @@ def fake_models(monkeypatch):
         name: str
         behaviour: object = None
 
-        def fit(self, _):
+        def fit(self, training):
+            behaviours.setdefault("efforts", []).append((self.name, training.effort))
             return Fake(self.name, behaviours[self.name])
 
         def save(self):

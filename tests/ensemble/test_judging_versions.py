@@ -101,3 +101,29 @@ def test_a_named_model_that_the_data_cannot_feed_is_an_error_only_if_it_is_alone
     assert list(train(gates_only, ["pianet", "residual"])) == ["residual", "blend"]
     with pytest.raises(InputError, match="cannot feed pianet"):
         train(gates_only, ["pianet"])
+
+
+@pytest.mark.parametrize(
+    ("names", "settings", "skill", "efforts"),
+    [
+        (["pianet", "residual"], {}, 0.2, ["brief"]),
+        (["pianet", "residual"], {}, 0.8, ["brief", "full"]),
+        (["pianet", "residual"], {"pianet": {"steps": 50}}, 0.2, ["full"]),
+        (["pianet"], {}, 0.2, ["full"]),
+    ],
+    ids=["no weight", "a weight", "settings of its own", "alone"],
+)
+def test_a_costly_model_is_trained_in_full_only_where_it_is_wanted(weeks, fake_models, names, settings, skill, efforts):
+    fake_models |= {"residual": 0.5, "pianet": skill}
+    pianet, *_ = train_versions(weeks[0], TrainingSettings(**settings), names, [], silent)
+    assert [
+        "full" if effort == 1 else "brief" for name, effort in fake_models["efforts"] if name == "pianet"
+    ] == efforts
+    assert pianet.accepted and ("briefly" in pianet.note) == (efforts == ["brief"])
+
+
+def test_one_wild_count_on_a_validation_day_does_not_decide_the_verdict(known_at, fake_models):
+    snapshot = known_at(19, 6)
+    snapshot._history.gates.totals[snapshot.now - 18, 0, 0] = 999_999
+    fake_models["residual"] = lambda usual: Prediction(stations=usual.stations * np.float32(1.5))
+    assert not train(snapshot, ["residual"])["residual"].accepted

@@ -82,7 +82,7 @@ def test_with_the_feeds_down_it_stays_near_the_profile(model):
 def test_a_stored_version_forecasts_the_same(model):
     version, snapshot = model.save(), at(history())
     loaded = Residual.load(version._replace(config=json.loads(json.dumps(version.config))))
-    assert version.config["members"] == {"stations": 2, "pairs": 2}
+    assert version.config["members"] == {"stations": 2, "pairs": 2} and version.config["shortfall"] is None
     for one in (model.as_challenger(), model.as_incumbent()):
         assert one.save().config["members"] == {"stations": 1, "pairs": 1} and one.forecaster.trees is None
     assert model.as_challenger().save().weights != model.as_incumbent().save().weights
@@ -189,10 +189,25 @@ def test_a_site_that_counts_only_entries_gets_no_exits_and_no_trips():
 
 
 def test_with_no_time_to_train_it_keeps_one_network_of_each_kind():
-    assert fit(at(history()), minutes=1e-6, members=4).save().config["members"] == {"stations": 1, "pairs": 1}
+    config = fit(at(history()), minutes=1e-6, members=4).save().config
+    assert config["members"] == {"stations": 1, "pairs": 1}
+    assert all(lost in config["shortfall"] for lost in ("steps", "history", "trees", "networks"))
+
+
+@pytest.mark.parametrize("days_ago", [1, 7], ids=["a validation day", "a training day"])
+def test_one_wild_count_does_not_spoil_the_training(model, days_ago):
+    known = with_busy_days(history(), [0.7, 1.0, 1.4, 0.8, 1.2])
+    known.gates.totals[at(known).now - 24 * days_ago, 0, 0] = 999_999
+    spoiled = fit(at(known), members=2, steps=60, trees=40).as_challenger()
+    snapshot = at(with_busy_days(history(), [1.0] * 11 + [1.3] * 9))
+    errors = [
+        abs(predicted(one, snapshot).stations - snapshot.actuals.counts(snapshot.targets)).mean()
+        for one in (spoiled, model.as_challenger())
+    ]
+    assert errors[0] < 1.2 * errors[1]
 
 
 def test_the_same_seed_gives_the_same_weights():
     snapshot = at(history(first=date(2024, 3, 9)))
-    first, second = (fit(snapshot, members=2, trees=10).save() for _ in range(2))
+    first, second = (fit(snapshot, members=3, trees=10).save() for _ in range(2))
     assert first.weights == second.weights

@@ -3,4 +3,4 @@
 from odpredict.models.hybrid_glm.settings import HybridGlmSettings
 from odpredict.plugins import ModelSpec
 
-SPEC = ModelSpec("hybrid_glm", f"{__name__}.model:HybridGlm", settings=HybridGlmSettings, format=3)
+SPEC = ModelSpec("hybrid_glm", f"{__name__}.model:HybridGlm", settings=HybridGlmSettings, format=3, auditions=True)

@@ -4,4 +4,6 @@ Transit"."""
 from odpredict.models.pianet.settings import PianetSettings
 from odpredict.plugins import ModelSpec, Need
 
-SPEC = ModelSpec("pianet", f"{__name__}.model:Pianet", settings=PianetSettings, format=3, needs=[Need.OD])
+SPEC = ModelSpec(
+    "pianet", f"{__name__}.model:Pianet", settings=PianetSettings, format=3, needs=[Need.OD], auditions=True
+)

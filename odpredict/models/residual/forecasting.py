@@ -42,7 +42,8 @@ class Forecaster:
         replays_od = with_od and stations**2 * correction.most_replays <= MOST_REPLAYED_PAIRS
 
         def replay(t: Position) -> tuple[np.ndarray, np.ndarray]:
-            return snapshot.past.cached((self, t), lambda: self._mean(snapshot.replay(t), 1, None, with_od=replays_od))
+            then = snapshot.replay(t)  # kept with its own past, where the issues of every later day find it
+            return then.past.cached((self, t, replays_od), lambda: self._mean(then, 1, None, with_od=replays_od))
 
         counts, trips = self._mean(snapshot, self.inputs.horizons, self.trees, with_od=with_od)
         counts *= correction.on_counts(lambda t: replay(t)[0])

@@ -3,6 +3,8 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from copy import deepcopy
+from dataclasses import replace
 from typing import ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -10,14 +12,17 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from odpredict.features.arrays import hide_wild_cells
 from odpredict.models.residual.inputs import Example
 from odpredict.models.residual.networks import PairNetwork, StationNetwork, hidden_weights
-from odpredict.models.training import Outcome, Plan, Trainer, one_cycle
+from odpredict.models.training import Ending, Outcome, Plan, Trainer, one_cycle
 
 BATCH = 8
 LARGEST_GRADIENT = 0.02  # nearly always reached, so that one odd day's batches count no more than others
 CHECKED_ISSUES = 96
 LATER_HORIZONS = 0.5  # their weight beside the first
+FRESH_NETWORKS = 2  # that start from random weights
+LATER_STEPS = 0.6  # of one that goes on from an earlier network, for each step of a fresh one
 PAIRS_A_STEP = 1000  # for each issue
 
 Network = TypeVar("Network", bound=nn.Module)
@@ -42,9 +47,10 @@ class Learner(ABC, Generic[Network]):
     PACE: ClassVar[float] = 1.0  # its steps for each one in the settings
 
     def __init__(self, train: list[Example], validation: list[Example], prior: Tensor, device: torch.device) -> None:
-        self.networks, self.seconds = list[Network](), 0.0  # those that are trained, and the time that the last took
+        self.networks, self.fresh, self._seconds_a_step = list[Network](), FRESH_NETWORKS, 0.0
         self.examples, self._held_from, self.device = [*train, *validation], len(train), device
         self.prior, self.keys = prior.to(device), torch.arange(prior.shape[-1], device=device)
+        hide_wild_cells([e["actual"] for e in self.examples], [e["usual"] for e in self.examples])
         errors = [(e["actual"] - e["usual"]) / (e["usual"] + self.PSEUDOCOUNT) ** self.POWER for e in train[::4]]
         self._typical = math.sqrt(np.nanmean(np.square(errors), dtype=float)) + 0.1
 
@@ -54,12 +60,31 @@ class Learner(ABC, Generic[Network]):
     @abstractmethod
     def score(self, network: Network, examples: list[Example], random: np.random.Generator) -> Scored: ...
 
-    def train(self, trainer: Trainer, steps: int, member: int) -> tuple[Network, Outcome]:
-        """A new network: the first is checked on the validation days, and the others are trained on them too."""
-        network, count = self.network(), len(self.examples) if member else self._held_from
+    def add_network(self, trainer: Trainer, steps: int, budget_share: float, stage: tuple[int, int]) -> None:
+        """The first is checked on the validation days, and the others learn from them too.
+
+        After the fresh ones, each goes on from an earlier one. That takes fewer steps, and with the learning rate back
+        at its peak it still moves far enough away for their mean to gain.
+        """
+        member, seconds_left = len(self.networks), trainer.seconds_left()
+        count = len(self.examples) if member else self._held_from
         rate, decay = self.RECIPES[member % len(self.RECIPES)]
         steps = min(math.ceil(self.PACE * steps), self.MOST_EPOCHS * math.ceil(count / BATCH))
+        if member < self.fresh:
+            network = self.network()
+        else:
+            network, steps = deepcopy(self.networks[-self.fresh]), math.ceil(LATER_STEPS * steps)
+        if member and seconds_left < 1.5 * steps * self._seconds_a_step:
+            trainer.leave_out("some of its networks")
+            return
         plan = Plan(steps, BATCH, rate, one_cycle, decay, LARGEST_GRADIENT, checks=3, muon=hidden_weights(network))
+        outcome = self._train(network, trainer, replace(plan, budget_share=budget_share, stage=stage), count)
+        self._seconds_a_step = (seconds_left - trainer.seconds_left()) / outcome.steps
+        if not member or outcome.ending == Ending.PLAN:
+            self.networks.append(network)
+
+    def _train(self, network: Network, trainer: Trainer, plan: Plan, count: int) -> Outcome:
+        """On the first `count` examples, and checked on the rest."""
         checked = trainer.random.permutation(np.arange(count, len(self.examples)))[:CHECKED_ISSUES]
 
         def loss(chosen: np.ndarray) -> Tensor:
@@ -74,7 +99,7 @@ class Learner(ABC, Generic[Network]):
                 squares = weight * (forecast.clamp(0) - actual).square()
                 yield float(squares.nansum()), float((weight * ~actual.isnan()).sum())
 
-        return network, trainer.train(network, plan, count, loss, validate)
+        return trainer.train(network, plan, count, loss, validate)
 
     def stacked(self, arrays: list[np.ndarray]) -> Tensor:
         values = torch.from_numpy(np.stack(arrays)).to(self.device)
@@ -102,7 +127,7 @@ class StationLearner(Learner[StationNetwork]):
 class PairLearner(Learner[PairNetwork]):
     POWER, PSEUDOCOUNT, HUBER_DELTA = 0.1, 2, 4.0
     RECIPES, MOST_EPOCHS = ((1e-2, 0.2),), 28
-    PACE = 2.7
+    PACE = 1.7
 
     def network(self) -> PairNetwork:
         features, ahead, now = (self.examples[0][key].shape for key in ("features", "ahead", "now"))

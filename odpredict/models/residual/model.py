@@ -1,6 +1,5 @@
 """The residual model: a few networks for stations and a few for pairs, averaged. Here it is trained and stored."""
 
-import time
 import tomllib
 from dataclasses import dataclass, replace
 from importlib import import_module
@@ -25,7 +24,7 @@ from odpredict.models.residual.learners import Learner
 from odpredict.models.residual.networks import PairNetwork, StationNetwork
 from odpredict.models.residual.preparing import Preparation
 from odpredict.models.residual.trees import Trees
-from odpredict.models.training import Ending, Trainer
+from odpredict.models.training import Trainer
 from odpredict.snapshot import Snapshot
 
 FINEST_MINUTES = 10  # an interval this short is not divided into steps
@@ -35,6 +34,7 @@ FINEST_MINUTES = 10  # an interval this short is not divided into steps
 class Residual(Model):
     forecaster: Forecaster
     device: str = "cpu"
+    shortfall: str | None = None
     name = "residual"
 
     def predict(self, snapshot: Snapshot, request: Request) -> Prediction:
@@ -54,33 +54,24 @@ class Residual(Model):
 
     @classmethod
     def fit(cls, training: Training) -> Self:
-        options, progress, trees = training.options, training.progress, None
+        options, trees = training.options, None
         import_module("torch._dynamo")  # the first optimiser would, and spend seconds of a short budget on it
-        deadline, trainer = time.monotonic() + 60 * training.max_minutes, Trainer(cls.name, training)
+        trainer = Trainer(cls.name, training)
         preparation = Preparation(training, inputs := _inputs(training), trainer)
         stations, pairs = preparation.for_stations(), preparation.for_pairs()
         learners: list[Learner] = [stations, pairs] if pairs else [stations]
         most_pairs = affordable_pair_networks(len(inputs.stations), inputs.horizons)
-        rounds = [(member, learner) for member in range(options.members) for learner in learners]
-        for done, (member, learner) in enumerate(rounds):
+        if pairs:
+            pairs.fresh = min(pairs.fresh, most_pairs)
+        rounds = learners * options.members
+        for done, learner in enumerate(rounds):
             if done == len(learners) and options.trees:
-                trees = Trees.fit(stations.examples, options.trees, training.seed, (time.monotonic() + deadline) / 2)
-            started = time.monotonic()
-            left = max(deadline - started, 1e-6) / max(len(learners) - done, 1)
-            # The first network of each kind is judged on the validation days. The others learn from them too.
-            if member and (left < 1.5 * learner.seconds or (learner is pairs and member > most_pairs)):
-                continue
-
-            def report(task: str, share: float, done: int = done) -> None:
-                progress(task, (done + share) / len(rounds))
-
-            own = replace(training, max_minutes=left / 60, seed=training.seed + member, progress=report)
-            network, outcome = learner.train(Trainer(cls.name, own), options.steps, member)
-            if not member or outcome.ending == Ending.PLAN:
-                learner.networks.append(network)
-            learner.seconds = time.monotonic() - started
-        progress(f"training {cls.name}", 1)
-        return cls(Forecaster(inputs, stations.networks, pairs.networks if pairs else [], trees), trainer.device.type)
+                trees = Trees.fit(stations.examples, options.trees, training.seed, trainer)
+            learner.add_network(trainer, options.steps, 1 / max(len(learners) - done, 1), (done, len(rounds)))
+        training.progress(f"training {cls.name}", 1)
+        kept = [*pairs.networks[:1], *pairs.networks[1:][-most_pairs:]] if pairs else []
+        forecaster = Forecaster(inputs, stations.networks, kept, trees)
+        return cls(forecaster, trainer.device.type, trainer.shortfall())
 
     def save(self) -> State:
         inputs, trees, networks = self.forecaster.inputs, self.forecaster.trees, _networks(self.forecaster)
@@ -90,6 +81,7 @@ class Residual(Model):
             "horizons": inputs.horizons,
             "members": {"stations": len(self.forecaster.stations), "pairs": len(self.forecaster.pairs)},
             "features": {kind: [*scales.items()] for kind, scales in inputs.features._asdict().items()},
+            "shortfall": self.shortfall,
         }
         return State(safetensors.torch.save(tensors | ({"trees": trees.save()} if trees else {})), config, self.device)
 

@@ -3,7 +3,6 @@
 Exits gain nothing from them: those follow from other stations' entries, which only the networks' attention sees.
 """
 
-import time
 import zlib
 from collections.abc import Sequence
 from typing import Self
@@ -17,6 +16,7 @@ from odpredict.features.arrays import PSEUDOCOUNT
 from odpredict.features.other_days import AROUND_TARGETS, LIKENESS
 from odpredict.models.residual.inputs import Example
 from odpredict.models.residual.learners import StationLearner
+from odpredict.models.training import Trainer
 
 WEIGHT = 0.35  # of LightGBM in the forecast
 MOST_ROWS, ROWS_A_LEAF = 250_000, 2000
@@ -40,8 +40,9 @@ class Trees:
         self._booster = booster
 
     @classmethod
-    def fit(cls, examples: Sequence[Example], rounds: int, seed: int, deadline: float) -> Self | None:
-        """None if there are no entries to learn from, or time runs out."""
+    def fit(cls, examples: Sequence[Example], rounds: int, seed: int, trainer: Trainer) -> Self | None:
+        """None if there are no entries to learn from, or they take half the time that is left."""
+        reserved = trainer.seconds_left() / 2
         random, keys = np.random.default_rng(seed), np.arange(len(examples[0]["usual"]))
         usual, actual = (np.stack([example[key][:, 0, 0] for example in examples]) for key in ("usual", "actual"))
         unit = np.stack([_unit(example) for example in examples])
@@ -58,7 +59,8 @@ class Trees:
         own = {"num_leaves": len(rows) // ROWS_A_LEAF + 7, "seed": seed % 2**31, "num_threads": torch.get_num_threads()}
         booster = lightgbm.Booster(PARAMETERS | own, data)
         for _ in range(rounds):
-            if time.monotonic() > deadline:
+            if trainer.seconds_left() <= max(reserved, 0):
+                trainer.leave_out("the trees")
                 return None
             booster.update()
         return cls(lightgbm.Booster(model_str=booster.model_to_string()))  # without its training data
