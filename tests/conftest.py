@@ -132,13 +132,13 @@ def simulated_site(make_site, load):
     By default it has counts and OD from Monday 4 March 2024 for 17 days. `toml` continues the [feeds] section.
     """
 
-    def make(toml="", kinds=("counts", "od"), first=date(2024, 3, 4), days=17, hours=("06:00", "22:00")):
+    def make(toml="", kinds=("counts", "od"), first=date(2024, 3, 4), days=17, hours=("06:00", "22:00"), **city):
         training = "" if "[training]" in toml else '[training]\nmodels = ["profile"]'
         site = make_site(
             f'interval_minutes = 60\nservice_start = "{hours[0]}"\nservice_end = "{hours[1]}"\n'
             f"[forecast]\nhorizons = 2\n[feeds]\ncounts_delay_minutes = 0\n{toml}\n{training}"
         )
-        simulator = Simulator(site.settings, stations=5)
+        simulator = Simulator(site.settings, stations=5, **city)
         for kind in ("stations", "links", *kinds):
             load(site, kind, simulator.frame(kind, first, first + timedelta(days)))
         return site, simulator

@@ -2,20 +2,37 @@
 
 import itertools
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import holidays
 import lightgbm
 import numpy as np
 import pandas as pd
 
-from benchmarks.peers import FIXED, GRID
+from benchmarks.peers import FIXED
 from benchmarks.special_days.cities import DAY, DAY_TURNS, HOUR, ISSUED, City, Lead
 
 WEEK = 7 * 24
 KNOWN_LAG = {Lead.NEXT_HOUR: 1, Lead.TOMORROW: 48}  # in hours: the newest count that every cell's issue has
-ORDINARY_ROWS, TUNING_ROWS, HELD_OUT = 250_000, 80_000, 14 * DAY
+MOST_ROWS, TUNING_ROWS, HELD_OUT_EVERY = 250_000, 60_000, 5
 EVENT_REACH = 6 * HOUR
 CHRONOS_CONTEXT = 12 * WEEK
+
+
+class Choice(NamedTuple):
+    is_relative: bool  # whether the trees give a share of the usual count, or passengers
+    leaves: int
+    leaf_size: int
+
+    @property
+    def options(self) -> dict:
+        return FIXED | {"objective": "l2", "num_leaves": self.leaves, "min_data_in_leaf": self.leaf_size}
+
+    def unit(self, usual: np.ndarray) -> np.ndarray:
+        return usual + 50 if self.is_relative else np.ones_like(usual)
+
+
+GRID = [Choice(*values) for values in itertools.product((True, False), (15, 63), (5, 50))]
 
 
 def last_week(city: City) -> pd.DataFrame:
@@ -23,52 +40,46 @@ def last_week(city: City) -> pd.DataFrame:
 
 
 def boosted(city: City, lead: Lead) -> pd.DataFrame:
-    """One LightGBM for all stations corrects the median of four weeks. It is tuned on two held-out weeks."""
-    features = dict(_features(city, lead))
-    counts, hours, random = city.counts.to_numpy(), city.counts.index, np.random.default_rng(0)
-    usual, is_event = features["usual"], ~np.isnan(features["hours from end"])
-    forecast, options = np.full(counts.shape, np.nan), None
+    """LightGBM corrects the median of four weeks: one model for all ordinary cells, and one for those near events."""
+    features, counts, hours = dict(_features(city, lead)), city.counts.to_numpy(), city.counts.index
+    usual, is_event = np.nan_to_num(features["usual"]), ~np.isnan(features["hours from end"])
+    forecast, random = np.full(counts.shape, np.nan), np.random.default_rng(0)
+    is_held_out = (city.service_day.dayofyear % HELD_OUT_EVERY == 0)[:, None]
 
     def rows(cells: np.ndarray) -> pd.DataFrame:
         table = pd.DataFrame({name: np.broadcast_to(values, cells.shape)[cells] for name, values in features.items()})
         return table.astype(np.float32)
 
-    def data(options: dict, during: np.ndarray, most: int) -> lightgbm.Dataset:
-        """Every cell near an event, and a weighted sample of the others."""
-        known = during[:, None] & ~np.isnan(counts + usual)
-        chance = np.where(is_event, 1, min(most / known.sum(), 1))
-        cells = known & (random.random(known.shape) < chance)
-        start = _start(options, usual[cells])
-        named = ["series", "category"]
-        return lightgbm.Dataset(
-            rows(cells), counts[cells], weight=1 / chance[cells], init_score=start, categorical_feature=named
+    def data(choice: Choice, cells: np.ndarray, most: int) -> lightgbm.Dataset:
+        """Whatever the unit of the correction, the loss is the squared error in passengers."""
+        cells = cells & (random.random(cells.shape) * cells.sum() < most)
+        unit = choice.unit(usual[cells])
+        return lightgbm.Dataset(rows(cells), (counts - usual)[cells] / unit, weight=unit**2 / np.mean(unit**2))
+
+    def tried(choice: Choice, cells: np.ndarray, most: int) -> tuple[float, int]:
+        """The error on the held-out days, and the best number of rounds."""
+        train, held = (data(choice, cells & days, most) for days in (~is_held_out, is_held_out))
+        booster = lightgbm.train(
+            choice.options, train, 800, [held], callbacks=[lightgbm.early_stopping(30, verbose=False)]
         )
+        return booster.best_score["valid_0"]["rmse"] * np.sqrt(
+            np.mean(choice.unit(usual[cells]) ** 2)
+        ), booster.best_iteration
 
-    def fit(options: dict, until: pd.Timestamp, most: int) -> lightgbm.Booster:
-        train = data(options, hours < until - HELD_OUT, most)
-        held = data(options, (hours >= until - HELD_OUT) & (hours < until), most)
-        stop = lightgbm.early_stopping(30, verbose=False)
-        return lightgbm.train(FIXED | options, train, 800, [held], callbacks=[stop])
-
-    for until in city.trainings:
-        grid = (dict(zip(GRID, values, strict=True)) for values in itertools.product(*GRID.values()))
-        options = options or min(grid, key=lambda one: fit(one, until, TUNING_ROWS).best_score["valid_0"]["rmse"])
-        rounds = fit(options, until, ORDINARY_ROWS).best_iteration
-        booster = lightgbm.train(FIXED | options, data(options, hours < until, ORDINARY_ROWS), rounds)
-        cells = city.groups["all"] & (hours > until)[:, None]
-        raw = booster.predict(rows(cells), raw_score=True, num_threads=1) + _start(options, usual[cells])
-        forecast[cells] = np.exp(raw) if options["objective"] == "poisson" else raw.clip(0)
-    return pd.DataFrame(forecast, hours, city.counts.columns)
-
-
-def _start(options: dict, usual: np.ndarray) -> np.ndarray:
-    return np.log(np.nan_to_num(usual) + 1) if options["objective"] == "poisson" else np.nan_to_num(usual)
+    for kind, choice in ((is_event, None), (~is_event, None)):
+        for until in city.trainings:
+            known = kind & (hours < until)[:, None] & ~np.isnan(counts + features["usual"])
+            choice = choice or min(GRID, key=lambda one, known=known: tried(one, known, TUNING_ROWS))
+            booster = lightgbm.train(choice.options, data(choice, known, MOST_ROWS), tried(choice, known, MOST_ROWS)[1])
+            cells = kind & city.groups["all"] & (hours > until)[:, None]
+            forecast[cells] = usual[cells] + choice.unit(usual[cells]) * booster.predict(rows(cells), num_threads=1)
+    return pd.DataFrame(forecast.clip(0), hours, city.counts.columns)
 
 
 def _features(city: City, lead: Lead) -> Iterator[tuple[str, np.ndarray]]:
     """Each broadcasts to the shape of the counts."""
     counts, lag, events = city.counts, KNOWN_LAG[lead], _nearest_events(city)
-    quiet = counts.mask(~np.isnan(events["hours from end"]))
+    quiet = counts.mask(~np.isnan(events["hours from end"]) | _is_holiday(city)[:, None])
     usual, plain = (
         pd.concat([table.shift(weeks * WEEK) for weeks in range(1, 5)]).groupby(level=0).median()
         for table in (quiet, counts)

@@ -1,6 +1,6 @@
-/* How many people will enter the network on each calendar day of the coming week? */
-select interval_start::date as day, to_char(interval_start, 'Dy') as weekday, round(sum(entries::float8)) as entries
-from station_outlook
-where interval_start >= (select max(issued_at)::date from forecast_runs)
-group by 1, 2
+/* How many people will enter the network on each service day of the coming week? */
+select period_start::date as day, to_char(period_start, 'Dy') as weekday,
+       round(entries) as entries, round(entries_p10) as p10, round(entries_p90) as p90
+from total_outlook
+where period = 'day' and scope = 'network' and period_start >= (select max(issued_at)::date from outlook_runs)
 order by 1

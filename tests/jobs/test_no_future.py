@@ -7,6 +7,7 @@ import pytest
 
 from odpredict.ingest import withdraw
 from odpredict.jobs.forecast import issue_forecast
+from odpredict.jobs.outlook import write_outlook
 from odpredict.jobs.train import retrain
 
 FIRST, END = date(2024, 3, 4), date(2024, 3, 21)
@@ -62,3 +63,55 @@ def test_changing_all_that_was_unknown_leaves_the_forecast_identical(
     counts.loc[local(counts.interval_start) == ISSUED - pd.Timedelta(hours=1), "entries"] *= 2
     load(site, "counts", counts)
     assert forecast_rows(site, query) != before  # while what was known does matter
+
+
+def test_training_and_the_outlook_see_no_later_counts_events_or_weather_forecasts(simulated_site, load, command, query):
+    kinds = ["counts", "od", "weather", "events"]
+    site, simulator = simulated_site('[training]\nmodels = ["almanac"]', kinds, stadium=True)
+    issue, later = site.clock.issue_at(ISSUED.to_pydatetime()), ISSUED + pd.Timedelta(minutes=1)
+
+    def published():
+        write_outlook(site, issue)
+        views = "station_outlook", "od_outlook", "total_outlook", "station_explanation"
+        return forecast_rows(site, query) + [query(site, f"select * from {view} v order by v") for view in views]
+
+    def train():
+        for version in retrain(site, issue).versions:
+            command("models", "promote", version.id)
+
+    def forecast_a_downpour(known_at):
+        hours = """insert into odpredict_store.weather_values
+                       (time, known_at, is_forecast, temperature_c, precipitation_mm)
+                   select generate_series('2024-03-19 10:00'::timestamptz, '2024-03-22', '1 hour'), %s, true, 5, 20"""
+        query(site, hours, known_at.to_pydatetime())
+
+    def announce(known_at):
+        events = [
+            "2024-03-14 12:00,2024-03-14 14:00,S001,crowd,9000,",
+            "2024-03-19 10:00,2024-03-19 12:00,S001,crowd,9000,",
+            "2024-03-19 09:00,2024-03-20 12:00,S002,closed,,",
+            "2024-03-19 09:00,2024-03-21 12:00,,adjust,,2",
+        ]
+        load(
+            site,
+            "events",
+            "start,end,station,kind,attendance,factor,known_at\n" + "".join(f"{e},{known_at}\n" for e in events),
+        )
+
+    train()
+    before = published()
+
+    counts, weather = (simulator.frame(kind, ISSUED.to_pydatetime(), END) for kind in ("counts", "weather"))
+    load(site, "counts", counts.assign(entries=2 * counts.entries))
+    load(site, "weather", weather.assign(precipitation_mm=30))
+    forecast_a_downpour(later)
+    announce(later)
+    command("models", "rollback")
+    train()
+    assert published() == before
+
+    forecast_a_downpour(ISSUED)
+    in_the_rain = published()
+    assert in_the_rain != before
+    announce(ISSUED)
+    assert published() != in_the_rain

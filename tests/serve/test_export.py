@@ -112,10 +112,12 @@ def test_the_python_api_gives_typed_frames_and_cannot_write(forecast_site):
 def test_every_example_answers_and_every_view_is_exported_and_documented(forecast_site, load, command, query, tmp_path):
     site, _ = forecast_site("[alerts]\nload_factor = 0.1")
     load(site, "weather", "time,temperature_c\n" + "".join(f"2024-03-07 {h:02}:00,1\n" for h in range(24)) + "never,1")
+    load(site, "events", "start,end,station,kind,attendance\n2024-03-07 18:00,2024-03-07 20:00,S001,crowd,900")
+    load(site, "calendar", "date,kind\n2024-03-11,holiday")
     write_outlook(site, site.clock.issue_at("2024-03-07T05:00"))
     score_days(site)
     manual, examples = (ROOT / "docs/sql.md").read_text(encoding="utf-8"), sorted(ROOT.glob("sql/examples/*.sql"))
-    assert len(examples) == 10
+    assert len(examples) == 13
     for example in examples:
         answer = command("sql", example.read_text(encoding="utf-8"))
         assert answer.status == 0 and answer.out.count("\n") > 1 and example.name in manual, (example, answer.err)
