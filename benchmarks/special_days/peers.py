@@ -66,10 +66,14 @@ def boosted(city: City, lead: Lead) -> pd.DataFrame:
             np.mean(choice.unit(usual[cells]) ** 2)
         ), booster.best_iteration
 
-    for kind, choice in ((is_event, None), (~is_event, None)):
+    has_events = (
+        is_event & is_held_out & (hours < city.trainings[0])[:, None] & ~np.isnan(counts + features["usual"])
+    ).any()
+    for kind in (is_event, ~is_event) if has_events else (np.ones_like(is_event),):
+        choice, grid = None, [one for one in GRID if kind is not is_event or not one.is_relative]  # crowds add up
         for until in city.trainings:
             known = kind & (hours < until)[:, None] & ~np.isnan(counts + features["usual"])
-            choice = choice or min(GRID, key=lambda one, known=known: tried(one, known, TUNING_ROWS))
+            choice = choice or min(grid, key=lambda one, known=known: tried(one, known, TUNING_ROWS))
             booster = lightgbm.train(choice.options, data(choice, known, MOST_ROWS), tried(choice, known, MOST_ROWS)[1])
             cells = kind & city.groups["all"] & (hours > until)[:, None]
             forecast[cells] = usual[cells] + choice.unit(usual[cells]) * booster.predict(rows(cells), num_threads=1)
