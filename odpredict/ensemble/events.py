@@ -6,6 +6,7 @@ import numpy as np
 
 from odpredict.domain.estimate import Estimate
 from odpredict.domain.events import EventKind
+from odpredict.ensemble.reconcile import paired_share
 from odpredict.features.arrays import filled
 from odpredict.models.base import Prediction
 from odpredict.snapshot import Snapshot
@@ -23,6 +24,15 @@ def with_special_cells(mixed: Prediction, specialist: Prediction) -> Prediction:
         od = np.where((special[:, :, None] | special[:, None, :]) & ~np.isnan(od + specialist.od), specialist.od, od)
     taken = special[..., None] & ~np.isnan(mixed.stations + specialist.stations)
     return Prediction(od, np.where(taken, specialist.stations, mixed.stations))
+
+
+def with_crowds_at_home(snapshot: Snapshot, mixed: Prediction, crowded: Prediction, special: np.ndarray) -> Prediction:
+    """A crowd's trips to its venue are entries where they begin. Without them it would displace other trips."""
+    if mixed.od is None or crowded.od is None or crowded.stations is None or not special.any():
+        return crowded
+    stations = crowded.stations.copy()
+    stations[..., 0] += ~special * np.nansum(crowded.od - mixed.od, axis=2).clip(0) / paired_share(snapshot)
+    return Prediction(crowded.od, stations)
 
 
 def with_own_bands(stations: Estimate, specialist: Prediction, cells: np.ndarray) -> Estimate:

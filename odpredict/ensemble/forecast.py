@@ -61,12 +61,14 @@ def forecast(snapshot: Snapshot, versions: Sequence[Version], request: Request) 
         np.zeros((len(targets), len(snapshot.network)), bool) if specialist.special is None else specialist.special
     )
 
-    mixed = events.with_special_cells(blend.mix(votes, horizons), specialist)
-    adjusted = events.adjusted(snapshot, targets, mixed)
+    ordinary = blend.mix(votes, horizons)
+    mixed = events.with_special_cells(ordinary, specialist)
+    crowded = events.with_crowds_at_home(snapshot, ordinary, mixed, special)
+    adjusted = events.adjusted(snapshot, targets, crowded)
     mean = reconcile(snapshot, targets, adjusted)
 
     low, high = blend.bounds(mean, is_day_off(snapshot, targets), horizons, like_profile=is_stale or len(votes) == 1)
-    stages = Stages(*(_stations(stage) for stage in (panel.usual, mixed, adjusted, mean)))
+    stages = Stages(*(_stations(stage) for stage in (panel.usual, mixed, crowded, adjusted, mean)))
     learned = np.where(special[..., None], 1, 1 - blend.profile_share(votes, horizons)).astype(np.float32)
     # An outlook is judged a day ahead only, so a model's own bands, which know the lead, are the better ones.
     own_bands = special | ((request.task == Task.OUTLOOK) & (learned[..., 0] >= 0.5))

@@ -16,6 +16,7 @@ from odpredict.snapshot.hourly import Hourly
 from odpredict.snapshot.timeline import Timeline
 from odpredict.snapshot.weather import Weather
 
+CROWD_ARRIVES, CROWD_LEAVES = 180, 120  # minutes before an event, and after it
 LONGEST_MASKED_ADJUSTMENT = 14  # days; a longer one would leave profiles nothing to go by
 
 
@@ -86,9 +87,12 @@ class History:
         """Left out of profiles and training."""
         timeline = self.timeline
         excluded = np.array([day.excluded for day in timeline.days])[timeline.day, None]
-        unusual = self.disturbed | excluded | self._covered(EventKind.CROWD)
+        unusual = self.disturbed | excluded
+        arrives, leaves = (minutes // timeline.clock.minutes for minutes in (CROWD_ARRIVES, CROWD_LEAVES))
         for event in self.events:
             hours = timeline.between(event.start, event.end)
+            if event.kind == EventKind.CROWD:
+                unusual[timeline.between(event.start - arrives, event.end + leaves), event.station] = True
             if event.to_station is not None:  # both ends of a link stay open, but their flows change
                 unusual[hours, [*self.network.stations_of(event), event.to_station]] = True
             days = (event.end - event.start) / timeline.clock.slots_per_day
