@@ -42,7 +42,8 @@ alter table odpredict_store.station_counts
     alter entries type double precision[],
     alter exits type double precision[],
     add fractional boolean not null default false,       -- steps holds float64 in place of int32
-    add held_back double precision not null default 0;   -- passengers at stations whose other rows are missing
+    add held_entries double precision not null default 0,   -- in the rows of stations that lack a busy row
+    add held_exits double precision not null default 0;
 
 create view odpredict_store.ended_counts as
 select counts.feed, counts.interval_start, counts.source, counts.entries, counts.exits, counts.has_od, masks.masked

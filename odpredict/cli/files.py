@@ -36,7 +36,7 @@ def ingest(
             refused = True
             continue
         print(report, flush=True)
-        for note in report.notes if report.status != Outcome.UNCHANGED else ():
+        for note in report.notes if report.status not in (Outcome.UNCHANGED, Outcome.RENEWED) else ():
             say(f"  {note}")
     raise typer.Exit(1 if refused else 0)
 
@@ -52,3 +52,15 @@ def withdraw(
 
     for file in withdraw_files(site, *ids):
         print(f"{file.name} (file {file.id}): withdrawn")
+
+
+@app.command()
+def forget_card_key(folder: SiteOption = None) -> None:
+    """Go on with a new card key when the old one is lost. The days that have its hashes are sealed."""
+    site = open_site(folder)
+    from odpredict.ingest.expiry import seal_without_key
+
+    if days := seal_without_key(site):
+        say(f"Sealed the taps of {days[0]} to {days[-1]}, but for any day that is still open. A new key will be used.")
+    else:
+        say("The card key at hand fits all stored hashes. Nothing was changed.")

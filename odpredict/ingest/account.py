@@ -19,6 +19,8 @@ OTHER_REASONS = "one of too many different faults to list"
 class Outcome(StrEnum):
     LOADED = "loaded"
     RETRIED = "retried"  # loaded before; its rejected rows were read again
+    GROWN = "grown"  # an earlier version was loaded, and its rows are all still there
+    RENEWED = "renewed"  # loaded before, and now the latest again
     UNCHANGED = "unchanged"
     REFUSED = "refused"
 
@@ -41,7 +43,11 @@ class LoadReport:
         return cls(file.id, file.name, file.kind, Outcome(status), file.rows_read, *counts, tuple(file.notes))
 
     def __str__(self) -> str:
-        state = {Outcome.LOADED: "", Outcome.UNCHANGED: ", loaded before"}.get(self.status, f", {self.status}")
+        state = {
+            Outcome.LOADED: "",
+            Outcome.UNCHANGED: ", loaded before",
+            Outcome.RENEWED: ", loaded before and now the latest again",
+        }.get(self.status, f", {self.status}")
         return (
             f"{self.name} (file {self.file_id}{state}): {self.rows_read} read, {self.rows_loaded} loaded, "
             f"{self.rows_skipped} skipped, {self.rows_rejected} rejected"

@@ -19,6 +19,7 @@ from odpredict.store.records import ledger
 
 KEY_VARIABLE = "ODPREDICT_CARD_KEY"
 KEY_FILE = "card-key"
+IF_LOST = " If it is lost, run `odpredict forget-card-key`."
 BLOCK = 16
 LONGEST = 255
 # For each length up to a block, the bytes that belong to the text.
@@ -32,23 +33,37 @@ def card_key(site: Site, connection: Connection) -> bytes:
         lock(connection, "card key")
         fingerprint = ledger.key_fingerprint(connection)
     path = site.state_folder / KEY_FILE
-    secret = os.environ.get(KEY_VARIABLE, "").strip()
-    if not secret and fingerprint is None and site.state_folder.is_dir() and not path.exists():
+    if fingerprint is None and not _secret(site) and site.state_folder.is_dir():
         _create_key_file(path)
-    if not secret and not path.exists():
-        raise SettingsError(f"There is no card key. Set {KEY_VARIABLE}, or put back {path}.")
-    key = hashlib.scrypt(
-        (secret or path.read_text().strip()).encode(), salt=b"odpredict cards", n=2**12, r=8, p=1, dklen=32
-    )
-    mark = hmac.digest(key, b"fingerprint", "sha256").hex()
+    if not (secret := _secret(site)):
+        raise SettingsError(
+            f"There is no card key. Set {KEY_VARIABLE}, or put back {path}.{IF_LOST * bool(fingerprint)}"
+        )
+    key, mark = _key_and_fingerprint(secret)
     if fingerprint is None:
         ledger.set_key_fingerprint(connection, mark)
     elif fingerprint != mark:
         raise SettingsError(
             "The card key has changed, so new taps could not be paired with the stored ones. "
-            f"Put back the earlier {KEY_VARIABLE} or {path}."
+            f"Put back the earlier {KEY_VARIABLE} or {path}.{IF_LOST}"
         )
-    return hmac.digest(key, b"cards", "sha256")
+    return key
+
+
+def has_the_stored_key(site: Site, connection: Connection) -> bool:
+    """True also where no hashes are stored."""
+    fingerprint = ledger.key_fingerprint(connection)
+    return fingerprint is None or fingerprint == _key_and_fingerprint(_secret(site))[1]
+
+
+def _secret(site: Site) -> str:
+    path = site.state_folder / KEY_FILE
+    return os.environ.get(KEY_VARIABLE, "").strip() or (path.read_text().strip() if path.exists() else "")
+
+
+def _key_and_fingerprint(secret: str) -> tuple[bytes, str]:
+    key = hashlib.scrypt(secret.encode(), salt=b"odpredict cards", n=2**12, r=8, p=1, dklen=32)
+    return hmac.digest(key, b"cards", "sha256"), hmac.digest(key, b"fingerprint", "sha256").hex()
 
 
 def _create_key_file(path: Path) -> None:

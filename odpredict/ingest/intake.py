@@ -13,7 +13,6 @@ from odpredict.domain.network import Station
 from odpredict.errors import InputError
 from odpredict.ingest.account import Account, Refused
 from odpredict.ingest.cards import card_key
-from odpredict.ingest.derive.coverage import coverage_of
 from odpredict.ingest.derive.reference_data import check_station_count, respell_ids
 from odpredict.ingest.kinds import reference_data as reference_kinds
 from odpredict.ingest.kinds import ridership, weather
@@ -23,10 +22,11 @@ from odpredict.ingest.parse.moments import TimeReader
 from odpredict.ingest.parse.rows import Reading, Rows
 from odpredict.ingest.parse.values import StationNames
 from odpredict.ingest.spool import Spool
+from odpredict.ingest.storing import Storing, cover
 from odpredict.ingest.update import REFERENCES, Update
 from odpredict.store.database import lock
 from odpredict.store.network import read_network
-from odpredict.store.records import blobs, coverage, reference_data, seals
+from odpredict.store.records import coverage, ledger, reference_data, seals
 from odpredict.store.records.ledger import FEED_OF_KIND, File
 
 
@@ -36,13 +36,14 @@ class Intake:
     file: File
     path: Path
     create_stations: bool = False
-    retried: np.ndarray | None = None  # the numbers of the only rows to read
+    retried: np.ndarray | None = None  # the numbers of the only rows to read. Ridership is always read whole
+    has_grown: bool = False  # `file` has become its earlier version's
     account: Account = field(default_factory=Account)
     _created: list[reference_data.Row] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.site, self.connection, self.clock = self.update.site, self.update.connection, self.update.site.clock
-        self.kind = self.file.kind
+        self.kind, self._is_retry = self.file.kind, self.file.rows_read > 0
         self.layout = self.site.settings.files.layout(self.kind, self.path.name)
 
     def run(self) -> None:
@@ -81,7 +82,7 @@ class Intake:
     def _refuse_if_too_bad(self) -> None:
         account, share = self.account, self.site.settings.ingest.max_rejected_share
         unskipped = account.read - account.skipped
-        if self.retried is None and account.rejected > share * unskipped:
+        if not self._is_retry and account.rejected > share * unskipped:
             bad = f"{account.rejected:,} of its {unskipped:,} rows are bad, which is more than {100 * share:g}%"
             raise Refused(" ".join([f"refused, as {bad}.", *self.why_rejected()]), account)
 
@@ -91,7 +92,9 @@ class Intake:
     def _ridership(self) -> None:
         reading, names = self.reading(ridership.SCHEMAS[self.kind]), self.names
         key = card_key(self.site, self.connection) if self.kind == "taps" else b""
-        converter = ridership.Converter(self.kind, self.clock, TimeReader(reading, self.clock), names, key)
+        converter = ridership.Converter(
+            self.kind, self.clock, TimeReader(reading, self.clock), names, key, self.file.name
+        )
         replaced_days = {self.clock.day(interval) for interval in self.update.touched["taps"]}
         with tempfile.TemporaryFile() as scratch:
             spool = Spool(scratch)
@@ -102,22 +105,35 @@ class Intake:
                     self._reject_sealed(rows, intervals, replaced_days)
                 spool.add(*((intervals, records) if rows.ok.all() else (intervals[rows.ok], records.compress(rows.ok))))
             self._refuse_if_too_bad()
-            settled = (ridership.settle(self.kind, interval, held, self.account) for interval, held in spool)
-            has_new_records = blobs.add(self.connection, self.file.id, self.kind, settled)
-        self.file.has_fractions |= converter.has_fractions
+            if self._created:
+                self.account.notes.append(f"{len(self._created):,} stations were made from the names in it.")
+            storing = Storing(self.update, self.file, spool, self.account)
+            storing.place_repeated_hour(converter.repeats)
+            storing.run()
+        self.file, self.has_grown = storing.file, storing.has_grown
         if self._created:
             self.add_rows(reference_data.CREATED, self._created)
-            self.account.notes.append(f"{len(self._created):,} stations were made from the names in it.")
-        sizes = blobs.sizes(self.connection, self.file.id)
-        if has_new_records:
-            self.update.touched[self.kind].update(size.interval for size in sizes)
-        days = [self.clock.day(size.interval) for size in sizes[:1] + sizes[-1:]]
-        if self.kind != "counts":
-            spans, days, strays = coverage_of(sizes, self.clock)
-            coverage.write(self.connection, self.file.id, self.kind, spans, self.account.is_cut_short)
-            if strays:
-                self.account.notes.append(f"Stray records on other days: {strays:,}. They count once those are loaded.")
-        self.set_dates(days)
+        self._describe(converter)
+
+    def _describe(self, converter: ridership.Converter) -> None:
+        file, layout, notes = self.file, self.layout, self.account.notes
+        file.has_fractions, file.absent, file.card_marks = (
+            converter.has_fractions,
+            layout.absent,
+            converter.cards.marks(),
+        )
+        file.binned_by = layout.binned_by if "binned_by" in layout.model_fields_set else None
+        if strays := cover(self.connection, self.clock, file, self.account.is_cut_short):
+            notes.append(f"Stray records on other days: {strays:,}. They count once those are loaded.")
+        if self.kind == "taps" and converter.cards.stops_short_of(ledger.earlier_card_marks(self.connection, file)):
+            coverage.mark_cut_short(self.connection, file.id)
+            notes.append(
+                "It is sorted by card, and stops short of the cards of earlier days. It may have been cut short."
+            )
+        if converter.one_ended:
+            notes.append(
+                f"Trips with one end unknown: {converter.one_ended:,}. They count as an entry or an exit only."
+            )
 
     def _create_station(self, name: str) -> int:
         stations = self.names.stations
@@ -138,7 +154,7 @@ class Intake:
 
     def _weather(self) -> None:
         hours = weather.read_hours(self.reading(weather.SCHEMA), self.clock)
-        reference_data.add_weather(self.connection, self.file.id, hours)
+        reference_data.add_weather(self.connection, self.file.turn, hours)
         self.set_dates([self.clock.day(self.clock.interval(hour[0])) for hour in hours[:1] + hours[-1:]])
 
     def _reference_data(self) -> None:

@@ -1,6 +1,7 @@
 """Loading and withdrawing files. Each is one transaction, and safe to run twice."""
 
 import hashlib
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,15 +12,17 @@ from odpredict.ingest.account import LoadReport, Outcome
 from odpredict.ingest.derive.review import review
 from odpredict.ingest.intake import Intake
 from odpredict.ingest.parse.columns import printable
+from odpredict.ingest.readings import is_outdated, reading_of
 from odpredict.ingest.update import SEALING, Update
 from odpredict.settings.base import nearest
 from odpredict.site import KINDS, Site
-from odpredict.store.database import lock
+from odpredict.store.database import Connection, lock
 from odpredict.store.network import read_network
-from odpredict.store.records import ledger, reference_data
+from odpredict.store.records import blobs, ledger, reference_data, seals
 from odpredict.store.records.ledger import FEED_OF_KIND, File
 
-INTERCHANGEABLE = ({"taps", "trips", "od"}, {"stations", "links", "gtfs"})
+NETWORK_KINDS = {"stations", "links", "gtfs"}
+INTERCHANGEABLE = ({"taps", "trips", "od"}, NETWORK_KINDS)
 
 
 def load_file(
@@ -31,9 +34,11 @@ def load_file(
     create_stations: bool = False,
     checksum: str | None = None,
     wait_seconds: float | None = None,
+    retry_only: bool = False,
 ) -> LoadReport:
     """Load a file, or retry its rejected rows if it is loaded already. A refused file raises InputError.
 
+    A file that is loaded again becomes the latest, unless `retry_only` is set.
     With `wait_seconds`, a file that would have to wait longer for another load raises Busy instead.
     """
     path = Path(path)
@@ -42,28 +47,18 @@ def load_file(
     if create_stations and kind not in FEED_OF_KIND:
         raise InputError(f"--create-stations is for {', '.join(FEED_OF_KIND)}. Leave it out.")
     checksum = checksum or checksum_of(path, kind)
-    name = printable(path.name, 255)
     with site.database.transaction() as connection, ledger.patience(connection, wait_seconds):
         lock(connection, f"records: content {checksum}")
         lock(connection, SEALING, shared=True)
         update = Update(site, connection)
+        update.require_stored_clock()
         if replaces is not None:
             _replace(update, replaces, kind, checksum)
-        earlier = ledger.by_content(connection, kind, checksum).get("loaded")
-        if earlier:
-            lock(connection, f"records: file {earlier.id}")
-            earlier = ledger.by_content(connection, kind, checksum).get("loaded")  # unless withdrawn meanwhile
-        if earlier and not earlier.rows_rejected:
-            update.rebuild_references()
-            update.derive()
-            return LoadReport.of(earlier, Outcome.UNCHANGED)
-        file = earlier or ledger.add(connection, name, kind, checksum, "loaded")
         try:
-            _take_in(update, file, path, create_stations)
+            return _load(update, kind, path, checksum, create_stations, retry_only)
         except InputError as error:
-            error.args = (f"{name}: {error}",)
+            error.args = (f"{printable(path.name, 255)}: {error}",)
             raise
-        return LoadReport.of(file, Outcome.RETRIED if earlier else Outcome.LOADED)
 
 
 def withdraw(site: Site, *file_ids: int) -> list[File]:
@@ -101,21 +96,81 @@ def _replace(update: Update, file_id: int, kind: str, checksum: str) -> None:
     update.remove([file_id], "replaced")
 
 
-def _take_in(update: Update, file: File, path: Path, create_stations: bool) -> None:
-    connection, retried = update.connection, None
-    if file.rows_rejected and file.kind != "gtfs":  # a feed is read again whole
-        retried = np.concatenate(list(ledger.rejected_numbers(connection, file.id)))
-    intake = Intake(update, file, path, create_stations, retried)
+def _load(update: Update, kind: str, path: Path, checksum: str, create_stations: bool, retry_only: bool) -> LoadReport:
+    connection, settings, name = update.connection, update.site.settings, printable(path.name, 255)
+    for each in ledger.loaded_with_content(connection, kind, checksum):
+        lock(connection, f"records: file {each.id}")
+    loaded = ledger.loaded_with_content(connection, kind, checksum)  # less any that was withdrawn meanwhile
+    reading = reading_of(settings, kind, name)
+    sealed = [each for each in loaded if seals.has_sealed_taps(connection, each.id)]
+    earlier = next((each for each in loaded if each.reading == reading or (retry_only and each in sealed)), None)
+    if earlier:
+        is_renewed = not retry_only and _make_latest(update, earlier)
+        if earlier.rows_rejected and earlier not in sealed:
+            return _take_in(Intake(update, earlier, path, create_stations, _rows_to_retry(connection, earlier)))
+        is_renewed &= kind not in FEED_OF_KIND
+        update.rebuild_references()
+        update.derive()
+        is_renewed |= kind in FEED_OF_KIND and bool(update.changed_days)
+        return LoadReport.of(earlier, Outcome.RENEWED if is_renewed else Outcome.UNCHANGED)
+    outdated = [each for each in loaded if is_outdated(each, settings, name)]
+    if outdated:
+        update.remove([each.id for each in outdated], "replaced")
+    file = ledger.add(connection, name, kind, checksum, "loaded")
+    file.reading = reading
+    if outdated and retry_only:
+        ledger.set_turn(connection, file, outdated[-1].turn)
+    intake = Intake(update, file, path, create_stations)
+    intake.account.notes += [
+        f"File {each.id} has the same content, read with other settings. "
+        + ("This reading replaces it." if each in outdated else "Both readings count.")
+        for each in loaded
+    ]
+    return _take_in(intake)
+
+
+def _make_latest(update: Update, file: File) -> bool:
+    """False if no later file can have replaced its values."""
+    connection = update.connection
+    if file.kind in FEED_OF_KIND:
+        if not (intervals := blobs.overtaken(connection, file.id)):
+            return False
+        update.touched[file.kind] |= intervals
+    elif ledger.is_overtaken(connection, file, NETWORK_KINDS if file.kind in NETWORK_KINDS else [file.kind]):
+        update.references |= reference_data.kinds_of(connection, file.id)
+    else:
+        return False
+    ledger.set_turn(connection, file)
+    return True
+
+
+def _rows_to_retry(connection: Connection, file: File) -> np.ndarray | None:
+    """None for all, as the rows of ridership and of a GTFS feed depend on each other."""
+    is_read_whole = file.kind in (*FEED_OF_KIND, "gtfs")
+    return None if is_read_whole else np.concatenate(list(ledger.rejected_numbers(connection, file.id)))
+
+
+def _take_in(intake: Intake) -> LoadReport:
+    update, connection, is_retry = intake.update, intake.connection, intake.file.rows_read > 0
     intake.run()
+    file, account, before = intake.file, intake.account, LoadReport.of(intake.file, Outcome.LOADED)
+    ledger.save(connection, file)  # deriving goes by its settings
     update.rebuild_references()
-    account, duplicates = intake.account, update.derive()
-    if retried is None:
-        file.rows_read, file.rows_skipped = account.read, 0
-    file.rows_skipped += account.skipped + duplicates
+    file.rows_repeated += update.derive()
+    if intake.retried is None:
+        file.rows_read, file.rows_skipped = account.read, file.rows_repeated
+    file.rows_skipped += account.skipped
     file.rows_rejected, file.unknown_names = account.rejected, intake.unknown_names
     file.notes = [*intake.why_rejected(), *account.notes]
+    if update.corrections:
+        file.notes.append(f"Taps that correct earlier ones with the same record_id: {update.corrections:,}.")
     if file.kind in FEED_OF_KIND and file.first_date and file.last_date:
         stations = len(read_network(connection))
         file.notes += review(connection, update.site.clock, file.kind, file.first_date, file.last_date, stations)
     ledger.write_rejections(connection, file.id, account.rejections())
     ledger.save(connection, file)
+    if intake.has_grown:  # the rows that it had before are skipped this time
+        grown = LoadReport.of(file, Outcome.GROWN)
+        known = min(before.rows_loaded, grown.rows_loaded)
+        return replace(grown, rows_loaded=grown.rows_loaded - known, rows_skipped=grown.rows_skipped + known)
+    return LoadReport.of(file, Outcome.RETRIED if is_retry else Outcome.LOADED)

@@ -6,10 +6,14 @@ from typing import Any
 import numpy as np
 
 from odpredict.domain.axes import Interval, Intervals
+from odpredict.store.records.blobs import Blob
 
 # `event` packs the rest so that it sorts by time, and within a second exits first. Its lowest bit is free.
 TAP = np.dtype([("card", "<u8"), ("event", "<u8")])
 SECOND_SHIFT, ENTRY_SHIFT, STATION_SHIFT, PASSENGER_SHIFT = 30, 29, 17, 1
+ANONYMOUS = np.uint64(1)  # in the free bit while a file is read: the card is blank or shared
+NAMED_TAP = np.dtype([*TAP.descr, ("id", "<u8")])
+NOWHERE = 0xFFF  # as an end of a trip that is unknown. With no origin, `entry` is the time of the exit
 # An exit of 0 is unknown, and an id of 0 is none.
 TRIP = np.dtype(
     [("entry", "<i8"), ("exit", "<i8"), ("id", "<u8"), ("origin", "<u2"), ("destination", "<u2"), ("passengers", "<u2")]
@@ -62,13 +66,35 @@ def unpack(blobs: Iterable[bytes | memoryview], dtype: np.dtype) -> np.ndarray:
     return np.frombuffer(b"".join(blobs), dtype)
 
 
-def pack_periods(periods: np.ndarray) -> bytes:
-    whole = periods.astype(WHOLE_PERIOD)
-    return (whole if (whole["values"] == periods["values"]).all() else periods).tobytes()
+def to_blob(kind: str, interval: Interval, file_id: int, held: np.ndarray) -> Blob:
+    entries = len(held)
+    if kind == "taps":
+        entries = int(event_is_entry(held["event"]).sum())
+        if held.dtype == NAMED_TAP:
+            words = held.view("<u8").reshape(-1, 3)
+            return Blob(interval, file_id, len(held), entries, words[:, :2].tobytes(), words[:, 2].tobytes(), True)
+    elif kind != "trips" and ((whole := held.astype(WHOLE_PERIOD))["values"] == held["values"]).all():
+        held = whole
+    return Blob(interval, file_id, len(held), entries, held.tobytes(), has_cards=kind == "taps")
 
 
-def unpack_periods(data: bytes, size: int) -> np.ndarray:
-    return np.frombuffer(data, PERIOD if len(data) == size * PERIOD.itemsize else WHOLE_PERIOD).astype(PERIOD)
+def of_blobs(kind: str, stored: Iterable[Blob]) -> list[np.ndarray]:
+    """Each one's records, as `to_blob` took them."""
+
+    def records_of(blob: Blob) -> np.ndarray:
+        if blob.ids:
+            words = np.frombuffer(blob.data, "<u8").reshape(-1, 2), np.frombuffer(blob.ids, "<u8")
+            return np.column_stack(words).view(NAMED_TAP).ravel()
+        if kind in ("taps", "trips"):
+            return np.frombuffer(blob.data, TAP if kind == "taps" else TRIP)
+        is_whole = len(blob.data) == blob.size * WHOLE_PERIOD.itemsize
+        return np.frombuffer(blob.data, WHOLE_PERIOD if is_whole else PERIOD).astype(PERIOD, copy=False)
+
+    return list(map(records_of, stored))
+
+
+def read_periods(stored: Iterable[Blob]) -> np.ndarray:
+    return joined(of_blobs("counts", stored), PERIOD)
 
 
 def joined(parts: Iterable[np.ndarray], dtype: np.dtype) -> np.ndarray:
@@ -112,12 +138,24 @@ def mix(*columns: np.ndarray) -> np.ndarray:
     return state
 
 
+def digests(held: np.ndarray) -> np.ndarray:
+    """The `mix` of each whole record."""
+    words = np.zeros((len(held), -(-held.itemsize // 8)), np.uint64)
+    words.view(np.uint8)[:, : held.itemsize] = np.frombuffer(held.tobytes(), np.uint8).reshape(-1, held.itemsize)
+    return mix(*words.T)
+
+
+def occurrences(keys: np.ndarray) -> np.ndarray:
+    """How many equal keys come before each."""
+    found, ordered = np.zeros(len(keys), np.int64), np.sort(keys)
+    if (ordered[1:] == ordered[:-1]).any():
+        found[np.argsort(keys, kind="stable")] = ranks(firsts(ordered))
+    return found
+
+
 def numbered(keys: np.ndarray) -> np.ndarray:
     """A digest that tells the first of some equal keys from the second, and is the same in every file."""
-    order = np.argsort(keys)
-    occurrence = np.empty(len(keys), np.int64)
-    occurrence[order] = ranks(firsts(keys[order]))
-    return mix(keys, occurrence)
+    return mix(keys, occurrences(keys))
 
 
 def runs(intervals: Iterable[Interval], apart: int = 1) -> list[Intervals]:

@@ -24,11 +24,20 @@ class Spool:
         if sum(len(held) for held, _ in self._held) >= HELD_ROWS:
             self._write()
 
-    def __iter__(self) -> Iterator[tuple[Interval, np.ndarray]]:
-        """Each interval's records, in the order of the file."""
+    @property
+    def intervals(self) -> list[Interval]:
         self._write()
-        for interval in sorted(self._pieces):
-            yield interval, unpack((self._read(*piece) for piece in self._pieces[interval]), self._dtype)
+        return sorted(self._pieces)
+
+    def records(self, interval: Interval) -> np.ndarray:
+        """In the order of the file."""
+        return unpack((self._read(*piece) for piece in self._pieces[interval]), self._dtype)
+
+    def move(self, interval: Interval, to: Interval) -> None:
+        self._pieces[to] += self._pieces.pop(interval)
+
+    def __iter__(self) -> Iterator[tuple[Interval, np.ndarray]]:
+        return ((interval, self.records(interval)) for interval in self.intervals)
 
     def _read(self, start: int, length: int) -> bytes:
         self._file.seek(start)

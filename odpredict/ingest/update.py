@@ -5,14 +5,16 @@ from dataclasses import dataclass, field
 from datetime import date
 
 from odpredict.domain.axes import Interval
-from odpredict.errors import InputError
+from odpredict.errors import InputError, SettingsError
 from odpredict.ingest.derive import reference_data as derived
 from odpredict.ingest.derive.aggregates import Aggregator
 from odpredict.ingest.derive.cards import Publisher
 from odpredict.ingest.derive.gaps import Circumstances, Days, GapFinder
 from odpredict.ingest.derive.periods import derive_gates
+from odpredict.ingest.derive.sealing import forget_unsealed
 from odpredict.site import Site
 from odpredict.store.database import Connection, lock, try_lock
+from odpredict.store.identity import read_identity
 from odpredict.store.network import read_network
 from odpredict.store.records import blobs, coverage, ledger, reference_data, seals
 from odpredict.store.records.ledger import FEED_OF_KIND, File, FileStatus
@@ -27,7 +29,15 @@ class Update:
     connection: Connection
     touched: dict[str, set[Interval]] = field(default_factory=lambda: defaultdict(set))  # intervals, by kind
     references: set[str] = field(default_factory=set)  # the kinds of reference data that have changed
+    changed_days: set[date] = field(default_factory=set)  # those whose actuals are different after `derive`
+    corrections: int = 0  # new taps that replace others with their ids
     _to_judge: list[Days] = field(default_factory=list)
+
+    def require_stored_clock(self) -> None:
+        """For a job that has waited for `rebuild`."""
+        stored, clock = read_identity(self.connection), self.site.clock
+        if (stored.interval_minutes, stored.day_turns) != (clock.minutes, clock.day_turns):
+            raise SettingsError("The site was rebuilt with other intervals or days meanwhile. Try again.")
 
     def remove(self, file_ids: list[int], status: FileStatus) -> list[File]:
         """Take files out. One that was refused from the inbox is only dismissed."""
@@ -36,10 +46,14 @@ class Update:
         files = [self._removable(file_id) for file_id in file_ids]
         self._open_seals(file_ids, is_replaced=status == "replaced")
         for file in files:
-            self.touched[file.kind].update(blobs.remove(self.connection, file.id))
+            was_sealed = seals.has_sealed_taps(self.connection, file.id)
+            intervals = blobs.remove(self.connection, file.id)
+            self.touched[file.kind].update(intervals)
+            if was_sealed:
+                forget_unsealed(self.connection, self.site.clock, intervals)
             coverage.write(self.connection, file.id, file.kind, ())
             self.references |= reference_data.remove_rows(self.connection, file.id)
-            reference_data.remove_weather(self.connection, file.id)
+            reference_data.remove_weather(self.connection, file.turn)
             file.status = status
             ledger.save(self.connection, file)
         return files
@@ -94,6 +108,7 @@ class Update:
                     aggregator.update(kind, intervals)
                 publisher = Publisher(connection, clock, stations, aggregator.longest_lag)
                 days |= publisher.publish(aggregator.changes, set().union(*touched.values()))
-                duplicates = aggregator.changes.duplicates
+                duplicates, self.corrections = aggregator.changes.duplicates, aggregator.changes.corrections
+            self.changed_days |= days
             GapFinder(connection, self.site, feed).update([*(Days(day, day) for day in days), *self._to_judge])
         return duplicates

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
+from odpredict.ingest.readings import note_readings
 from odpredict.jobs.train import retrain
 from odpredict.models.versions import model_class, stamped
 from odpredict.plugins import installed_models
@@ -20,6 +21,7 @@ class Upgraded(NamedTuple):
 def upgrade(folder: Path | str | None = None, progress: Progress = silent) -> Upgraded:
     """A version that its model cannot convert keeps its record, is set aside, and gets a successor."""
     migrations, site = Site.migrate(folder), Site.load(folder)
+    note_readings(site)
     converted, outdated = [], []
     with site.database.connection() as connection:
         formats = {name: spec.format for name, spec in installed_models().items()}

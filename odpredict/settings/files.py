@@ -44,6 +44,7 @@ _KEYS_OF_SOME_KINDS = {
 _IN_SEVERAL_COLUMNS = ("date", "device", "record_id")
 SECONDS_AFTER_MIDNIGHT = {"minutes": 60, "seconds": 1}  # the values of `time_format` that are not strptime's
 UNIX_TIME = "%s"
+FILE_AS_DEVICE = "{file}"  # as the constant `device`, it stands for the file's name
 
 # Each unit's factor to ours, and what is then added. A gas in ppb goes by its molar mass, at 25 °C.
 _BY_MASS = {"ug/m3": (1.0, 0.0), "mg/m3": (1000.0, 0.0)}

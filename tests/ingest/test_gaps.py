@@ -71,6 +71,23 @@ def test_a_dump_that_lacks_half_its_cards_is_given_away_by_its_last_row_or_by_th
     assert hourly.sql(GAPS, True) == [(None, 3, 3, 2)]
 
 
+@pytest.mark.parametrize("order", [str, int, lambda card: -int(card)])
+def test_a_dump_that_is_sorted_by_card_and_cut_at_a_line_break_is_not_a_quiet_day(hourly, order):
+    def dump(day, cards):
+        times = ((card, f"@{day} {6 + card % 16:02}:{card % 59:02}") for card in sorted(cards, key=order))
+        return [f"{card},{time},{'ABC'[card % 3]},{way}" for card, time in times for way in ("entry", "exit")]
+
+    cards = range(7, 14_000, 7)
+    hourly.rows("taps", *dump(4, cards))
+    quiet = hourly.rows("taps", *dump(5, cards[::5]))
+    assert hourly.sql(GAPS, True) == []
+    hourly.withdraw(quiet)
+    assert "sorted by card" in hourly.rows("taps", *dump(6, cards)[:2000]).notes[0]
+    assert hourly.sql(GAPS, True) == [(None, 3, 3, 2)]
+    hourly.rows("taps", *dump(6, cards)[2000:])
+    assert hourly.sql(GAPS, True) == []
+
+
 def test_zero_gate_counts_for_hours_are_a_gap_unless_the_station_was_closed(hourly):
     hourly.rows("counts", *gates(4), *gates(5, silent=(7, 12, 13, 14)))
     assert hourly.sql(GAPS, True) == [(0, 12, 15, 13)]
@@ -97,7 +114,7 @@ def test_an_od_file_that_was_binned_by_exit_is_named_as_such(make_agency):
         ).notes
         for late in (0, 2)
     ]
-    assert notes[0] == () and "binned by exit time" in notes[1][0] and "30 minutes" in notes[1][0]
+    assert notes[0] == () and "binned by exit time" in notes[1][-1] and "30 minutes" in notes[1][-1]
 
 
 def known_at(gaps, now):

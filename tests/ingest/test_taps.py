@@ -47,7 +47,48 @@ def test_blank_and_shared_cards_count_but_never_pair(make_agency):
     taps = [f"{card},@4 {tap}" for card in ("", "", "999", "STAFF7", "0") for tap in ("08:00,A,entry", "08:20,B,exit")]
     agency.rows("taps", *taps)
     agency.rows("taps", *taps[::-1])
-    assert agency.totals == (4, 4, 1)  # the two blank ones are identical
+    assert agency.totals == (5, 5, 1)
+
+
+def test_identical_paper_tickets_are_passengers_in_one_file_and_count_once_in_two(agency):
+    ticket = ",@4 08:00,A,entry"
+    first, second = agency.rows("taps", *[ticket] * 3), agency.rows("taps", *[ticket] * 5, "1,@4 08:00,A,entry")
+    assert [(each.rows_loaded, each.rows_skipped) for each in (first, second)] == [(3, 0), (3, 3)]
+    assert agency.totals[0] == 6
+
+
+def test_taps_with_their_own_ids_are_different_passengers(agency):
+    tides = "transaction_id,event_timestamp,fare_action,stop_id,token_id\n"
+    for ids in (range(5), range(4, 7)):
+        report = agency.load("taps", tides + "".join(f"t{n},2024-03-04T08:00:00Z,Enter,A,\n" for n in ids))
+    assert (report.rows_loaded, report.rows_skipped, agency.totals[0]) == (2, 1, 7)
+    two = (f"9,@4 {tap}{n}" for tap in ("09:00,A,entry,in", "09:20,B,exit,out") for n in (1, 2))
+    agency.rows("taps", *two, more=",record_id")
+    assert agency.trips == [("4 09:00", "A", "B", 2)]
+
+
+def test_a_transaction_id_outside_tides_is_no_record_id(agency):
+    agency.rows("taps", "1,@4 08:00,A,entry,7", "1,@4 08:20,B,exit,7", more=",transaction_id")
+    assert agency.totals == (1, 1, 1)
+
+
+def test_a_tap_that_is_sent_again_replaces_the_earlier_one_until_it_is_withdrawn(agency):
+    first = "1,@4 08:00,A,entry,a", "1,@4 08:20,B,exit,b"
+    agency.rows("taps", *first, more=",record_id")
+    later = agency.rows("taps", "1,@4 07:10,C,entry,a", first[1], more=",record_id")
+    assert (later.rows_loaded, later.rows_skipped, agency.trips) == (1, 1, [("4 07:00", "C", "B", 1)])
+    assert agency.totals == (1, 1, 1)
+    assert agency.rows("taps", *first, more=",record_id").status == "renewed"
+    assert agency.trips == [("4 08:00", "A", "B", 1)]
+    agency.rows("taps", "1,@4 07:10,C,entry,a", first[1], more=",record_id")
+    agency.withdraw(later)
+    assert (agency.trips, agency.totals) == ([("4 08:00", "A", "B", 1)], (1, 1, 1))
+
+
+def test_a_tap_with_an_id_corrects_the_same_passage_without_one(agency):
+    agency.rows("taps", "1,@4 08:00,A,entry", "1,@4 08:20,B,exit")
+    agency.rows("taps", "1,@4 08:20,C,exit,b", more=",record_id")
+    assert (agency.trips, agency.totals) == ([("4 08:00", "A", "C", 1)], (1, 1, 1))
 
 
 def test_within_one_minute_an_exit_comes_first_only_if_it_ends_a_trip(agency):

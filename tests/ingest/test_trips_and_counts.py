@@ -19,6 +19,33 @@ def test_a_record_id_decides_which_trips_are_the_same(agency):
     assert agency.trips == [("4 08:15", "A", "C", 1), ("4 09:00", "A", "B", 2)]
 
 
+def test_a_later_file_corrects_a_trip_but_never_makes_it_unfinished(agency):
+    for trip in ("A,B,@4 08:00,@4 08:30", "A,C,@4 08:00,@4 08:20", "A,,@4 08:00,"):
+        agency.rows("trips", f"{trip},r1", more=",record_id")
+    assert agency.trips == [("4 08:00", "A", "C", 1)]
+
+
+@pytest.mark.parametrize(("unstarted", "unfinished"), [("", ""), ("Unstarted", "Unfinished")])
+def test_a_trip_with_one_end_unknown_counts_at_the_other(agency, unstarted, unfinished):
+    rows = "A,B,@4 08:00,@4 08:20", f"C,{unfinished},@4 08:05,", f"{unstarted},A,,@4 08:31"
+    report = agency.rows("trips", *rows, "A,West,@4 08:00,@4 08:20", ",,@4 08:00,")
+    assert agency.counts == [
+        ("4 08:00", "A", 1, 0),
+        ("4 08:00", "C", 1, 0),
+        ("4 08:15", "B", 0, 1),
+        ("4 08:30", "A", 0, 1),
+    ]
+    assert agency.trips == [("4 08:00", "A", "B", 1)]
+    assert [number for number, _ in agency.reasons] == [5, 6]
+    assert any("one end unknown: 2" in note for note in report.notes)
+
+
+def test_rows_for_two_names_of_one_station_are_parts_of_its_sum(agency):
+    agency.load("stations", "station_id,name,aliases\nA,North,A1|A2\n")
+    agency.rows("counts", *(f"@4 08:00,@4 08:15,{row}" for row in ("A1,5,1", "A2,5,", "a2,5,", "A2,,2")))
+    assert agency.counts == [("4 08:00", "A", 10, 3)]
+
+
 def test_trips_without_an_exit_time_have_no_exits(agency):
     agency.load(
         "trips", "origin,destination,entry_time,passengers\nA,B,2024-03-04 08:00,60000\nA,B,2024-03-04 08:01,60000"

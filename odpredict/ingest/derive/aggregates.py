@@ -19,14 +19,15 @@ from odpredict.ingest.derive.cells import (
     station_sums,
     sum_by_key,
 )
-from odpredict.ingest.derive.pairing import IS_NEW, Pairing
-from odpredict.ingest.derive.periods import newest_rows, read_periods
-from odpredict.ingest.records import TAP, TRIP, unpack
+from odpredict.ingest.derive.periods import newest_rows
+from odpredict.ingest.derive.record_ids import supersede
+from odpredict.ingest.derive.taps import paired
+from odpredict.ingest.derive.trips import distinct_trips, trips_aggregate
+from odpredict.ingest.records import TAP, unpack
 from odpredict.snapshot.feeds import CELL
 from odpredict.store.database import Connection
-from odpredict.store.records import aggregates, blobs, open_entries, seals
+from odpredict.store.records import aggregates, blobs, ledger, open_entries, seals
 from odpredict.store.records.aggregates import Aggregate
-from odpredict.store.records.blobs import Blob
 
 FEW_CELLS = 500_000
 NEAR = 48  # intervals
@@ -39,6 +40,7 @@ class Changes:
     intervals: set[Interval] = field(default_factory=set)
     added: list[tuple[Interval, np.ndarray]] = field(default_factory=list)  # entry intervals that only gain these cells
     duplicates: int = 0  # among the new file's records
+    corrections: int = 0  # new taps that replace others with their ids
 
 
 @dataclass
@@ -55,6 +57,11 @@ class Aggregator:
 
     def update(self, kind: str, touched: set[Interval]) -> None:
         if kind == "taps":
+            for day in {self.clock.day(interval) for interval in touched}:
+                resent = supersede(self.connection, self.clock.whole_day(day))
+                touched = touched | resent.changed
+                self.changes.duplicates += resent.duplicates
+                self.changes.corrections += resent.corrections
             # Twice the limit, as a tie within one second depends on the tap before it.
             for span in records.runs(touched, 4 * self.longest_lag):
                 self._taps(span)
@@ -124,73 +131,28 @@ class Aggregator:
         self._store("taps", span, pages, sealed)
 
     def _pair(self, span: Intervals, touched: Intervals, inside: np.ndarray) -> Iterator[list[Aggregate]]:
-        clock, newest = self.clock, span.start
-        pairing: Pairing | None = None
-        pages = blobs.pages(self.connection, "taps", span)
-        for page in pages:
-            if pairing:
-                inside, pairing = pairing.open_entries(self.clock.epoch(newest + 1)), None
-            # Open entries are sorted again with each page, so a page must outweigh them.
-            while sum(len(blob.data) for blob in page) < 2 * inside.nbytes and (more := next(pages, None)):
-                page += more
-            cards, events, parts = self._in_order_of_time(inside, page)
-            page.clear()
-            pairing, newest = Pairing(cards, events, 60 * self.max_trip_minutes), max(parts)
-            self.changes.duplicates += int((events[pairing.is_duplicate] & IS_NEW).sum())
-            found = []
-            for interval, part in parts.items():
-                if interval < touched.start:
-                    continue
-                own, partners = events[part], pairing.entry_of[part]
-                stations = records.event_stations(own)
-                passengers = records.event_passengers(own) * ~pairing.is_duplicate[part]
-                ends = np.flatnonzero(partners >= 0)
-                entries = events[partners[ends]]
-                lags = interval - clock.containing(records.event_seconds(entries))
-                keys = cell_keys(records.event_stations(entries), stations[ends], lags)
-                cells = make_cells(keys, records.event_passengers(entries))
-                counts = station_sums(stations, ~records.event_is_entry(own), passengers)
-                filled = self._filled(interval, records.event_seconds(own[-1:]))
-                found.append(make_aggregate(interval, counts, cells, filled))
-            yield found
-        if pairing and newest in touched:
-            waiting = pairing.open_entries(self.clock.epoch(newest))
-            open_entries.save(self.connection, newest, self.max_trip_minutes, waiting.tobytes())
-
-    def _in_order_of_time(
-        self, inside: np.ndarray, page: list[Blob]
-    ) -> tuple[np.ndarray, np.ndarray, dict[Interval, slice]]:
-        cards, events, parts, done = [inside["card"]], [inside["event"]], {}, len(inside)
-        for interval, group in groupby(page, lambda blob: blob.interval):
-            files = [(np.frombuffer(blob.data, TAP), np.uint64(blob.is_new)) for blob in group]
-            marked = np.concatenate([taps["event"] | is_new for taps, is_new in files])
-            order = np.argsort(marked)
-            cards.append(np.concatenate([taps["card"] for taps, _ in files]).take(order))
-            events.append(marked.take(order))
-            parts[interval], done = slice(done, done + len(order)), done + len(order)
-        return np.concatenate(cards), np.concatenate(events), parts
+        for page in paired(self.connection, self.clock, span, self.max_trip_minutes, inside):
+            self.changes.duplicates += page.new_duplicates
+            yield list(page.aggregates(self.clock, touched.start))
+            if page.newest == touched[-1]:
+                waiting = page.pairing.open_entries(self.clock.epoch(page.newest))
+                open_entries.save(self.connection, page.newest, self.max_trip_minutes, waiting.tobytes())
+            del page  # before the next is read
 
     def _trips(self, day: Intervals) -> Iterator[list[Aggregate]]:
-        stored = [blob for page in blobs.pages(self.connection, "trips", day) for blob in page]
-        trips, duplicates = _distinct_trips(stored)
+        stored = list(blobs.each(self.connection, "trips", day))
+        files = ledger.by_ids(self.connection, (blob.file_id for blob in stored))
+        trips, duplicates = distinct_trips(sorted(stored, key=lambda blob: (files[blob.file_id].turn, blob.is_new)))
         del stored
         self.changes.duplicates += duplicates
-        clock, found = self.clock, []
-        for interval, own in records.groups(clock.containing(trips["entry"]), trips):
-            lags = np.minimum(clock.containing(own["exit"]) - interval, NO_EXIT - 1)
-            keys = cell_keys(own["origin"], own["destination"], np.where(own["exit"] == 0, NO_EXIT, lags))
-            counts, cells = station_sums(own["origin"], 0, own["passengers"]), make_cells(keys, own["passengers"])
-            aggregate = make_aggregate(
-                interval, counts, cells, self._filled(interval, own["entry"]), max(0, int(lags.max()))
-            )
-            found.append(aggregate._replace(exits=int(own["passengers"][own["exit"] != 0].sum())))
-        yield found
+        by_interval = records.groups(self.clock.containing(trips["entry"]), trips)
+        yield [trips_aggregate(self.clock, interval, own) for interval, own in by_interval]
 
     def _od(self, span: Intervals) -> Iterator[list[Aggregate]]:
         for page in blobs.pages(self.connection, "od", span):
             found = []
             for interval, stored in groupby(page, lambda blob: blob.interval):
-                rows = read_periods(stored)
+                rows = records.read_periods(stored)
                 rows = rows.compress(rows["values"][:, 0] >= 0)
                 if not len(rows):
                     continue
@@ -201,39 +163,6 @@ class Aggregator:
                 filled = int((rows["minute"] + rows["minutes"]).max()) / self.clock.minutes
                 found.append(make_aggregate(interval, station_sums(origins, 0, trips), cells, filled))
             yield found
-
-    def _filled(self, interval: Interval, seconds: np.ndarray) -> float:
-        """Times that are rounded to the minute stand for that whole minute."""
-        into = int(seconds.max()) - self.clock.epoch(interval)
-        return (into + (1 if into % 60 else 60)) / self.clock.seconds
-
-
-def _distinct_trips(stored: list[Blob]) -> tuple[np.ndarray, int]:
-    """A day's trips, each once, and how many of the new file's were there already."""
-    by_file = sorted(stored, key=lambda blob: (blob.file_id, blob.is_new))
-    trips = unpack((blob.data for blob in by_file), TRIP)
-    named = trips["id"] != 0
-    if not named.any() and len({blob.file_id for blob in stored}) <= 1:
-        return trips, 0
-    sizes = [len(blob.data) // TRIP.itemsize for blob in by_file]
-    files, is_new = (np.repeat(each, sizes) for each in zip(*((b.file_id, b.is_new) for b in by_file), strict=True))
-    content = records.mix(*(trips[name] for name in TRIP.names or () if name != "id"))
-    likeness = np.concatenate(
-        [records.numbered(part) for part in np.split(content, np.flatnonzero(np.diff(files)) + 1)]
-    )
-
-    def distinct(places: np.ndarray) -> np.ndarray:
-        """Of trips with the same id, the one that ends last; and those without an id that no other trip is like."""
-        with_id, without = places[named[places]], places[~named[places]]
-        with_id = with_id[np.lexsort((content[with_id], -trips["exit"][with_id], trips["id"][with_id]))]
-        with_id = with_id[records.firsts(trips["id"][with_id])]
-        without = without[np.unique(likeness[without], return_index=True)[1]]
-        if len(with_id) and len(without):
-            without = without[~np.isin(likeness[without], records.numbered(content[with_id]))]
-        return np.concatenate([with_id, without])
-
-    kept, earlier = distinct(np.arange(len(trips))), np.flatnonzero(~is_new)
-    return trips.take(kept), len(trips) - len(earlier) - (len(kept) - len(distinct(earlier)))
 
 
 def _more_trips(old: Aggregate | None, new: Aggregate) -> np.ndarray | None:

@@ -119,7 +119,7 @@ class Publisher:
                 own = np.frombuffer(aggregate.counts, "<i4").reshape(-1, 2)
                 counts[aggregate.interval - span.start, : len(own)] += own
             if source == "trips":
-                cells = cells.copy()
+                cells = cells.compress(cells["origin"] != records.NOWHERE)
                 cells["lag"][cells["lag"] == NO_EXIT] = 0
             for lag, part in records.groups(cells["lag"], cells) if ahead else [(0, cells)]:
                 if aggregate.interval - lag in wanted:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from odpredict.domain.axes import Interval
+from odpredict.domain.clock import Clock
 from odpredict.ingest.records import MOST, firsts
 from odpredict.snapshot.feeds import CELL
 from odpredict.store.records.aggregates import Aggregate
@@ -52,6 +53,12 @@ def station_sums(stations: np.ndarray, is_exit: np.ndarray | int, passengers: np
     """[stations, 2], up to the last station that has any."""
     size = 2 * int(stations.max(initial=0)) + 2
     return np.bincount(2 * stations.astype(np.intp) + is_exit, passengers, size).astype("<i4").reshape(-1, 2)
+
+
+def filled_by(clock: Clock, interval: Interval, seconds: np.ndarray) -> float:
+    """How far into the interval these times go. One that is rounded to the minute stands for that whole minute."""
+    into = int(seconds.max()) - clock.epoch(interval)
+    return (into + (1 if into % 60 else 60)) / clock.seconds
 
 
 def make_aggregate(

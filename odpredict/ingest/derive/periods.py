@@ -1,7 +1,7 @@
 """Rows of counts and od at their own resolution: which of them count, and what the gates add up to."""
 
-from collections import deque
-from collections.abc import Iterable, Iterator
+from collections import Counter, deque
+from collections.abc import Iterator
 from itertools import groupby
 
 import numpy as np
@@ -13,13 +13,10 @@ from odpredict.ingest.records import PERIOD, firsts
 from odpredict.store.database import Connection
 from odpredict.store.records import actuals, blobs
 from odpredict.store.records.actuals import Counts, Shape
+from odpredict.store.records.blobs import Blob
 
 FINEST_STEP = 5
 DEVICE_MEMORY_MINUTES = 60
-
-
-def read_periods(stored: Iterable[blobs.Blob]) -> np.ndarray:
-    return records.joined((records.unpack_periods(blob.data, blob.size) for blob in stored), PERIOD)
 
 
 def _minutes_covered(rows: np.ndarray) -> np.ndarray:
@@ -49,6 +46,25 @@ def newest_rows(rows: np.ndarray) -> np.ndarray:
     return counted
 
 
+def replaced_rows(stored: list[Blob], new: np.ndarray) -> Counter[int]:
+    """By file, the passengers of one interval's stored rows that `new` would replace with other numbers."""
+    old, replaced = records.read_periods(stored), Counter[int]()
+    files = np.repeat([blob.file_id for blob in stored], [blob.size for blob in stored])
+    for measure in (0, 1):
+        is_given, later = old["values"][:, measure] >= 0, new.compress(new["values"][:, measure] >= 0)
+        if not is_given.any() or not len(later):
+            continue
+        earlier = old.compress(is_given)
+        both = records.joined((earlier, later), PERIOD)
+        before, after = np.pad(newest_rows(earlier), (0, len(later))), newest_rows(both)
+        _, place = np.unique(records.series_of(*records.series_stations(both["series"]), 0), return_inverse=True)
+        change = np.bincount(place, both["values"][:, measure] * (after.astype(int) - before))
+        lost = np.flatnonzero(before & ~after & (np.abs(change) > 1e-6)[place])
+        for file_id, passengers in records.groups(files[is_given][lost], both["values"][lost, measure]):
+            replaced[file_id] += passengers.sum() or 1e-9
+    return replaced
+
+
 def derive_gates(connection: Connection, clock: Clock, touched: set[Interval], stations: int) -> set[Interval]:
     """Write the gate counts of these intervals again. Returns the intervals written or removed."""
     memory, written = DEVICE_MEMORY_MINUTES // clock.minutes, set[Interval]()
@@ -67,7 +83,7 @@ def _gate_pages(connection: Connection, clock: Clock, span: Intervals, stations:
     for page in blobs.pages(connection, "counts", Intervals(span.start - memory, span.stop)):
         found = []
         for interval, own_blobs in groupby(page, lambda blob: blob.interval):
-            rows = read_periods(own_blobs)
+            rows = records.read_periods(own_blobs)
             by_measure = [rows.compress(rows["values"][:, measure] >= 0) for measure in (0, 1)]
             if interval in span:
                 earlier = [devices for at, devices in recent if at >= interval - memory]

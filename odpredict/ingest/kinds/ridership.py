@@ -1,29 +1,31 @@
 """Taps, trips, od and counts: from rows to packed records."""
 
 import re
-from dataclasses import dataclass
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.lib.recfunctions import repack_fields
 
 from odpredict.domain.axes import Interval
 from odpredict.domain.clock import Clock
 from odpredict.ingest import records
-from odpredict.ingest.account import Account
+from odpredict.ingest.card_order import CardSample
 from odpredict.ingest.cards import keyed_hash
-from odpredict.ingest.parse.columns import Schema
+from odpredict.ingest.parse.columns import Schema, fold
 from odpredict.ingest.parse.directions import NEITHER, read_directions
 from odpredict.ingest.parse.moments import Instants, TimeReader
 from odpredict.ingest.parse.periods import PeriodReader
 from odpredict.ingest.parse.rows import Rows, mask
 from odpredict.ingest.parse.times import NONE
-from odpredict.ingest.parse.values import StationNames, plain_id
-from odpredict.ingest.records import MOST, NOT_GIVEN, PERIOD, TAP, TRIP, UNKNOWN
-from odpredict.settings.files import COLUMNS
-from odpredict.store.records.blobs import Size
+from odpredict.ingest.parse.values import BadValue, StationNames, plain_id
+from odpredict.ingest.records import MOST, NAMED_TAP, NOT_GIVEN, NOWHERE, TAP, TRIP, UNKNOWN
+from odpredict.ingest.settling import READ_PERIOD
+from odpredict.settings.files import COLUMNS, FILE_AS_DEVICE
 
 _TIDES_TAPS = {
     "card": "token_id",
@@ -31,6 +33,7 @@ _TIDES_TAPS = {
     "station": "stop_id",
     "direction": "fare_action",
     "passengers": "num_riders",
+    "record_id": "transaction_id",
 }
 _TIDES_COUNTS = {
     "interval_start": "time_period_start",
@@ -50,7 +53,6 @@ SCHEMAS = {
     )
 }
 NO_SECRET = bytes(32)  # ids of records and devices need only be told apart
-_NUMBERED_PERIOD = np.dtype([*PERIOD.descr, ("row", "<u4")])
 _PLACEHOLDERS = ("NULL", "null", "NA", "N/A", "#N/A", "NaN", "nan", "None", "\\N", "-")
 
 
@@ -63,7 +65,13 @@ class Converter:
     times: TimeReader
     names: StationNames
     card_key: bytes = b""
+    file_name: str = ""
+    # What it has seen so far:
     has_fractions: bool = False
+    one_ended: int = 0  # trips
+    cards: CardSample = field(default_factory=CardSample)
+    repeats: dict[Interval, Interval] = field(default_factory=dict)  # for a first of two like times, the second
+    _tap: np.dtype | None = None
 
     def __post_init__(self) -> None:
         self._period_reader = PeriodReader(self.times, self.clock)
@@ -79,26 +87,73 @@ class Converter:
         passengers = _passengers(rows)
         stations = rows.stations("station", self.names)
         seconds = self._time_of_day(rows, "time").seconds
-        taps = np.empty(len(seconds), TAP)
+        self._tap = self._tap or (NAMED_TAP if _has_tap_ids(rows) else TAP)
+        taps = np.empty(len(seconds), self._tap)
         taps["card"], anonymous = _hashed(rows, "card", self.card_key, rows.layout.shared_cards)
-        taps["event"] = records.tap_events(seconds, directions, stations, passengers)
-        # A card of its own for each: it pairs with nothing, but is the same for an identical tap.
-        taps["card"][anonymous] = records.mix(taps["card"][anonymous], taps["event"][anonymous])
+        taps["event"] = records.tap_events(seconds, directions, stations, passengers) | anonymous
+        if self._tap == NAMED_TAP:
+            taps["id"] = _digests(rows, "record_id", NO_SECRET)
+        if "card" in rows:
+            self.cards.add(rows.text("card"), seconds, rows.ok & ~anonymous)
         return seconds, taps
 
     def _trips(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         trips = np.empty(len(rows.ok), TRIP)
         trips["passengers"] = _passengers(rows)
-        trips["origin"], trips["destination"] = (rows.stations(end, self.names) for end in ("origin", "destination"))
+        origins, destinations = (
+            self._end(rows, "origin", "entry_time", "time"),
+            self._end(rows, "destination", "exit_time"),
+        )
+        no_origin = rows.ok & (origins == NOWHERE)
+        rows.reject(no_origin & (destinations == NOWHERE), "it has neither an origin nor a destination")
+        rows.reject(no_origin & ("exit_time" not in rows), "it has neither an origin nor an exit time")
+        with _without(rows, no_origin):
+            trips["entry"], trips["exit"] = self._entries_and_exits(rows)
+        if (no_origin & rows.ok).any():
+            with _without(rows, ~no_origin):
+                exits = self.times.start(rows, "exit_time").seconds
+            trips["entry"][no_origin] = trips["exit"][no_origin] = exits[no_origin]
+        trips["origin"], trips["destination"], trips["id"] = (
+            origins,
+            destinations,
+            _digests(rows, "record_id", NO_SECRET),
+        )
+        self.one_ended += int((rows.ok & (no_origin | (destinations == NOWHERE))).sum())
+        return trips["entry"], trips
+
+    def _end(self, rows: Rows, name: str, *times: str) -> np.ndarray:
+        """NOWHERE for a blank, and for a word that is no station and stands only in rows that lack this end's time."""
+        is_code = np.zeros(len(rows.ok), bool)
+        if time := next((each for each in times if each in rows), None):
+            column = rows.columns[time]
+            is_blank = (
+                pc.equal(pc.ascii_trim_whitespace(column), "") if column.type == pa.string() else column.is_null()
+            )
+            if 0 < pc.sum(is_blank, min_count=0).as_py() < len(column):
+                texts = rows.text(name)
+                words = set(texts.filter(is_blank).unique().to_pylist())
+                words -= set(texts.filter(pc.invert(is_blank)).unique().to_pylist())
+                codes = [word for word in words if self._is_no_station(word)]
+                is_code = mask(pc.is_in(texts, pa.array(codes, pa.string())))
+        with _without(rows, is_code):
+            keys = rows.stations(name, self.names, optional=True)
+        return np.where(is_code | (keys < 0), NOWHERE, keys)
+
+    def _is_no_station(self, text: str) -> bool:
+        try:
+            self.names.key(text)
+        except BadValue:
+            return True
+        return False
+
+    def _entries_and_exits(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         entry = self._time_of_day(rows, "entry_time")
         end = self.times.end(rows, "exit_time", entry, "exit_date")
         exits = end.seconds + np.maximum(end.repeat, 0) * (end.seconds < entry.seconds)
         # An entry in an hour that the clock skips was moved an hour on, perhaps past its exit.
         exits = np.where((entry.repeat < 0) & (end.wall >= entry.wall), np.maximum(exits, entry.seconds), exits)
         rows.reject((end.seconds != NONE) & (exits < entry.seconds), "the exit is before the entry")
-        trips["entry"], trips["exit"] = entry.seconds, np.where(end.seconds == NONE, 0, exits)
-        trips["id"] = _digests(rows, "record_id", NO_SECRET)
-        return entry.seconds, trips
+        return entry.seconds, np.where(end.seconds == NONE, 0, exits)
 
     def _time_of_day(self, rows: Rows, name: str) -> Instants:
         start = self.times.start(rows, name)
@@ -107,17 +162,45 @@ class Converter:
         return start
 
     def _periods(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
-        periods = np.empty(len(rows.ok), _NUMBERED_PERIOD)
+        periods = np.empty(len(rows.ok), READ_PERIOD)
         is_od = self.kind == "od"
         first = rows.stations("origin" if is_od else "station", self.names)
         second = rows.stations("destination", self.names) if is_od else 0
-        periods["series"] = records.series_of(first, second, _digests(rows, "device", NO_SECRET))
+        is_own_device = rows.layout.constants.get("device") == FILE_AS_DEVICE
+        devices = (
+            keyed_hash(pa.array([self.file_name]), NO_SECRET) if is_own_device else _digests(rows, "device", NO_SECRET)
+        )
+        periods["series"] = records.series_of(first, second, devices)
+        # Two names of one station, such as its platforms, are parts of its sum.
+        names = ("origin", "destination") if is_od else ("station",)
+        periods["part"] = records.mix(*(rows.parse(name, _spelling, 0) for name in names))
         seconds, length, values, is_unknown = self._period_reader.read(rows, periods["series"])
         periods["values"] = np.where(is_unknown, UNKNOWN, np.nan_to_num(values, nan=NOT_GIVEN))
         self.has_fractions |= bool((periods["values"][rows.ok] % 1).any())
         into = seconds - self.clock.epoch(self.clock.containing(seconds))
         periods["minute"], periods["minutes"], periods["row"] = into // 60, length // 60, rows.numbers
         return seconds, periods
+
+
+@contextmanager
+def _without(rows: Rows, where: np.ndarray) -> Iterator[None]:
+    """These rows are neither read nor rejected for a while."""
+    waiting = rows.ok & where
+    rows.ok &= ~waiting
+    yield
+    rows.ok |= waiting
+
+
+def _has_tap_ids(rows: Rows) -> bool:
+    """Outside TIDES, a transaction's id may be a whole journey's, or start again at each gate."""
+    if "record_id" not in rows or "record_id" in rows.layout.columns:
+        return "record_id" in rows
+    titles = {name: re.sub("[^a-z]", "", title.lower()) for name, title in rows.titles.items()}
+    return titles["record_id"] == "recordid" or titles.get("direction") == "fareaction"
+
+
+def _spelling(text: str) -> int:
+    return zlib.crc32(plain_id(fold(text).replace(" ", "")).encode())
 
 
 def _passengers(rows: Rows) -> np.ndarray:
@@ -159,31 +242,3 @@ def _without_exponents(rows: Rows, name: str, texts: pa.Array) -> pa.Array:
     rounded[rounded] = [int(number.as_tuple().exponent) > 0 for number in numbers]
     rows.reject(rounded, f"{rows.titles[name]} was rounded by a spreadsheet. Export that column as text")
     return pc.replace_with_mask(texts, has_exponent, pa.array([f"{number:f}" for number in numbers], pa.string()))
-
-
-def settle(kind: str, interval: Interval, held: np.ndarray, account: Account) -> tuple[Size, bytes]:
-    """An interval's records as they are stored."""
-    if kind in ("od", "counts"):
-        held = _without_repeats(held, account)
-    entries = int(records.event_is_entry(held["event"]).sum()) if kind == "taps" else len(held)
-    return Size(interval, len(held), entries), held.tobytes() if kind in ("taps", "trips") else records.pack_periods(
-        held
-    )
-
-
-def _without_repeats(periods: np.ndarray, account: Account) -> np.ndarray:
-    """Of the rows for one key and measure the last counts. An earlier one is a duplicate, or contradicts it."""
-    lacks = periods["values"] < 0
-    when = periods["minute"].astype(np.uint16) << 8 | periods["minutes"] << 2 | lacks[:, 0] << 1 | lacks[:, 1]
-    order = np.lexsort((periods["series"][::-1], when[::-1]))
-    periods, when = periods[::-1].take(order), when[::-1].take(order)
-    last = records.firsts(when, periods["series"])
-    if not last.all():
-        differs = (periods["values"] != periods["values"][last][np.cumsum(last) - 1]).any(axis=1)
-        account.skipped += int((~last & ~differs).sum())
-        account.reject(
-            periods["row"][differs],
-            "a later row has other counts for the same time and place. If they are parts of a sum, name the column "
-            "that tells them apart as `device`",
-        )
-    return repack_fields(periods[last][list(PERIOD.names or ())])

@@ -28,7 +28,7 @@ class Counts(NamedTuple):
     shape: Shape
     steps: np.ndarray  # [parts, stations, 2], -1 where missing
     longest_lag: int = 0
-    held_back: float = 0  # passengers at stations whose other rows are missing
+    held_back: tuple[float, float] = (0, 0)  # the entries and exits of stations that lack a busy row
 
 
 class Totals(NamedTuple):
@@ -54,9 +54,9 @@ def replace_counts(
     for interval, shape, steps, longest_lag, held_back in new:
         totals = np.where((steps < 0).any(axis=0), np.nan, steps.sum(axis=0).round(DECIMALS))
         arrays = encode_with_nulls(totals[:, 0]), encode_with_nulls(totals[: len(totals) * shape.has_exits, 1])
-        rest = len(steps), *write_steps(steps), shape.has_od, longest_lag, held_back
+        rest = len(steps), *write_steps(steps), shape.has_od, longest_lag, *held_back
         rows.append((feed, clock.start(interval), shape.source, *arrays, *rest))
-    names = "feed interval_start source entries exits parts steps fractional has_od longest_lag held_back"
+    names = "feed interval_start source entries exits parts steps fractional has_od longest_lag held_entries held_exits"
     copy_rows(connection, "station_counts", by_column(names, rows))
 
 

@@ -107,17 +107,17 @@ def observed_delays(connection: Connection) -> dict[str, float | None]:
         found[feed] = scalar(
             connection,
             """with arrivals as (
-                   select min(loaded_at) as arrived, to_timestamp(60 * ((interval_number + 1.0) * interval_minutes
+                   select min(added_at) as arrived, to_timestamp(60 * ((interval_number + 1.0) * interval_minutes
                               - mod(extract(timezone from now())::integer / 60 + 1440, interval_minutes))) as ended
                    from odpredict_store.files join odpredict_store.records on file_id = id, odpredict_store.site
-                   where files.kind = any(%(kinds)s) and loaded_at > now() - interval '1 day'
+                   where files.kind = any(%(kinds)s) and added_at > now() - interval '1 day'
                    group by interval_number, interval_minutes)
                select round(greatest(percentile_cont(0.5) within group (
                           order by extract(epoch from arrived - ended) / 60), 0)::numeric, 1)::float
                from arrivals
                where ended > now() - interval '3 days' and ended >= least(
                    (select max(ended) from arrivals),
-                   (select min(loaded_at) from odpredict_store.files where kind = any(%(kinds)s)))
+                   (select min(added_at) from odpredict_store.records where kind = any(%(kinds)s)))
                having count(*) > 0""",
             {"kinds": [kind for kind in FEED_OF_KIND if FEED_OF_KIND[kind] == feed]},
         )

@@ -35,6 +35,11 @@ def add_rows(connection: Connection, file_id: int, kind: str, rows: list[Row]) -
     )
 
 
+def kinds_of(connection: Connection, file_id: int) -> set[str]:
+    query = "select kind from odpredict_store.reference_rows where file_id = %s"
+    return {kind for (kind,) in connection.execute(query, [file_id])}
+
+
 def remove_rows(connection: Connection, file_id: int) -> set[str]:
     """Returns the kinds that it had."""
     query = "delete from odpredict_store.reference_rows where file_id = %s and kind <> %s returning kind"
@@ -55,7 +60,8 @@ def remove_unused_stations(connection: Connection) -> set[str]:
 
 def read_rows(connection: Connection, kind: str) -> list[Row]:
     """In the order of loading."""
-    query = "select rows from odpredict_store.reference_rows where kind = %s order by file_id"
+    query = """select rows from odpredict_store.reference_rows own join odpredict_store.files on id = file_id
+               where own.kind = %s order by turn"""
     return [row for (rows,) in connection.execute(query, [kind]) for row in rows]
 
 
@@ -88,16 +94,13 @@ def read_disturbances(connection: Connection) -> list[Disturbance]:
     return [Disturbance(*row) for row in connection.execute(query)]
 
 
-def add_weather(connection: Connection, file_id: int, hours: Iterable[Sequence[Any]]) -> None:
+def add_weather(connection: Connection, turn: int, hours: Iterable[Sequence[Any]]) -> None:
     """Each hour is its start, the time from which it was known, and its measures."""
     columns = ", ".join(("file_id", "is_forecast", "time", "known_at", *MEASURES))
     with connection.cursor().copy(f"copy odpredict_store.weather_values ({columns}) from stdin") as copy:
         for hour in hours:
-            copy.write_row((file_id, False, *hour))
+            copy.write_row((turn, False, *hour))
 
 
-def remove_weather(connection: Connection, file_id: int) -> None:
-    connection.execute("delete from odpredict_store.weather_values where file_id = %s", [file_id])
-
-
-add_listing, remove_listings = add_rows, remove_rows
+def remove_weather(connection: Connection, turn: int) -> None:
+    connection.execute("delete from odpredict_store.weather_values where file_id = %s", [turn])
