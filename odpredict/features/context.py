@@ -9,13 +9,15 @@ import numpy as np
 
 from odpredict.domain.calendar import DayType
 from odpredict.features import profile
-from odpredict.features.arrays import PSEUDOCOUNT, filled, log_ratio, weighted_mean
+from odpredict.features.arrays import PSEUDOCOUNT, fading, filled, log_ratio, weighted_mean
 from odpredict.features.catalogue import Catalogue, Group, Scales
 from odpredict.snapshot import Snapshot
 
 LARGEST_LOG_RATIO = 2.5
 CALENDAR_FEATURES = 11
 SMOOTHING_INTERVALS = 1.3
+TRIP_HALF_LIVES, TRIP_ROWS = (1.5, 20), 4  # in intervals
+TRIP_CELLS = 3e5  # pairs times intervals: a small network looks further back
 
 CONTEXT = Catalogue[Snapshot]()
 feature = CONTEXT.feature
@@ -103,6 +105,24 @@ def smoothing(usual: np.ndarray, margin: int) -> np.ndarray:
     nearness = np.exp(-0.5 * ((t - t[inner, None]) / SMOOTHING_INTERVALS) ** 2, dtype=np.float32)
     share = np.tensordot(nearness, usual, 1) / (np.tensordot(nearness, suggested, 1) + 1e-3)
     return bounded(log_ratio(suggested[inner] * share, usual[inner], 1))
+
+
+def trips_so_far(snapshot: Snapshot) -> np.ndarray:
+    """[TRIP_ROWS, N, N] the log-ratios of today's known trips, just now and over hours, there and back.
+
+    Zero without live cards. An interval counts once it is due, though its longest trips may not have ended.
+    """
+    timeline, stations = snapshot.timeline, len(snapshot.network)
+    is_known = snapshot.is_due("cards") & snapshot.has_od & timeline.in_service
+    t = np.flatnonzero(is_known & (timeline.day == timeline.day[snapshot.now]))[
+        -max(int(TRIP_CELLS / stations**2), 2) :
+    ]
+    if not len(t):
+        return np.zeros((TRIP_ROWS, stations, stations), np.float32)
+    both = np.stack([snapshot.od(t), [profile.od_profile(snapshot, position) for position in t]])
+    trips, usual = (np.tensordot(fading(len(t), TRIP_HALF_LIVES), part, 1) for part in filled(both + 0 * both[::-1]))
+    there = bounded(log_ratio(trips, usual, 3))
+    return np.concatenate([there, there.swapaxes(1, 2)])
 
 
 def _newest(snapshot: Snapshot, minutes: int) -> tuple[np.ndarray, np.ndarray]:

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -76,6 +77,7 @@ class Training:
     seed: int = 0
     progress: Progress = silent
     effort: float = 1  # the share of its usual work to do; less in an audition
+    checkpoints: Path | None = None  # a folder for this training alone, from which it resumes if it is run again
 
 
 class State(NamedTuple):

@@ -7,7 +7,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from enum import StrEnum, auto
-from itertools import islice
+from functools import partial
+from itertools import count, islice
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -60,11 +63,22 @@ class Outcome:
     ending: Ending
 
 
+@dataclass
+class _Standing:
+    """How far a training has come."""
+
+    best: Tensor  # the sums of the best validation pass, by piece
+    best_state: dict[str, Tensor]
+    steps: int = 0
+    checked: int = 0
+    stale: int = 0  # checks without a gain
+
+
 class Stepper:
     """One update of a network's weights at a time, in mixed precision."""
 
     def __init__(self, network: nn.Module, plan: Plan, device: torch.device) -> None:
-        self.plan, self.device, self.parameters = plan, device, list(network.parameters())
+        self.network, self.plan, self.device, self.parameters = network, plan, device, list(network.parameters())
         self.dtype = half_precision(device) if plan.half_precision_on_cpu or device.type != "cpu" else None
         others = [weights for weights in self.parameters if not any(weights is matrix for matrix in plan.muon)]
         self.optimisers: list[torch.optim.Optimizer] = [
@@ -91,6 +105,16 @@ class Stepper:
             optimiser.zero_grad()
         self.scaler.update()
 
+    def state(self) -> list[dict[str, Any]]:
+        return [part.state_dict() for part in self._parts()]
+
+    def restore(self, state: list[dict[str, Any]]) -> None:
+        for part, own in zip(self._parts(), state, strict=True):
+            part.load_state_dict(own)
+
+    def _parts(self) -> list[Any]:
+        return [self.network, self.scaler, *self.optimisers]
+
 
 class Trainer:
     """Make one before anything else in `fit`: it starts the budget and sets the seed.
@@ -105,6 +129,9 @@ class Trainer:
         self.device, self._device_fault = training_device()
         self._planned_steps = self._lost_steps = 0
         self._left_out: list[str] = []
+        self._checkpoints = (
+            training.checkpoints and training.checkpoints / f"{name}-{number}.pt" for number in count()
+        )
         self.random = np.random.default_rng(training.seed)
         torch.manual_seed(training.seed)
 
@@ -144,36 +171,50 @@ class Trainer:
         cut short, so the pieces should come in a shuffled order, and the same one each time.
         """
         stepper = Stepper(network.to(self.device), plan, self.device)
-        before = self._clock()
+        before, checkpoint = self._clock(), next(self._checkpoints)
         deadline = before + plan.budget_share * (self._deadline - before)
-        best = self._validate(network, validate(), before + VALIDATION_SHARE * self._budget)
-        best_state, pieces, started = deepcopy(network.state_dict()), len(best), self._clock()
+        if checkpoint and checkpoint.exists():
+            now = self._resume(checkpoint, stepper)
+        else:
+            errors = self._validate(network, validate(), before + VALIDATION_SHARE * self._budget)
+            now = _Standing(errors, deepcopy(network.state_dict()))
+        started, batches = self._clock(), self._batches(examples, plan)
         seconds = max(deadline - started - 1.5 * (started - before), 1e-9)  # the rest is for the last check
-        share, checked, stale, steps, spent = 0.0, 0, 0, 0, 0.0
-        for steps, batch in enumerate(self._batches(examples, plan), 1):
-            stepper.step(lambda: loss(batch), share)  # noqa: B023 - called at once
-            spent = (self._clock() - started) / seconds
-            done = min(max(steps / plan.steps, (spent - SLACK) / (1 - SLACK)), 1)
-            share = done if plan.hurry else steps / plan.steps
+        share, spent = now.steps / plan.steps, 0.0
+        while now.steps < plan.steps and now.stale < plan.patience and spent < 1:
+            stepper.step(partial(loss, next(batches)), share)
+            now.steps, spent = now.steps + 1, (self._clock() - started) / seconds
+            done = min(max(now.steps / plan.steps, (spent - SLACK) / (1 - SLACK)), 1)
+            share = done if plan.hurry else now.steps / plan.steps
             self._report(plan, done)
-            due = max(steps * plan.checks // plan.steps, int(done * min(plan.checks, CHECKS)))
-            if due > checked or done == 1:
-                checked, stale = due, stale + 1
-                errors = self._validate(network, islice(validate(), pieces), deadline)
-                log.debug("%s: validation RMSE %.4f after %d steps", self.name, _rmse(errors), steps)
-                if _rmse(errors) < _rmse(best[: len(errors)]) or not best[:, 1].any():
-                    best, best_state, stale = errors, deepcopy(network.state_dict()), 0
-                    pieces = len(best)
-            if done == 1 or stale >= plan.patience:
-                break
-        network.load_state_dict(best_state)
+            due = max(now.steps * plan.checks // plan.steps, int(share * min(plan.checks, CHECKS)))
+            if due > now.checked or done == 1:
+                errors = self._validate(network, islice(validate(), len(now.best)), deadline)
+                log.debug("%s: validation RMSE %.4f after %d steps", self.name, _rmse(errors), now.steps)
+                now.checked, now.stale = due, now.stale + (due > now.checked)
+                if _rmse(errors) < _rmse(now.best[: len(errors)]) or not now.best[:, 1].any():
+                    now.best, now.best_state, now.stale = errors, deepcopy(network.state_dict()), 0
+                if checkpoint:
+                    self._save(checkpoint, stepper, now)
+        network.load_state_dict(now.best_state)
         network.cpu().eval()
         self._report(plan, 1)
-        ending = Ending.PLAN if steps == plan.steps else Ending.BUDGET if spent >= 1 else Ending.PATIENCE
+        ending = Ending.PLAN if now.steps == plan.steps else Ending.BUDGET if spent >= 1 else Ending.PATIENCE
         self._planned_steps += plan.steps
-        self._lost_steps += plan.steps - steps if ending == Ending.BUDGET else 0
-        log.info("%s: %d steps on %s, ended by the %s", self.name, steps, self.device.type, ending)
-        return Outcome(_rmse(best), steps, ending)
+        self._lost_steps += plan.steps - now.steps if ending == Ending.BUDGET else 0
+        log.info("%s: %d steps on %s, ended by the %s", self.name, now.steps, self.device.type, ending)
+        return Outcome(_rmse(now.best), now.steps, ending)
+
+    def _save(self, checkpoint: Path, stepper: Stepper, standing: _Standing) -> None:
+        draft = checkpoint.with_suffix(".draft")
+        torch.save((vars(standing), stepper.state(), self.random.bit_generator.state, torch.get_rng_state()), draft)
+        draft.replace(checkpoint)
+
+    def _resume(self, checkpoint: Path, stepper: Stepper) -> _Standing:
+        standing, state, self.random.bit_generator.state, seed = torch.load(checkpoint, "cpu", weights_only=True)
+        stepper.restore(state)
+        torch.set_rng_state(seed)
+        return _Standing(**standing)
 
     def _report(self, plan: Plan, done: float) -> None:
         self._progress(f"training {self.name}", (plan.stage[0] + done) / plan.stage[1])
@@ -187,12 +228,12 @@ class Trainer:
             batch, queue = np.split(queue, [plan.batch_size])
             yield batch
 
-    def _validate(self, network: nn.Module, pieces: Iterable[tuple[float, float]], deadline: float) -> np.ndarray:
+    def _validate(self, network: nn.Module, pieces: Iterable[tuple[float, float]], deadline: float) -> Tensor:
         network.eval()
         with torch.no_grad():
-            errors = [(float(squares), float(count)) for squares, count in self._until(deadline, pieces)]
+            errors = [(float(squares), float(cells)) for squares, cells in self._until(deadline, pieces)]
         network.train()
-        return np.array(errors).reshape(-1, 2)
+        return torch.tensor(errors, dtype=torch.float64).reshape(-1, 2)
 
     def _until(self, deadline: float, items: Iterable) -> Iterator:
         for item in items:
@@ -201,6 +242,6 @@ class Trainer:
                 return
 
 
-def _rmse(errors: np.ndarray) -> float:
-    squares, count = errors.sum(axis=0)
-    return math.sqrt(squares / count) if count else math.nan
+def _rmse(errors: Tensor) -> float:
+    squares, cells = errors.sum(0).tolist()
+    return math.sqrt(squares / cells) if cells else math.nan

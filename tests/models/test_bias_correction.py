@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from odpredict.features.augmentation import TURNS, days_left_out
-from odpredict.models.residual.bias_correction import GAIN, LARGEST_ERROR, BiasCorrection
+from odpredict.models.bias_correction import GAIN, LARGEST_ERROR, BiasCorrection
 from odpredict.settings import parse_settings
 from odpredict.simulation import Simulator, simulated_history
 from odpredict.snapshot import Snapshot

@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pytest
 import torch
 
 from odpredict.models.hybrid_glm.graph import attention_edges, improved_adjacency, plain_adjacency
@@ -23,7 +24,12 @@ def test_each_parallel_link_adds_a_half_between_its_two_stations_only():
     links = line(4)
     links[0, 1] = links[1, 0] = 3
     assert improved_adjacency(links)[:2].tolist() == [[0, 5, 3, 2], [5, 0, 4, 3]]
-    assert plain_adjacency(links)[:2].tolist() == [[0, 1, 0, 0], [1, 0, 1, 0]]
+
+
+def test_without_the_improved_adjacency_only_links_count_and_every_edge_weighs_the_same():
+    edges, weights = attention_edges(torch.from_numpy(plain_adjacency(line(3) * [1, 3, 1])))
+    assert edges.T.tolist() == [[0, 0], [1, 0], [0, 1], [1, 1], [2, 1], [1, 2], [2, 2]]
+    assert len(weights.unique()) == 1
 
 
 def test_a_one_way_link_lets_only_its_end_attend_to_its_start():
@@ -33,14 +39,15 @@ def test_a_one_way_link_lets_only_its_end_attend_to_its_start():
     assert weights.tolist() == [5 / 4, 4 / 4, 5 / 4]
 
 
-def test_attention_reaches_only_the_neighbours_within_its_own_sample():
+@pytest.mark.parametrize("layers", [1, 2, 3])
+def test_attention_reaches_a_hop_for_each_layer_within_its_own_sample(layers):
     torch.manual_seed(0)
-    branches = SpatialBranches([1], 2, units=4, heads=2, dropout=0, residual=False)
+    branches = SpatialBranches([1], 2, HybridGlmSettings(attention_layers=layers))
     graph, x = attention_edges(torch.from_numpy(plain_adjacency(line(5)))), torch.randn(2, 5, 1)
     changed = x.clone()
     changed[1, 0] += 1
     differs = (branches([changed], graph)[0] != branches([x], graph)[0]).any(-1)
-    assert differs.tolist() == [[False] * 5, [True, True, True, False, False]]  # two layers reach two hops
+    assert differs.tolist() == [[False] * 5, [hops <= layers for hops in range(5)]]
 
 
 def test_making_an_attention_layer_leaves_no_temporary_file(tmp_path):
@@ -58,9 +65,10 @@ def test_fusion_is_a_relu_of_the_elementwise_weighted_sum():
 
 def test_the_literal_network_has_the_sizes_of_the_paper():
     network = HybridGLM(HybridGlmSettings(literal=True), stations=289, horizons=1, context=0, factors=11)
-    for branch in zip(network.spatial.first, network.spatial.second, strict=True):
+    for branch in zip(*network.spatial.hidden, network.spatial.last, strict=True):
         assert [(layer.out_channels, layer.heads) for layer in branch] == [(6, 12), (2, 12)]
     assert network.spatial.between[1].p == 0.6
     recurrent = network.temporal, network.external, network.output
     sizes = [(part.lstm.num_layers, part.lstm.hidden_size, part.dense.out_features) for part in recurrent]
-    assert (len(network.spatial.first), sizes) == (3, [(2, 600, 578), (3, 256, 578), (1, 64, 578)])
+    assert (len(network.spatial.last), sizes) == (3, [(2, 600, 578), (3, 256, 578), (1, 64, 578)])
+    assert (network.temporal.dense.in_features, network.output.dense.in_features) == ((7 + 1 + 1) * 600, 289 * 64)

@@ -9,11 +9,11 @@ import torch
 from odpredict.domain.events import Event
 from odpredict.domain.network import Link, Network, Station
 from odpredict.errors import SettingsError, TooLittleHistory
-from odpredict.features.context import recent
+from odpredict.features.context import recent, trips_so_far
 from odpredict.features.external import EXTERNAL_FACTORS, external_factors
 from odpredict.features.neighbours import link_counts
-from odpredict.features.patterns import nearest_days
-from odpredict.models import profile
+from odpredict.features.patterns import daily_and_weekly, nearest_days
+from odpredict.models import paper_model, profile
 from odpredict.models.base import Split, Training
 from odpredict.models.hybrid_glm.model import HybridGlm
 from odpredict.models.paper_model import Standardiser
@@ -65,7 +65,7 @@ def trained():
 @both
 def test_an_untrained_network_gives_the_profile(kind):
     snapshot = at(history())
-    untrained = kind(kind.options_type(), snapshot.network.ids, 2, kind.FEATURES).eval()
+    untrained = kind(kind.options_type(bias_correction=False), snapshot.network.ids, 2, kind.FEATURES).eval()
     np.testing.assert_allclose(values(untrained, snapshot), usual(kind, snapshot), atol=1e-3)
 
 
@@ -154,11 +154,83 @@ def test_a_station_added_after_training_is_served_by_pianet_and_left_to_others_b
 
 
 @pytest.mark.parametrize(("kind", "options"), [(Pianet, {"ablation": "D"}), (HybridGlm, {"ablation": "NoIA"})])
-def test_the_literal_forms_train_and_forecast_within_a_budget(kind, options):
+def test_the_literal_forms_train_for_the_steps_that_are_set_and_forecast(kind, options):
     snapshot = at(history())
-    model = kind.load(fit(kind, snapshot, minutes=0.003, literal=True, **options).save())
-    assert not model.options.relative and model.options.schedule == "paper"
+    model = kind.load(fit(kind, snapshot, literal=True, steps=2, **options).save())
+    assert not model.options.relative and model.options.schedule == "paper" and model.plan(100).steps == 2
     assert values(model, snapshot).min() >= 0
+    model.options = kind.options_type(literal=True, batch_size=10)
+    assert model.plan(100).steps == 200 * 10
+
+
+def test_with_plain_counts_the_glm_starts_no_worse_than_a_forecast_of_zero():
+    known = history(feeds=("gates",))
+    known.gates.totals[:, 0] *= 100
+    snapshot = at(known)
+    forecast = values(fit(HybridGlm, snapshot, relative=False, bias_correction=False, steps=1), snapshot)
+    assert (forecast <= 2 * np.nanmax(known.gates.totals, axis=0)).all()
+
+
+@both
+def test_examples_that_do_not_fit_in_memory_can_be_streamed(kind, monkeypatch):
+    snapshot, seen = at(history()), []
+    monkeypatch.setattr(paper_model, "MOST_BYTES", 1)
+    monkeypatch.setattr(kind, "vary", lambda _, example, __: seen.append(example["actual"].tobytes()) or example)
+    for stream, expected in ((False, 1), (True, 8)):
+        seen.clear()
+        fit(kind, snapshot, issues=8, steps=2, stream=stream)
+        assert len(set(seen)) == expected
+
+
+@both
+def test_the_forecast_of_several_members_is_their_mean(kind):
+    snapshot = at(history())
+    model = kind.load(fit(kind, snapshot, members=2, bias_correction=False).save())
+    together, own = values(model, snapshot), []
+    for network in list(model.networks):
+        model.networks = torch.nn.ModuleList([network])
+        own.append(values(model, snapshot))
+    assert not np.array_equal(*own)
+    np.testing.assert_allclose(together, np.mean(own, axis=0), atol=0.05)
+
+
+@both
+def test_the_bias_correction_follows_what_the_last_days_got_wrong(kind):
+    known = history(trips=200_000)
+    is_late = known.timeline.ordinal[known.timeline.day] >= NOON.toordinal() - 1
+    known.gates.totals[is_late] *= 2
+    for cells in known.cells.of(known.timeline.interval[is_late & known.cards.has_od].tolist()):
+        cells["trips"] *= 2
+    snapshot = at(known)
+    plain, corrected = (
+        values(kind(kind.options_type(bias_correction=on), snapshot.network.ids, 2, kind.FEATURES).eval(), snapshot)
+        for on in (False, True)
+    )
+    assert corrected.sum() > 1.05 * plain.sum()
+
+
+def test_pianet_heeds_todays_trips_once_live_cards_have_delivered_them():
+    def with_tripled(hours_ago):
+        known = history(delays={"counts_delay_minutes": 0, "cards_delay_minutes": 60})
+        for cells in known.cells.of([at(known).issue - hours_ago]) if hours_ago else ():
+            cells["trips"][(cells["origin"] == 0) & (cells["destination"] == 1)] *= 3
+        return at(known)
+
+    plain, not_due, due = map(with_tripled, (0, 1, 3))
+    model = fit(Pianet, plain)
+    np.testing.assert_array_equal(values(model, not_due), values(model, plain))
+    assert not np.array_equal(values(model, due), values(model, plain))
+    assert np.argwhere(trips_so_far(due) > trips_so_far(plain)).tolist() == [[0, 0, 1], [1, 0, 1], [2, 1, 0], [3, 1, 0]]
+
+
+@pytest.mark.parametrize(("like_days", "days_ago"), [(True, [4, 1]), (False, [2, 1])])
+def test_the_glm_looks_back_as_many_days_and_weeks_as_are_set(like_days, days_ago):
+    snapshot = at(history())
+    patterns = daily_and_weekly(snapshot, snapshot.targets[:1], 2, 2, like_days=like_days)[:, 0]
+    np.testing.assert_allclose(patterns[[0, 1, 3]], snapshot.counts(snapshot.now - 24 * np.array([*days_ago, 7])))
+    assert np.isnan(patterns[2]).all()
+    options = {"daily": 2, "weekly": 2, "temporal_layers": 1, "flatten": True, "like_days": like_days}
+    assert np.isfinite(values(fit(HybridGlm, snapshot, steps=1, **options), snapshot)).all()
 
 
 def test_literal_sets_the_papers_defaults_and_leaves_other_settings_standing():
@@ -234,7 +306,7 @@ def test_with_weather_the_glm_beats_itself_without_on_rainy_hours():
     rainy = later[snapshot.actuals.weather(later)[:, FACTORS.index("precipitation_mm")] > 0]
     errors = {}
     for ablation in ("none", "NoE"):
-        model = fit(HybridGlm, snapshot, issues=400, steps=500, batch_size=16, ablation=ablation)
+        model = fit(HybridGlm, snapshot, issues=400, steps=500, batch_size=16, ablation=ablation, bias_correction=False)
         forecasts = [values(model, snapshot.at(timeline.interval[t]))[0] for t in rainy]
         errors[ablation] = np.sqrt(np.mean((forecasts - snapshot.actuals.counts(rainy)) ** 2))
     assert len(rainy) >= 20

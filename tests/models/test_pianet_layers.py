@@ -78,3 +78,8 @@ def test_todays_entries_reach_the_earlier_days_branch_except_in_ablation_d(ablat
     for _ in range(2):
         network(matrices, torch.rand(2, 9, 4))
     assert torch.equal(*seen) != interacts
+
+
+def test_every_convolution_of_the_literal_network_is_three_by_three():
+    parts = PIANet(PianetSettings(literal=True), 9, 9, 1).modules()
+    assert {part.kernel_size for part in parts if isinstance(part, Convolution)} == {(3, 3)}

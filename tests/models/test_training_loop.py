@@ -10,11 +10,11 @@ from odpredict.models.training import Ending, Plan, Stepper, Trainer
 class Toy:
     """One weight, starting at 0, that training pulls towards 1. Time passes only when work is done."""
 
-    def __init__(self, *, best=1.0, minutes=20, step_seconds=0.0, pieces=1, piece_seconds=0.0, seed=0):
+    def __init__(self, *, best=1.0, minutes=20, step_seconds=0.0, pieces=1, piece_seconds=0.0, **training):
         self.best, self.step_seconds, self.pieces, self.piece_seconds = best, step_seconds, pieces, piece_seconds
         self.now, self.batches, self.shares = 0.0, [], []
         training = Training(
-            None, None, None, max_minutes=minutes, seed=seed, progress=lambda _, share: self.shares.append(share)
+            None, None, None, max_minutes=minutes, progress=lambda _, share: self.shares.append(share), **training
         )
         self.trainer = Trainer("toy", training, lambda: self.now)
         self.network = nn.Linear(1, 1, bias=False)
@@ -102,3 +102,13 @@ def test_without_validation_days_the_last_state_is_kept():
     toy = Toy(pieces=0)
     assert toy.run(patience=1).ending == Ending.PLAN
     assert toy.weight == pytest.approx(1, abs=0.02)
+
+
+def test_a_run_that_its_budget_ended_resumes_from_its_checkpoint_as_if_never_stopped(tmp_path):
+    whole, plan = Toy(), {"steps": 30, "hurry": False}
+    whole.run(**plan)
+    parts = [Toy(minutes=1, step_seconds=3, checkpoints=tmp_path) for _ in range(3)]
+    assert [part.run(**plan).ending for part in parts] == [Ending.BUDGET, Ending.PLAN, Ending.PLAN]
+    assert [len(part.batches) for part in parts] == [20, 10, 0]
+    assert parts[1].weight == parts[2].weight == whole.weight
+    assert "left out 10 of 30 steps" in parts[0].trainer.shortfall() and parts[1].trainer.shortfall() is None

@@ -8,6 +8,7 @@ from scipy.sparse.csgraph import shortest_path
 from torch import Tensor
 
 REACH = 4
+OWN_WEIGHT = REACH + 1  # as if 0 hops away
 PARALLEL_LINK_BONUS = 0.5
 
 
@@ -27,12 +28,12 @@ def improved_adjacency(links: np.ndarray) -> np.ndarray:
 
 
 def plain_adjacency(links: np.ndarray) -> np.ndarray:
-    """The NoIA ablation: 1 for linked stations, 0 for all others."""
-    return ((links > 0) & ~np.eye(len(links), dtype=bool)).astype(np.float32)
+    """The NoIA ablation: only linked stations, whose edges all weigh as much as a station's own."""
+    return OWN_WEIGHT * ((links > 0) & ~np.eye(len(links), dtype=bool)).astype(np.float32)
 
 
 def attention_edges(adjacency: Tensor) -> Graph:
-    """The weights are scaled to about 1. Each station attends to itself too, as if 0 hops away."""
-    looped = adjacency + (REACH + 1) * torch.eye(len(adjacency), device=adjacency.device)
+    """The weights are scaled to about 1. Each station attends to itself too."""
+    looped = adjacency + OWN_WEIGHT * torch.eye(len(adjacency), device=adjacency.device)
     target, source = looped.T.nonzero(as_tuple=True)
     return Graph(torch.stack([source, target]), looped[source, target] / REACH)

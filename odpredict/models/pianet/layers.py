@@ -62,12 +62,20 @@ class DenseCompression(nn.Module):
     """
 
     def __init__(
-        self, channels_in: int, channels_out: int, *, depth: int, growth: int, kernel: int, linear: bool = False
+        self,
+        channels_in: int,
+        channels_out: int,
+        *,
+        depth: int,
+        growth: int,
+        kernel: int,
+        compression: int = 1,
+        linear: bool = False,
     ) -> None:
         super().__init__()
         self.dense = nn.ModuleList(convolution_unit(channels_in + i * growth, growth, kernel) for i in range(depth))
         grown = channels_in + depth * growth
-        self.compress = Convolution(grown, channels_out, 1) if linear else convolution_unit(grown, channels_out, 1)
+        self.compress = (Convolution if linear else convolution_unit)(grown, channels_out, compression)
         if isinstance(self.compress, Convolution):
             nn.init.zeros_(self.compress.weight)
 

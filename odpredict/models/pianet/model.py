@@ -1,6 +1,8 @@
 """PIANet as a model of the site: its inputs from a snapshot, and its output as trips."""
 
 from collections.abc import Sequence
+from functools import partial
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -11,16 +13,18 @@ from odpredict.features.arrays import for_horizons
 from odpredict.features.catalogue import Group
 from odpredict.features.patterns import nearest_days
 from odpredict.models.base import Prediction, Request
-from odpredict.models.paper_model import Batch, Example, Features, PaperModel, Standardiser, stacked
+from odpredict.models.bias_correction import BiasCorrection
+from odpredict.models.paper_examples import Example
+from odpredict.models.paper_model import Batch, Features, PaperModel, Standardiser, stacked
 from odpredict.models.pianet.network import PIANet
 from odpredict.models.pianet.settings import PianetSettings
 from odpredict.snapshot import Snapshot
 
 DAYS, INTERVALS, ENTRIES = 3, 3, 9  # the paper's λ1, λ2 and λ3
 BEFORE = INTERVALS - 1
-SCALES = {"entries": 2, "usual": 0.3, "smoothing": 3, "context": 2, "calendar": 0.3}
+SCALES = {"entries": 2, "usual": 0.3, "smoothing": 3, "context": 2, "calendar": 0.3, "trips_so_far": 3}
 KEPT_WINDOWS = 3  # of a large network, an example keeps this many windows' worth of origins and of destinations
-BY_PAIR, BY_ORIGIN = ("matrices", "smoothing", "usual", "actual"), ("entries", "origins")
+BY_PAIR = ("matrices", "smoothing", "trips_so_far", "usual", "actual")
 
 
 class Pianet(PaperModel[PianetSettings]):
@@ -28,19 +32,28 @@ class Pianet(PaperModel[PianetSettings]):
     options_type = PianetSettings
     PSEUDOCOUNT, HUBER_DELTA, WEIGHT_DECAY = 0.5, 4.0, 0.01
     FEATURES = Features(context.CONTEXT.scales(without=Group.USUAL), SCALES)
+    FORMAT_2_SETTINGS: ClassVar = {"compression": 1}
 
     def __init__(self, options: PianetSettings, stations: Sequence[str], horizons: int, features: Features) -> None:
         super().__init__(options, stations, horizons, features)
         channels = 2 * horizons + 4 * len(features.context) + context.CALENDAR_FEATURES
-        self.network = PIANet(options, DAYS * (BEFORE + horizons) + options.context * channels, ENTRIES, horizons)
+        channels += context.TRIP_ROWS * ("trips_so_far" in features.own)
+        matrices = DAYS * (BEFORE + horizons) + options.context * channels
+        self.networks = nn.ModuleList(PIANet(options, matrices, ENTRIES, horizons) for _ in range(options.members))
         self.calendar, self.entries_peak = Standardiser(context.CALENDAR_FEATURES), nn.Buffer(torch.ones(()))
 
     def predict(self, snapshot: Snapshot, request: Request) -> Prediction:
+        trips, correction = self.uncorrected(snapshot), BiasCorrection(snapshot, self.horizons)
+        if self.options.bias_correction and correction.affords_trips:
+            trips *= correction.on_trips(partial(self.replay, snapshot))
+        return Prediction(od=for_horizons(trips, len(snapshot.targets)))
+
+    def uncorrected(self, snapshot: Snapshot) -> np.ndarray:
         # Kernels wider than 1 read neighbouring rows, so stations keep the order of training, with new ones last.
         rank = {station: i for i, station in enumerate(self.stations)}
         order = np.argsort([rank.get(station, len(rank)) for station in snapshot.network.ids], kind="stable")
         trips, back = self.expected(_select(self.inputs(snapshot), order, order)), np.argsort(order)
-        return Prediction(od=for_horizons(trips[:, back][:, :, back], len(snapshot.targets)))
+        return trips[:, back][:, :, back]
 
     def inputs(self, snapshot: Snapshot) -> Example:
         """M and N of equation (3). M reaches from two intervals before the first target to the last target."""
@@ -49,23 +62,30 @@ class Pianet(PaperModel[PianetSettings]):
         t = _on_earlier_days(snapshot, around[:-BEFORE], like=self.options.like_days)
         matrices = self.encode(snapshot.past.od(t), usual[:-BEFORE])
         latest = context.recent(snapshot, ENTRIES)
-        today = np.hstack([*context.context_features(snapshot, self.features.context)]).T
-        return {
+        example = {
             "matrices": matrices.reshape(-1, *usual.shape[1:]).astype(np.float16),
             "entries": self.encode(snapshot.counts(latest)[..., 0], context.usual_counts(snapshot, latest)[..., 0]),
-            "smoothing": context.smoothing(usual, BEFORE).astype(np.float16),
-            "origins": today,
-            "destinations": today,
-            "calendar": context.calendar_features(snapshot, snapshot.targets[:1])[0],
             "usual": usual[BEFORE:-BEFORE],
         }
+        if self.options.context:
+            example["origins"] = example["destinations"] = np.hstack(
+                [*context.context_features(snapshot, self.features.context)]
+            ).T
+            example["smoothing"] = context.smoothing(usual, BEFORE).astype(np.float16)
+            example["calendar"] = context.calendar_features(snapshot, snapshot.targets[:1])[0]
+            example["trips_so_far"] = context.trips_so_far(snapshot).astype(np.float16)
+        return example
 
     def actual(self, training_targets: Snapshot, t: np.ndarray) -> np.ndarray:
         # With live cards the newest intervals still lack their longer trips.
         return training_targets.past.od(t)
 
+    def has_targets(self, training_targets: Snapshot) -> np.ndarray:
+        return training_targets.past.has_od
+
     def calibrate(self, snapshot: Snapshot, examples: list[Example]) -> None:
-        self.calendar.learn(stacked(examples, "calendar"))
+        if self.options.context:
+            self.calendar.learn(stacked(examples, "calendar"))
         self.entries_peak.fill_(max(1.0, float(stacked(examples, "entries").max())))
         # Batch norm gives values near 1, so their unit is a typical count, not the peak.
         self.unit.fill_(float(np.sqrt(np.mean([np.nanmean(example["actual"] ** 2) for example in examples]))))
@@ -76,7 +96,7 @@ class Pianet(PaperModel[PianetSettings]):
     def vary(self, example: Example, random: np.random.Generator) -> Example:
         return _window(example, self.options.window, random)
 
-    def forward(self, batch: Batch) -> Tensor:
+    def forward(self, batch: Batch, network: nn.Module) -> Tensor:
         scales = self.features.own
         matrices, entries = batch["matrices"], scales["entries"] * batch["entries"]
         if not self.options.relative:
@@ -89,8 +109,10 @@ class Pianet(PaperModel[PianetSettings]):
                 scales["context"] * batch["destinations"].unsqueeze(2),
                 scales["calendar"] * self.calendar(batch["calendar"])[..., None, None],
             ]
+            if "trips_so_far" in scales:
+                extras.append(scales["trips_so_far"] * batch["trips_so_far"])
             matrices = torch.cat([matrices, *(part.expand(-1, -1, *matrices.shape[2:]) for part in extras)], 1)
-        return self.decode(self.network(matrices, entries), batch["usual"])
+        return self.decode(network(matrices, entries), batch["usual"])
 
 
 def _on_earlier_days(snapshot: Snapshot, t: np.ndarray, *, like: bool) -> np.ndarray:
@@ -113,5 +135,5 @@ def _window(example: Example, size: int, random: np.random.Generator) -> Example
 
 def _select(example: Example, origins: np.ndarray, destinations: np.ndarray) -> Example:
     pairs = {key: example[key].take(origins, -2).take(destinations, -1) for key in BY_PAIR if key in example}
-    rows = {key: example[key][:, origins] for key in BY_ORIGIN}
-    return example | pairs | rows | {"destinations": example["destinations"][:, destinations]}
+    ends = {"entries": origins, "origins": origins, "destinations": destinations}
+    return example | pairs | {key: example[key][:, chosen] for key, chosen in ends.items() if key in example}

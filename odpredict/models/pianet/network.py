@@ -18,7 +18,13 @@ class PIANet(nn.Module):
     def __init__(self, options: PianetSettings, matrices: int, width: int, horizons: int) -> None:
         super().__init__()
         ablation = options.ablation
-        dcb = partial(DenseCompression, depth=options.depth, growth=options.growth, kernel=options.kernel)
+        dcb = partial(
+            DenseCompression,
+            depth=options.depth,
+            growth=options.growth,
+            kernel=options.kernel,
+            compression=options.compression,
+        )
 
         def dcab(channels: int, *, attention: bool) -> nn.Module:
             block = dcb(channels, width)

@@ -13,14 +13,13 @@ from odpredict.features.pair_window import PairWindow, TripsToday, UsualTrips
 from odpredict.features.pairs import todays_trip_features, usual_trip_features
 from odpredict.features.today import Today
 from odpredict.models.base import Prediction
-from odpredict.models.residual.bias_correction import BiasCorrection
+from odpredict.models.bias_correction import BiasCorrection, replayed
 from odpredict.models.residual.inputs import Inputs
 from odpredict.models.residual.networks import PairNetwork, StationNetwork
 from odpredict.models.residual.trees import WEIGHT, Trees
 from odpredict.snapshot import Snapshot
 
 MOST_PAIR_PASSES = 1e6  # pairs times horizons times networks, in a forecast
-MOST_REPLAYED_PAIRS = 5e5  # pairs times intervals; a larger network learns from its stations' errors alone
 PAIRS_AT_ONCE = 4096  # so that the work stays in the processor's cache
 
 
@@ -37,13 +36,12 @@ class Forecaster:
 
     @torch.inference_mode()
     def forecast(self, snapshot: Snapshot) -> Prediction:
-        correction, stations = BiasCorrection(snapshot, self.inputs.horizons), len(snapshot.network)
+        correction = BiasCorrection(snapshot, self.inputs.horizons)
         with_od = bool(self.pairs and snapshot.past.has_od.any())
-        replays_od = with_od and stations**2 * correction.most_replays <= MOST_REPLAYED_PAIRS
+        replays_od = with_od and correction.affords_trips  # or else the stations' errors reach the pairs
 
         def replay(t: Position) -> tuple[np.ndarray, np.ndarray]:
-            then = snapshot.replay(t)  # kept with its own past, where the issues of every later day find it
-            return then.past.cached((self, t, replays_od), lambda: self._mean(then, 1, None, with_od=replays_od))
+            return replayed(snapshot, t, (self, replays_od), lambda then: self._mean(then, 1, None, with_od=replays_od))
 
         counts, trips = self._mean(snapshot, self.inputs.horizons, self.trees, with_od=with_od)
         counts *= correction.on_counts(lambda t: replay(t)[0])

@@ -3,7 +3,7 @@
 Their forecasts for those days are made again, so the result does not depend on which issues were ever run.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 
 import numpy as np
 
@@ -11,14 +11,22 @@ from odpredict.domain.axes import Position
 from odpredict.features import profile, reference
 from odpredict.features.arrays import filled
 from odpredict.snapshot import Snapshot
+from odpredict.snapshot.cache import Value
 
 DAY_WEIGHTS = (1.0, 0.6)  # the last day of today's kind, and the one before it
 WIDTH = 2.0  # of the times of day that count, in intervals of half an hour; more of shorter ones
 GAIN = 0.42  # the share of the recent relative error that is subtracted
 LARGEST_ERROR = 0.3  # a larger one was rather that day's own trouble
+MOST_REPLAYED_PAIRS = 5e5  # pairs times intervals
 PAIR_PSEUDOCOUNT, STATION_PSEUDOCOUNT = 100, 300
 
 Replay = Callable[[Position], np.ndarray]  # the forecast at horizon 1 of an earlier position
+
+
+def replayed(snapshot: Snapshot, t: Position, key: Hashable, forecast: Callable[[Snapshot], Value]) -> Value:
+    """The forecast of an earlier issue. It is kept with that issue's past, where those of every later day find it."""
+    then = snapshot.replay(t)
+    return then.past.cached((key, t), lambda: forecast(then))
 
 
 class BiasCorrection:
@@ -32,7 +40,8 @@ class BiasCorrection:
         nearness = np.exp(-0.5 * distances**2) * (abs(distances) <= 2)
         t, weights = timeline.grid[days].ravel(), np.kron(DAY_WEIGHTS[: len(days)], nearness)
         used = weights.any(axis=0) & (t >= 0) & timeline.in_service[t] & self._past.has_counts[t]
-        self.most_replays = len(DAY_WEIGHTS) * (4 * width + horizons)
+        most_replays = len(DAY_WEIGHTS) * (4 * width + horizons)
+        self.affords_trips = len(snapshot.network) ** 2 * most_replays <= MOST_REPLAYED_PAIRS
         self._t, self._weights = t[used], weights[:, used].astype(np.float32)
 
     def on_counts(self, replay: Replay) -> np.ndarray:
