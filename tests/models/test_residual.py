@@ -209,5 +209,5 @@ def test_one_wild_count_does_not_spoil_the_training(model, days_ago):
 
 def test_the_same_seed_gives_the_same_weights():
     snapshot = at(history(first=date(2024, 3, 9)))
-    first, second = (fit(snapshot, members=3, trees=10).save() for _ in range(2))
+    first, second = (fit(snapshot, members=2, trees=10).save() for _ in range(2))
     assert first.weights == second.weights

@@ -3,8 +3,6 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from copy import deepcopy
-from dataclasses import replace
 from typing import ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -21,8 +19,6 @@ BATCH = 8
 LARGEST_GRADIENT = 0.02  # nearly always reached, so that one odd day's batches count no more than others
 CHECKED_ISSUES = 96
 LATER_HORIZONS = 0.5  # their weight beside the first
-FRESH_NETWORKS = 2  # that start from random weights
-LATER_STEPS = 0.6  # of one that goes on from an earlier network, for each step of a fresh one
 PAIRS_A_STEP = 1000  # for each issue
 
 Network = TypeVar("Network", bound=nn.Module)
@@ -47,7 +43,7 @@ class Learner(ABC, Generic[Network]):
     PACE: ClassVar[float] = 1.0  # its steps for each one in the settings
 
     def __init__(self, train: list[Example], validation: list[Example], prior: Tensor, device: torch.device) -> None:
-        self.networks, self.fresh, self._seconds_a_step = list[Network](), FRESH_NETWORKS, 0.0
+        self.networks, self._seconds = list[Network](), 0.0  # those that are trained, and the time that the last took
         self.examples, self._held_from, self.device = [*train, *validation], len(train), device
         self.prior, self.keys = prior.to(device), torch.arange(prior.shape[-1], device=device)
         hide_wild_cells([e["actual"] for e in self.examples], [e["usual"] for e in self.examples])
@@ -61,27 +57,29 @@ class Learner(ABC, Generic[Network]):
     def score(self, network: Network, examples: list[Example], random: np.random.Generator) -> Scored: ...
 
     def add_network(self, trainer: Trainer, steps: int, budget_share: float, stage: tuple[int, int]) -> None:
-        """The first is checked on the validation days, and the others learn from them too.
-
-        After the fresh ones, each goes on from an earlier one. That takes fewer steps, and with the learning rate back
-        at its peak it still moves far enough away for their mean to gain.
-        """
+        """The first is checked on the validation days. The others learn from them too, if there is time to finish."""
         member, seconds_left = len(self.networks), trainer.seconds_left()
-        count = len(self.examples) if member else self._held_from
-        rate, decay = self.RECIPES[member % len(self.RECIPES)]
-        steps = min(math.ceil(self.PACE * steps), self.MOST_EPOCHS * math.ceil(count / BATCH))
-        if member < self.fresh:
-            network = self.network()
-        else:
-            network, steps = deepcopy(self.networks[-self.fresh]), math.ceil(LATER_STEPS * steps)
-        if member and seconds_left < 1.5 * steps * self._seconds_a_step:
+        if member and seconds_left < 1.5 * self._seconds:
             trainer.leave_out("some of its networks")
             return
-        plan = Plan(steps, BATCH, rate, one_cycle, decay, LARGEST_GRADIENT, checks=3, muon=hidden_weights(network))
-        outcome = self._train(network, trainer, replace(plan, budget_share=budget_share, stage=stage), count)
-        self._seconds_a_step = (seconds_left - trainer.seconds_left()) / outcome.steps
-        if not member or outcome.ending == Ending.PLAN:
+        network, count = self.network(), len(self.examples) if member else self._held_from
+        rate, decay = self.RECIPES[member % len(self.RECIPES)]
+        steps = min(math.ceil(self.PACE * steps), self.MOST_EPOCHS * math.ceil(count / BATCH))
+        plan = Plan(
+            steps,
+            BATCH,
+            rate,
+            one_cycle,
+            decay,
+            LARGEST_GRADIENT,
+            checks=3,
+            budget_share=budget_share,
+            stage=stage,
+            muon=hidden_weights(network),
+        )
+        if self._train(network, trainer, plan, count).ending == Ending.PLAN or not member:
             self.networks.append(network)
+        self._seconds = seconds_left - trainer.seconds_left()
 
     def _train(self, network: Network, trainer: Trainer, plan: Plan, count: int) -> Outcome:
         """On the first `count` examples, and checked on the rest."""
@@ -127,7 +125,7 @@ class StationLearner(Learner[StationNetwork]):
 class PairLearner(Learner[PairNetwork]):
     POWER, PSEUDOCOUNT, HUBER_DELTA = 0.1, 2, 4.0
     RECIPES, MOST_EPOCHS = ((1e-2, 0.2),), 28
-    PACE = 1.7
+    PACE = 2.0
 
     def network(self) -> PairNetwork:
         features, ahead, now = (self.examples[0][key].shape for key in ("features", "ahead", "now"))

@@ -61,16 +61,15 @@ class Residual(Model):
         stations, pairs = preparation.for_stations(), preparation.for_pairs()
         learners: list[Learner] = [stations, pairs] if pairs else [stations]
         most_pairs = affordable_pair_networks(len(inputs.stations), inputs.horizons)
-        if pairs:
-            pairs.fresh = min(pairs.fresh, most_pairs)
-        rounds = learners * options.members
+        rounds = [
+            one for member in range(options.members) for one in learners if one is stations or member <= most_pairs
+        ]
         for done, learner in enumerate(rounds):
             if done == len(learners) and options.trees:
                 trees = Trees.fit(stations.examples, options.trees, training.seed, trainer)
             learner.add_network(trainer, options.steps, 1 / max(len(learners) - done, 1), (done, len(rounds)))
         training.progress(f"training {cls.name}", 1)
-        kept = [*pairs.networks[:1], *pairs.networks[1:][-most_pairs:]] if pairs else []
-        forecaster = Forecaster(inputs, stations.networks, kept, trees)
+        forecaster = Forecaster(inputs, stations.networks, pairs.networks if pairs else [], trees)
         return cls(forecaster, trainer.device.type, trainer.shortfall())
 
     def save(self) -> State:
