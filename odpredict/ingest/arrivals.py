@@ -5,6 +5,7 @@ import signal
 import stat
 import sys
 import tempfile
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
@@ -22,6 +23,7 @@ from odpredict.store.inbox import Past, Seen
 UNFINISHED = (".tmp", ".temp", ".part", ".partial", ".filepart", ".crdownload", ".swp", "~", "thumbs.db", "desktop.ini")
 HIDDEN = (".", "~", "_")
 NO_PAST = Past()
+QUIET_SECONDS = 60  # far longer than a listing takes, or than a file system's times are coarse
 
 
 class Arrival(NamedTuple):
@@ -32,6 +34,11 @@ class Arrival(NamedTuple):
     @property
     def key(self) -> str:
         return self.path.encode(errors="backslashreplace").decode()
+
+    @property
+    def folder(self) -> str:
+        """With its closing slash."""
+        return self.path[: self.path.rfind("/") + 1]
 
     @property
     def stamp(self) -> str:
@@ -46,12 +53,14 @@ class LocalInbox:
 
     def __init__(self, root: Path) -> None:
         self._root = root
+        self.quiet_folders: dict[str, str] = {}  # of the last listing: each innermost one's entry for a `Past`
 
     def exists(self) -> bool:
         return self._root.is_dir()
 
     def arrivals(self, folder: str, past: Past = NO_PAST) -> list[Arrival]:
-        """Oldest first. Of the files in `past` only the names are read, which takes a tenth of the time."""
+        """Oldest first. Of the files in `past` only the names are read, and of its folders only the times."""
+        self.quiet_folders = {}
         return _finished(self._walk(f"{self._root}/{folder}/", "", past))
 
     def _walk(self, folder: str, below: str, past: Past) -> Iterator[Arrival]:
@@ -68,6 +77,12 @@ class LocalInbox:
             if not stat.S_ISDIR(facts.st_mode):
                 yield Arrival(facts.st_mtime, path, facts.st_size)
             elif not path.startswith(HIDDEN, len(below)) and not Path(folder + path).is_symlink():
+                # A folder's time changes with the names in it, but not with those in the folders below.
+                self.quiet_folders.pop(below, None)
+                if (entry := f"{path!a} as of {facts.st_mtime_ns}/") in past.paths:
+                    continue
+                if time.time() - facts.st_mtime > QUIET_SECONDS:
+                    self.quiet_folders[f"{path}/"] = entry
                 with suppress(PermissionError):  # such as lost+found
                     yield from self._walk(folder, f"{path}/", past)
 
@@ -79,6 +94,7 @@ class LocalInbox:
 class RemoteInbox:
     def __init__(self, url: str, remote: Remote) -> None:
         self._url, self._remote, self._files = url, remote, remote.files
+        self.quiet_folders: dict[str, str] = {}  # none, as stores differ in what a folder's time means
         self.has_skipped_names = False  # whether the last listing left out names for sorting before the watched files
 
     def exists(self) -> bool:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import dropwhile
+from itertools import dropwhile, takewhile
 from pathlib import PurePosixPath
 
 from odpredict.errors import DatabaseUnreachable, InputError, OdpredictError
@@ -56,13 +56,17 @@ class _Folder:
         arrivals = self.inbox.arrivals(self.kind)
         seen = self._seen(arrivals)
         # A later file replaces an earlier one's values, so from the first that jumped the queue all are loaded again.
-        again = set(dropwhile(lambda each: not (each.key in seen and seen[each.key].out_of_turn), arrivals))
-        again |= {each for each in arrivals if self._may_recover_rows(seen.get(each.key))}
-        due = [each for each in arrivals if each in again or not each.is_as(seen.get(each.key))]
+        anew = set(dropwhile(lambda each: not (each.key in seen and seen[each.key].out_of_turn), arrivals))
+        anew |= _delivered_again(arrivals, seen)
+        due = [
+            each
+            for each in arrivals
+            if each in anew or not each.is_as(seen.get(each.key)) or self._may_recover_rows(seen.get(each.key))
+        ]
         reports = [
             report
             for arrival in self._settled(due, NO_PAST)
-            for report in self._load(arrival, None if arrival in again else seen.get(arrival.key))
+            for report in self._load(arrival, seen.get(arrival.key), anew=arrival in anew)
         ]
         if arrivals:  # an inbox that is not mounted tonight must not be forgotten
             with self.site.database.connection() as connection:
@@ -75,9 +79,10 @@ class _Folder:
         if not new and self.inbox.has_skipped_names:
             # The listing skipped the names that sort before the watched files, and a feed may have changed its names.
             arrivals, new, seen = self._look(past := past._replace(first_watched=""))
+        anew, is_backlog = _delivered_again(arrivals, seen), len(new) > LIVE_FILES
         for arrival in self._settled(new[-LIVE_FILES:], past):
             if time.monotonic() < deadline:
-                yield from self._load(arrival, seen.get(arrival.key), out_of_turn=len(new) > LIVE_FILES)
+                yield from self._load(arrival, seen.get(arrival.key), anew=arrival in anew, out_of_turn=is_backlog)
         if len(arrivals) - len(new) > 2 * WATCHED_FILES:
             self._add_to_past(past, arrivals)
 
@@ -97,7 +102,12 @@ class _Folder:
         older = arrivals[:-WATCHED_FILES]
         seen = self._seen(older)
         done = {each.key for each in older if not each.size or each.is_as(seen.get(each.key))}
-        first_watched = min(each.key for each in arrivals if each.key not in done)
+        watched = [each for each in arrivals if each.key not in done]
+        if not self.live:  # only the nightly listing has all of a folder's files
+            busy = {each.folder for each in watched}
+            whole = {folder: entry for folder, entry in self.inbox.quiet_folders.items() if folder not in busy}
+            done = {whole.get(each.folder, each.key) for each in older if each.key in done}
+        first_watched = min(each.key for each in watched)
         with self.site.database.connection() as connection:
             store.write_past(connection, self.kind, Past(past.paths | done, first_watched))
 
@@ -109,7 +119,7 @@ class _Folder:
             return hashlib.sha256((described + store.stations_digest(connection)).encode()).hexdigest()
 
     def _may_recover_rows(self, seen: Seen | None) -> bool:
-        return seen is not None and seen.has_rows_to_recover and seen.context != self._context
+        return not self.live and seen is not None and seen.has_rows_to_recover and seen.context != self._context
 
     def _settled(self, new: list[Arrival], past: Past) -> list[Arrival]:
         """Those that have not changed for a while. A short wait is better than a forecast without the newest counts."""
@@ -122,7 +132,10 @@ class _Folder:
             return [each for each in new if each in unchanged]
         return new
 
-    def _load(self, arrival: Arrival, before: Seen | None, out_of_turn: bool = False) -> list[LoadReport]:
+    def _load(
+        self, arrival: Arrival, before: Seen | None, *, anew: bool, out_of_turn: bool = False
+    ) -> list[LoadReport]:
+        """A file that was only copied, renamed or retried keeps its place among the others, unless it comes `anew`."""
         from odpredict.ingest.loading import checksum_of, load_file
 
         site, kind, checksum, reports = self.site, self.kind, "", []
@@ -133,15 +146,17 @@ class _Folder:
                     return []
                 checksum = checksum_of(path, kind)
                 with site.database.connection() as connection:
-                    if before and before.checksum == checksum:  # only its time has changed, as in a copy of the inbox
+                    is_same = before is not None and before.checksum == checksum and not anew
+                    if is_same and not self._may_recover_rows(before):
                         store.renew_stamp(connection, kind, arrival.key, arrival.stamp)
                         return []
+                    is_renamed = not anew and store.was_seen_under_any_name(connection, kind, checksum, arrival.stamp)
                     known = ledger.by_content(connection, kind, checksum)
                 if "loaded" not in known and (taken_out := known.get("withdrawn") or known.get("replaced")):
                     file_id = taken_out.id
                 else:
-                    wait_seconds = LIVE_WAIT_SECONDS if self.live else None
-                    report = load_file(site, kind, path, checksum=checksum, wait_seconds=wait_seconds)
+                    wait, is_old = LIVE_WAIT_SECONDS if self.live else None, is_same or is_renamed
+                    report = load_file(site, kind, path, checksum=checksum, wait_seconds=wait, retry_only=is_old)
                     file_id, reports = report.file_id, [report]
         except (ledger.Busy, FileNotFoundError):
             return []
@@ -156,6 +171,14 @@ class _Folder:
         with site.database.connection() as connection:
             store.mark_seen(connection, kind, arrival.key, sighting)
         return reports
+
+
+def _delivered_again(arrivals: list[Arrival], seen: dict[str, Seen]) -> set[Arrival]:
+    """The known files that were written again after all the others. Where most have new times, the inbox was copied."""
+    known = [each for each in arrivals if each.key in seen]
+    rewritten = list(takewhile(lambda each: not each.is_as(seen[each.key]), reversed(known)))
+    unchanged = sum(each.is_as(seen[each.key]) for each in known)
+    return set(rewritten) if 2 * unchanged >= len(known) else set()
 
 
 def _record_refusal(site: Site, kind: str, arrival: Arrival, checksum: str, error: Exception) -> LoadReport:

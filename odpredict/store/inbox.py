@@ -30,7 +30,7 @@ class Seen(NamedTuple):
 class Past(NamedTuple):
     """The older files of a folder, which only the nightly run looks at."""
 
-    paths: frozenset[str] = frozenset()
+    paths: frozenset[str] = frozenset()  # of files, and with its time of each folder that has only such files
     first_watched: str = ""  # the first in sort order of the newer paths
 
 
@@ -54,6 +54,12 @@ def mark_seen(connection: Connection, kind: str, path: str, sighting: Sighting) 
             on conflict (kind, path) do update set {", ".join(f"{each} = excluded.{each}" for each in columns)}""",
         [kind, path, *sighting],
     )
+
+
+def was_seen_under_any_name(connection: Connection, kind: str, checksum: str, stamp: str) -> bool:
+    query = """select exists (select from odpredict_store.inbox_files i join odpredict_store.files f on id = file_id
+                              where (f.kind, checksum, stamp) = (%s, %s, %s))"""
+    return bool(scalar(connection, query, [kind, checksum, stamp]))
 
 
 def renew_stamp(connection: Connection, kind: str, path: str, stamp: str) -> None:

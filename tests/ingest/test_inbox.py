@@ -89,7 +89,46 @@ def test_a_forecast_takes_the_newest_of_a_backlog(agency, short_memory):
         deliver(agency, number)
     assert names(load_inbox(agency.site, live=True)) == ["004.csv", "005.csv"]
     assert names(load_inbox(agency.site)) == [f"00{number}.csv" for number in range(1, 6)]
-    assert load_inbox(agency.site) == []
+    assert (agency.totals[0], load_inbox(agency.site)) == (5, [])
+
+
+def test_a_forecast_passes_over_an_old_folder_until_a_name_in_it_changes(agency, short_memory, monkeypatch):
+    root = agency.site.folder / "inbox/counts"
+    for number in range(1, 7):
+        (root / f"march/{number // 2}").mkdir(parents=True, exist_ok=True)
+        deliver(agency, number, f"counts/march/{number // 2}")
+    for folder in (root / "march", *root.glob("march/*")):
+        os.utime(folder, (LONG_AGO,) * 2)
+    load_inbox(agency.site)
+    listed, listdir = [], os.listdir
+    monkeypatch.setattr(os, "listdir", lambda path: listed.append(path) or listdir(path))
+    assert listed_by_a_forecast(agency) == ["march/2/005.csv", "march/3/006.csv"]
+    assert sorted(listed) == [f"{root}/{below}" for below in ("", "march/", "march/2/", "march/3/")]
+    deliver(agency, 7, "counts/march/0")
+    assert names(load_inbox(agency.site, live=True)) == ["007.csv"]
+
+
+@pytest.mark.parametrize("live", [True, False])
+def test_an_old_file_wins_when_it_is_delivered_again_but_not_when_it_is_renamed(agency, live):
+    first, _ = deliver(agency, 1), deliver(agency, 2)
+    load_inbox(agency.site)
+    first = first.rename(first.with_name("renamed.csv"))
+    load_inbox(agency.site, live=live)
+    assert agency.totals[0] == 2
+    load_inbox(agency.site)
+    first.write_text(first.read_text())
+    load_inbox(agency.site, live=live)
+    assert agency.totals[0] == 1
+
+
+def test_retrying_an_old_files_rejected_rows_does_not_undo_its_correction(agency):
+    old = agency.write(counts(1) + counts(10, "D").partition("\n")[2], "inbox/counts/old.csv")
+    os.utime(old, (LONG_AGO,) * 2)
+    deliver(agency, 2)
+    load_inbox(agency.site)
+    agency.write("station_id,name\nD,West\n", "inbox/stations/new.csv")
+    load_inbox(agency.site)
+    assert agency.totals[0] == 12
 
 
 def test_the_review_tells_what_forecasts_loaded_and_refused(agency):
