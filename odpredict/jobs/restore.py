@@ -13,6 +13,8 @@ from zipfile import BadZipFile, ZipFile
 
 from odpredict.domain.clock import Clock
 from odpredict.errors import InputError, SchemaMismatch, WrongSite
+from odpredict.ingest.cards import KEY_FILE, KEY_VARIABLE
+from odpredict.ingest.expiry import seal_without_key
 from odpredict.jobs.backup import MANIFEST, OWN_VIEWS, SCRIPT, back_up
 from odpredict.jobs.upgrade import upgrade
 from odpredict.output import draft_folder
@@ -44,6 +46,12 @@ def restore(folder: Path, backup: Path | str) -> Restored:
     except (BadZipFile, KeyError, EOFError, zlib.error, json.JSONDecodeError):
         raise InputError(f"{backup} is damaged, or was not made by `odpredict backup`. Use another backup.") from None
     site.deploy_settings()
+    if sealed := seal_without_key(site):
+        notes.append(
+            f"The backup's card key is not here, so the taps of {min(sealed)} to {max(sealed)} cannot be paired with "
+            "new ones, and all but their last day are sealed. Counts and trips stay, and new taps load. To undo that, "
+            f"set {KEY_VARIABLE} or put back {site.state_folder / KEY_FILE}, and restore again."
+        )
     upgrade(folder)
     return Restored(saved, notes)
 

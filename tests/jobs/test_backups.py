@@ -4,6 +4,7 @@ import stat
 import subprocess
 import sys
 from pathlib import Path
+from zipfile import ZipFile
 
 import psycopg
 import pytest
@@ -41,6 +42,31 @@ def test_a_backup_restored_into_an_empty_folder_is_the_same_site_and_goes_on(
     assert contents(Site.load()) == contents(site)
     assert command("forecast", "--at", "2024-03-12T09:00").status == 0
     assert command("sql", "select count(*) from forecast_runs").out.split() == ["count", "2"]
+
+
+def taps_of(day):
+    trip = "{0},2024-03-0{1} 08:00,A,entry\n{0},2024-03-0{1} 08:20,B,exit\n"
+    return "card,time,station,direction\n" + "".join(trip.format(card, day) for card in range(3))
+
+
+@pytest.mark.parametrize("key", ["the same", "none", "another"])
+def test_a_restored_site_loads_the_next_nights_taps(
+    make_site, load, command, query, new_database, monkeypatch, tmp_path, key
+):
+    site = make_site()
+    load(site, "stations", STATIONS)
+    load(site, "taps", taps_of(4))
+    command("backup", tmp_path / "saved.zip")
+    secret = (site.state_folder / "card-key").read_text().strip()
+    with ZipFile(tmp_path / "saved.zip") as archive:
+        assert not any(secret.encode() in archive.read(name) for name in archive.namelist())
+    monkeypatch.setenv("ODPREDICT_DATABASE_URL", new_database())
+    monkeypatch.setenv("ODPREDICT_SITE", str(tmp_path / "elsewhere"))
+    monkeypatch.setenv("ODPREDICT_CARD_KEY", {"the same": secret, "none": "", "another": "a new one"}[key])
+    said = command("restore", tmp_path / "saved.zip").err
+    assert ("the taps of 2024-03-04 to 2024-03-04 cannot be paired" in said) == (key != "the same")
+    load(restored := Site.load(), "taps", taps_of(5))
+    assert query(restored, "select trips from od_actual") == [(3,), (3,)]
 
 
 def test_a_restore_over_newer_data_can_be_undone(make_site, load, command, contents, tmp_path):
