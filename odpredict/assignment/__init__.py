@@ -1,1 +1,1 @@
-"""Trip assignment: routes through the network, and the passengers on each section. Arrays only."""
+"""Trip assignment: routes through the network, the passengers on each line, and those who need a bus. Arrays only."""

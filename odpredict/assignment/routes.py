@@ -1,78 +1,86 @@
-"""The quickest way between every two stations, and the sections that it uses."""
+"""Route choice: a logit over the reasonable routes between every two stations.
 
-import math
-from collections.abc import Collection
-from functools import cached_property
+Routes are never listed. As in Dial's method, the trips from one origin that reach a station are split among the legs
+that end there, by how much each adds to the quickest way. Those legs' starts are split in turn, back to the origin.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import dijkstra
 
-from odpredict.domain.network import Link, Network, Section
+from odpredict.assignment.legs import INSTANT, REASONABLE, find_legs
+from odpredict.assignment.supply import Supply
 
-KM_PER_DEGREE = 111.2
-KM_PER_MINUTE = 35 / 60  # a metro's usual speed, stops included
-USUAL_MINUTES = 2.5
-INSTANT = 1e-6  # every step must take some time, so that a node is always later than the one before it
+TIE_MINUTES = 0.5
+
+
+class Choices(NamedTuple):
+    """A row for each reasonable leg from each origin."""
+
+    origin: np.ndarray
+    leg: np.ndarray
+    share: np.ndarray  # of the origin's trips that reach the leg's end
 
 
 class Routes:
-    """A shortest-path tree from each station. Its nodes are the stations, then a platform for each line at each."""
+    def __init__(self, supply: Supply) -> None:
+        self.stations, self.legs, self._spread = len(supply.network), find_legs(supply), supply.settings.spread_minutes
+        stations, legs, keys = self.stations, self.legs, np.arange(self.stations)
+        # The quickest single leg between two stations. The last of several assignments to a cell holds.
+        order = np.argsort(-legs.cost)
+        self._direct, direct_minutes = np.full((stations, stations), np.inf), np.zeros((stations, stations))
+        self._direct[legs.start[order], legs.end[order]] = legs.cost[order]
+        direct_minutes[legs.start[order], legs.end[order]] = legs.minutes[order]
+        # Routes begin at copies of the stations, from which all legs leave. They go on only from where one can change.
+        start, end = np.nonzero(np.isfinite(self._direct))
+        onward, steps = legs.can_change[start], self._direct[start, end]
+        arcs = np.append(start + stations, start[onward]).astype(np.int32), np.append(end, end[onward]).astype(np.int32)
+        graph = sparse.csr_array((np.append(steps, steps[onward]), arcs), (2 * stations,) * 2)
+        cost, before = (
+            table[:, :stations] for table in dijkstra(graph, indices=keys + stations, return_predecessors=True)
+        )
+        cost[keys, keys], before[keys, keys] = 0, -1
+        # All [origin, station], on the quickest route:
+        self.cost = cost  # in minutes; infinite without a route
+        self._boarded = np.where(before < 0, keys[:, None], before % stations)  # where its last leg began
+        last_leg = np.where(before < 0, 0, direct_minutes[self._boarded, keys])
+        self.minutes = last_leg  # from the first departure until another leg could begin
+        while (self.minutes != (further := np.take_along_axis(self.minutes, self._boarded, axis=1) + last_leg)).any():
+            self.minutes = further
 
-    def __init__(self, network: Network, change_minutes: float, closed: Collection[tuple[int, int]] = ()) -> None:
-        self.stations = len(network)
-        self.sections = sorted({Section(link.from_key, link.to_key) for link in network.links})
-        numbers = {section: number for number, section in enumerate(self.sections)}
-        platforms: dict[tuple[int, str | None], int] = {}
-        steps: dict[tuple[int, int], tuple[float, int]] = {}
-        for link in network.links:
-            ends = Section(link.from_key, link.to_key)
-            start, end = (platforms.setdefault((key, link.line), self.stations + len(platforms)) for key in ends)
-            if ends not in closed:
-                ride = max(running_minutes(network, link), INSTANT), numbers[ends]
-                steps[start, end] = min(ride, steps.get((start, end), ride))
-        for (station, _), platform in platforms.items():
-            steps[station, platform] = change_minutes + INSTANT, -1
-            steps[platform, station] = INSTANT, -1
-        nodes = self.stations + len(platforms)
-        starts, ends_at = np.array(list(steps), np.int32).reshape(-1, 2).T
-        costs, sections = np.array(list(steps.values())).reshape(-1, 2).T
-        graph = sparse.csr_array((costs, (starts, ends_at)), (nodes, nodes))
-        cost, before = dijkstra(graph, indices=np.arange(self.stations), return_predecessors=True)
-        section_of = np.full((nodes + 1, nodes), -1, np.int32)
-        section_of[starts, ends_at] = sections
-        # All [origin, node].
-        self.before = np.where(before < 0, nodes, before)  # one past the last node, where there is none
-        self.section = section_of[self.before, np.arange(nodes)]  # the one ridden to get here, or -1
-        self.minutes = np.maximum(cost - change_minutes, 0)  # from boarding the first train; infinite without a route
-        self._farthest_first = np.argsort(-cost, axis=1)
+    def choices(self) -> Choices:
+        """Nested by the section of arrival, so that a way does not gain from having many places to change at."""
+        legs, stations = self.legs, self.stations
+        origin, leg, delay = self._reasonable()
+        weight = np.exp(-delay / self._spread)
+        nest, end = origin * (legs.arrival.max(initial=0) + 1) + legs.arrival[leg], origin * stations + legs.end[leg]
+        nest_weight = np.zeros(nest.max(initial=0) + 1, weight.dtype)
+        np.maximum.at(nest_weight, nest, weight)
+        weight *= nest_weight[nest] / np.bincount(nest, weight)[nest]
+        return Choices(origin, leg, weight / np.bincount(end, weight)[end])
 
-    @cached_property
-    def rides(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """For every section in every tree: its row in `through`, its number, and the minutes until it is entered."""
-        origin, node = np.nonzero(self.section >= 0)
-        rows = origin * (self.before.shape[1] + 1) + node
-        return rows, self.section[origin, node], self.minutes[origin, self.before[origin, node]]
+    def _reasonable(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Origins and legs, and by how much each leg makes the way to its end slower than the quickest."""
+        legs, most = self.legs, REASONABLE * self._spread
+        first_delay = legs.cost - self.cost[legs.start, legs.end]
+        first = np.flatnonzero(first_delay < most)
 
-    def through(self, od: np.ndarray) -> np.ndarray:
-        """[origin × node, T] how many of the trips [T, N, N] pass each node of each tree."""
-        width = self.before.shape[1] + 1
-        passing = np.zeros((self.stations, width, len(od)), np.float32)
-        passing[:, : self.stations] = od.transpose(1, 2, 0)
-        passing = passing.reshape(-1, len(od))
-        first_row = np.arange(self.stations)[:, None] * width
-        earlier = np.take_along_axis(self.before, self._farthest_first, axis=1)
-        for node, before in zip((first_row + self._farthest_first).T, (first_row + earlier).T, strict=True):
-            passing[before] += passing[node]
-        return passing
-
-
-def running_minutes(network: Network, link: Link) -> float:
-    """As given, else from the distance, else a usual time."""
-    if link.minutes is not None:
-        return link.minutes
-    a, b = network.stations[link.from_key], network.stations[link.to_key]
-    if a.lat is None or a.lon is None or b.lat is None or b.lon is None:
-        return USUAL_MINUTES
-    km = KM_PER_DEGREE * math.hypot(a.lat - b.lat, (a.lon - b.lon) * math.cos(math.radians(a.lat)))
-    return max(km / KM_PER_MINUTE, 1)
+        onward = np.flatnonzero(legs.can_change[legs.start])
+        cost = np.ascontiguousarray(np.where(self.cost > 0, self.cost, np.nan).T, np.float32)
+        with np.errstate(invalid="ignore"):
+            gain = cost[legs.end[onward]] - cost[legs.start[onward]]  # a leg must lead away from the origin
+        place, origin = np.nonzero(gain > np.maximum(legs.cost[onward] - most, 0).astype(np.float32)[:, None])
+        leg = onward[place]
+        start, end = legs.start[leg], legs.end[leg]
+        delay = self.cost[origin, start] + legs.cost[leg] - self.cost[origin, end]
+        # Nobody changes where a through train from their last boarding would be as quick even if changes were free.
+        boarded = self._boarded[origin, start]
+        saved = self._direct[boarded, start] + legs.cost[leg] - self._direct[boarded, end]
+        kept = (saved < legs.change_minutes - TIE_MINUTES) | (delay < INSTANT / 2)
+        return (
+            np.append(legs.start[first], origin[kept]),
+            np.append(first, leg[kept]),
+            np.append(first_delay[first], delay[kept]),
+        )

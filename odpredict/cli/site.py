@@ -110,6 +110,8 @@ def _status_lines(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
     )
     run = facts["last_forecast"]
     yield "Last forecast", f"{_minute(run['issued_at'])}, {run['mode']}, {run['status']}" if run else "none"
+    for lost in facts["no_route"]:
+        yield "No route", f"{lost['trips']:,} trips of the newest {lost['source']}"
     models = [f"{model['model']} #{model['id']} ({model['age_days']:.0f} days old)" for model in facts["models"]]
     yield "Models", ", ".join(models) or "the profile only"
     for fault in facts["training_faults"]:

@@ -12,8 +12,8 @@ class Estimate(NamedTuple):
     p10: np.ndarray | None = None  # whole numbers for OD
     p90: np.ndarray | None = None
 
-    def at(self, place: int) -> "Estimate":
-        """One target of several."""
+    def at(self, place: int | slice) -> "Estimate":
+        """One target of several, or some."""
         return Estimate(*(part[place] for part in self if part is not None))
 
     def holding_the_mean(self) -> "Estimate":

@@ -58,7 +58,7 @@ def stretch(network: Network, one: int, other: int, line: str | None = None) -> 
         ways += filter(None, [_ways_from(one, graph).get(other)])
     if not ways:
         return frozenset(found)
-    passed = _stops_passed(network)
+    passed = stops_passed(network)
 
     def track(sections: Iterable[tuple[int, int]]) -> set[frozenset[int]]:
         return {frozenset(part) for section in sections for part in pairwise(passed.get(frozenset(section), section))}
@@ -68,7 +68,7 @@ def stretch(network: Network, one: int, other: int, line: str | None = None) -> 
 
 
 @lru_cache(maxsize=2)
-def _stops_passed(network: Network) -> dict[frozenset[int], list[int]]:
+def stops_passed(network: Network) -> dict[frozenset[int], list[int]]:
     """For each express link of a GTFS feed, the stations along it: it is taken to share the stopping trains' track."""
 
     def km(link: Link) -> float:

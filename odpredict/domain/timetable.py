@@ -1,9 +1,12 @@
 """How often the lines run: the rows of service files, and the days of GTFS feeds."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import date
 from enum import StrEnum
 from typing import NamedTuple
+
+from odpredict.settings.routing import ClosureSettings, SectionSettings
 
 DAY_MINUTES = 24 * 60
 TIMETABLE_HOURS = 48  # a day's trips run on past midnight
@@ -38,3 +41,12 @@ class FeedDay(NamedTuple):
 class Timetable(NamedTuple):
     headways: Sequence[Headway] = ()  # a later one wins
     feed_days: Sequence[FeedDay] = ()
+
+
+@dataclass(frozen=True)
+class Routing:
+    """All that decides how trips are carried, beside the network and its closures."""
+
+    timetable: Timetable = field(default_factory=Timetable)
+    sections: SectionSettings = field(default_factory=SectionSettings)
+    closures: ClosureSettings = field(default_factory=ClosureSettings)

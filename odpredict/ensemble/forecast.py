@@ -11,9 +11,10 @@ from odpredict.domain.estimate import Estimate
 from odpredict.domain.runs import Task
 from odpredict.ensemble import events
 from odpredict.ensemble.blend import THE_PROFILE, Blend, Member
+from odpredict.ensemble.closures import divert
 from odpredict.ensemble.explanation import Stages, explain
 from odpredict.ensemble.panel import Panel
-from odpredict.ensemble.reconcile import entries_by_rows, reconcile, within_network
+from odpredict.ensemble.reconcile import entries_by_rows, within_network
 from odpredict.ensemble.targets import Target, is_day_off
 from odpredict.ensemble.totals import TYPICAL, Level
 from odpredict.errors import InputError, first_line
@@ -34,6 +35,7 @@ class Forecast:
     model: str  # the blend, or the profile where no other model had a say
     od: Estimate | None
     stations: Estimate
+    journeys: np.ndarray | None  # the mean of `od` as it is before closures move trips to other gates
     usual: Prediction  # the profile
     parts: dict[Part, np.ndarray]  # they add up to the stations' mean
     correlations: dict[Level, float]  # for the bands of totals
@@ -65,7 +67,8 @@ def forecast(snapshot: Snapshot, versions: Sequence[Version], request: Request) 
     mixed = events.with_special_cells(ordinary, specialist)
     crowded = events.with_crowds_at_home(snapshot, ordinary, mixed, special)
     adjusted = events.adjusted(snapshot, targets, crowded)
-    mean = reconcile(snapshot, targets, adjusted)
+    follows_today = request.task == Task.NEXT and bool(snapshot.live_feeds) and not is_stale
+    mean, journeys = divert(snapshot, targets, adjusted, follows_today * (_stations(mixed) - _stations(panel.usual)))
 
     low, high = blend.bounds(mean, is_day_off(snapshot, targets), horizons, like_profile=is_stale or len(votes) == 1)
     stages = Stages(*(_stations(stage) for stage in (panel.usual, mixed, crowded, adjusted, mean)))
@@ -74,7 +77,6 @@ def forecast(snapshot: Snapshot, versions: Sequence[Version], request: Request) 
     own_bands = special | ((request.task == Task.OUTLOOK) & (learned[..., 0] >= 0.5))
     stations = events.with_own_bands(Estimate(stages.published, low.stations, high.stations), specialist, own_bands)
     od = None if mean.od is None else Estimate(mean.od, low.od, high.od)
-    follows_today = request.task == Task.NEXT and snapshot.live_feeds and not is_stale
 
     def members() -> dict[str, Prediction]:
         known_problems, answers = len(panel.problems), panel.answers(panel.versions)
@@ -88,6 +90,7 @@ def forecast(snapshot: Snapshot, versions: Sequence[Version], request: Request) 
         model=BLEND if len(votes) > 1 or special.any() else PROFILE,
         od=events.with_widened_trips(od, stations, special) if od and special.any() else od,
         stations=stations.holding_the_mean(),
+        journeys=journeys,
         usual=within_network(snapshot, targets, panel.usual),
         parts=explain(stages, specialist.parts or {}, learned, Part.TODAY if follows_today else Part.RECENT_DAYS),
         correlations=TYPICAL | blend.correlations,

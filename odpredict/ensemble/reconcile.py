@@ -12,7 +12,11 @@ MOST_SHARE_CELLS = 1e7  # pairs times intervals
 
 def within_network(snapshot: Snapshot, targets: np.ndarray, prediction: Prediction) -> Prediction:
     """No forecast for a station that does not exist then, and zero for one that is closed."""
-    factor = np.where(snapshot.exists(targets), ~snapshot.closed(targets), np.nan).astype(np.float32)
+    return _times(prediction, np.where(snapshot.exists(targets), ~snapshot.closed(targets), np.nan))
+
+
+def _times(prediction: Prediction, factor: np.ndarray) -> Prediction:
+    factor = factor.astype(np.float32)
     if (factor == 1).all():
         return prediction
     return Prediction(
@@ -22,15 +26,18 @@ def within_network(snapshot: Snapshot, targets: np.ndarray, prediction: Predicti
 
 
 def reconcile(snapshot: Snapshot, targets: np.ndarray, prediction: Prediction) -> Prediction:
-    """Each origin's trips sum to its entries, less the site's share of entries that pair with no exit."""
-    prediction = within_network(snapshot, targets, prediction)
+    """Each origin's trips sum to its entries, less the site's share of entries that pair with no exit.
+
+    Closures are not applied yet, as those whom they divert have to be counted first.
+    """
+    exists = snapshot.exists(targets)
+    prediction = _times(prediction, np.where(exists, 1, np.nan))
     if prediction.od is None or prediction.stations is None:
         return prediction
     od, wanted = prediction.od.copy(), prediction.stations[..., 0] * np.float32(paired_share(snapshot))
     # Entries at a time at which the station never had trips head for the other stations by their size.
     horizon, origin = np.nonzero((np.nansum(od, axis=2) == 0) & (wanted > 0))
-    is_open = snapshot.exists(targets) & ~snapshot.closed(targets)
-    od[horizon, origin] += ((np.nansum(prediction.stations, axis=2) + 0.01) * is_open)[horizon]
+    od[horizon, origin] += ((np.nansum(prediction.stations, axis=2) + 0.01) * exists)[horizon]
     od[horizon, origin, origin] = 0
     totals = np.nansum(od, axis=2)
     od *= filled(ratio(wanted, np.where(totals > 0, totals, np.nan)), 1)[..., None]

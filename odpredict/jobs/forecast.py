@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from odpredict.assignment.sections import section_loads
+from odpredict.assignment.lines import Carrier
 from odpredict.domain.axes import Interval, Intervals
 from odpredict.domain.runs import Mode, Run, Status, Task
 from odpredict.ensemble.forecast import Forecast, forecast
 from odpredict.errors import DatabaseUnreachable, first_line
 from odpredict.jobs.feed_faults import feed_faults
 from odpredict.jobs.inputs import VersionReader, require_history
-from odpredict.jobs.publish import publish
+from odpredict.jobs.publish import line_loads, publish
 from odpredict.models.base import Request
 from odpredict.site import Site
 from odpredict.snapshot import Snapshot
@@ -44,8 +44,7 @@ def warm_up(site: Site, issue: Interval) -> WarmStart:
     with issuer(site, Intervals(issue, issue + 1)) as early:
         snapshot = early.first
         result = forecast(snapshot, early.versions.in_use(early.reading, issue).versions, Request.next(snapshot))
-        if result.od and snapshot.network.links:
-            section_loads(snapshot, result.od.mean, snapshot.targets, site.settings.sections)
+        line_loads(result, Carrier())
         return WarmStart(snapshot, early.versions)
 
 

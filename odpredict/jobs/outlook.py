@@ -1,19 +1,20 @@
 """The nightly outlook: whole days ahead, for rosters and timetables."""
 
 from collections.abc import Iterator
+from datetime import date
 
 from odpredict.domain.axes import Interval, Intervals
 from odpredict.domain.clock import DAY, days
 from odpredict.domain.runs import Mode, Run, Task
 from odpredict.ensemble.forecast import forecast
 from odpredict.jobs.inputs import VersionReader, read_long_snapshot, require_history
-from odpredict.jobs.publish import publish
+from odpredict.jobs.publish import OD_DAYS, publish
 from odpredict.models.base import Request
 from odpredict.site import Site
 from odpredict.snapshot import Snapshot
 from odpredict.store.database import holding
 
-OD_DAYS, STATION_DAYS = 2, 7
+STATION_DAYS = 7
 CELLS_AT_A_TIME = 4_000_000
 
 
@@ -33,11 +34,17 @@ def write_outlook(site: Site, issue: Interval) -> int:
 
 
 def outlook_requests(snapshot: Snapshot) -> Iterator[Request]:
-    """A day each, or some hours where the OD matrices of a day would not fit in memory."""
+    """A later day has trips too if it has a closure, to tell who is displaced."""
     clock = snapshot.timeline.clock
     today = clock.next_day(snapshot.issue)
     for day in days(today, today + STATION_DAYS * DAY):
-        targets, with_od = snapshot.timeline.position(clock.service(day)), day < today + OD_DAYS * DAY
-        size = max(CELLS_AT_A_TIME // len(snapshot.network) ** 2, 1) if with_od else len(targets)
-        for start in range(0, len(targets), size):
-            yield Request(Task.OUTLOOK, targets[start : start + size], with_od=with_od)
+        has_closure = any(map(snapshot.closures, snapshot.timeline.position(clock.service(day))))
+        yield from day_requests(snapshot, day, with_od=day < today + OD_DAYS * DAY or has_closure)
+
+
+def day_requests(snapshot: Snapshot, day: date, *, with_od: bool) -> Iterator[Request]:
+    """One, or some hours each where the OD matrices of a day would not fit in memory."""
+    targets = snapshot.timeline.position(snapshot.timeline.clock.service(day))
+    size = max(CELLS_AT_A_TIME // len(snapshot.network) ** 2, 1) if with_od else len(targets)
+    for start in range(0, len(targets), size):
+        yield Request(Task.OUTLOOK, targets[start : start + size], with_od=with_od)

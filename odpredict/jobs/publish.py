@@ -3,17 +3,20 @@
 from collections.abc import Iterable
 from contextlib import nullcontext
 
-from odpredict.assignment.sections import section_loads
+from odpredict.assignment.lines import Carrier, LineLoads
 from odpredict.domain.estimate import Estimate
 from odpredict.domain.runs import Mode, Run, Task
 from odpredict.ensemble.forecast import Forecast
+from odpredict.ensemble.totals import Level
 from odpredict.jobs.alerts import publish_alerts
 from odpredict.site import Site
 from odpredict.store.database import Connection
 from odpredict.store.forecasts import SliceWriter, clear_run
 from odpredict.store.partitions import current_partitions
 from odpredict.store.runs import write_run
-from odpredict.store.sections import write_sections
+from odpredict.store.sections import write_buses, write_loads
+
+OD_DAYS = 2  # of an outlook, that have trips and loads. Later days' trips only tell what their closures do
 
 
 def publish(connection: Connection, site: Site, run: Run, results: Iterable[Forecast]) -> Run:
@@ -21,15 +24,14 @@ def publish(connection: Connection, site: Site, run: Run, results: Iterable[Fore
 
     A live forecast is committed before the other models are asked. Any other run is written whole or not at all.
     """
-    partitions = current_partitions(connection)
+    partitions, carrier = current_partitions(connection), Carrier()
     with nullcontext() if (run.task, run.mode) == (Task.NEXT, Mode.LIVE) else connection.transaction():
         with connection.transaction():
             clear_run(connection, site.clock, run)
             for result in results:
                 run = run.degraded_by(result.problems)._replace(correlations=result.correlations)
                 writer = SliceWriter(connection, site.clock, partitions, run)
-                _write_published(writer, result)
-                _write_sections(writer, site, result)
+                _write_published(writer, site, result, line_loads(result, carrier))
             if run.task == Task.NEXT:
                 publish_alerts(connection, site, result.snapshot)
             write_run(connection, site.clock, run)
@@ -41,22 +43,32 @@ def publish(connection: Connection, site: Site, run: Run, results: Iterable[Fore
     return run
 
 
-def _write_published(writer: SliceWriter, result: Forecast) -> None:
+def line_loads(result: Forecast, carrier: Carrier) -> list[LineLoads]:
+    """For each target. None without trips or tracks."""
+    if result.journeys is None or not result.snapshot.network.tracks:
+        return []
+    correlation = result.correlations[Level.LINE_INTERVAL]
+    return carrier.carry(result.snapshot, result.request.targets, result.journeys, result.stations, correlation)
+
+
+def _write_published(writer: SliceWriter, site: Site, result: Forecast, loads: list[LineLoads]) -> None:
     assert result.usual.stations is not None
+    kept, buses = {}, {}
     for place, interval in result.in_service():
         parts = {part: values[place] for part, values in result.parts.items()}
-        writer.add_stations(interval, result.model, result.stations.at(place), result.usual.stations[place], parts)
-        if result.od:
+        stations = writer.add_stations(
+            interval, result.model, result.stations.at(place), result.usual.stations[place], parts
+        )
+        if loads:
+            buses[stations] = loads[place].buses
+        if result.od and not (writer.outlook and site.clock.lead_days(writer.run.issue, interval) >= OD_DAYS):
             writer.add_od(interval, result.model, result.od.at(place))
-
-
-def _write_sections(writer: SliceWriter, site: Site, result: Forecast) -> None:
-    if result.od and result.snapshot.network.links:
-        loads = section_loads(result.snapshot, result.od.mean, result.request.targets, site.settings.sections)
-        slices = {
-            place: writer.add_slice("sections", interval, result.model) for place, interval in result.in_service()
-        }
-        write_sections(writer.connection, slices, loads)
+            if loads:
+                kept[writer.add_slice("sections", interval, result.model)] = loads[place]
+    write_buses(writer.connection, buses)
+    if kept:
+        load_factor = site.settings.sections.plan_load_factor or site.settings.alerts.load_factor
+        write_loads(writer.connection, result.snapshot.network, kept, load_factor)
 
 
 def _write_members(writer: SliceWriter, result: Forecast) -> None:

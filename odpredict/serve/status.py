@@ -12,12 +12,14 @@ from odpredict.serve.health import concerns as operation_concerns
 from odpredict.site import DATABASE_VARIABLE, Site
 from odpredict.store import health
 from odpredict.store.database import Connection
+from odpredict.store.no_route import trips_without_route
 from odpredict.store.records.health import concerns as record_concerns
 from odpredict.store.records.health import observed_delays
 
 RETRAINING_OVERDUE = 9 * DAY
 WEATHER_OVERDUE = timedelta(hours=6)
 LOSING_DAYS = 3
+UNROUTED_SHARE = 0.001  # fewer are shown, but wake nobody: some enter before the first train
 
 
 def site_status(site: Site) -> dict[str, Any]:
@@ -32,6 +34,7 @@ def site_status(site: Site) -> dict[str, Any]:
             "stations": health.station_count(connection),
             "feeds": _feeds(site, connection),
             "last_forecast": health.last_run(connection),
+            "no_route": trips_without_route(connection),
             "last_training": health.last_training(connection),
             "training_faults": health.training_faults(connection, listed),
             "models": [model | {"age_days": round((now - model["trained_until"]) / DAY, 1)} for model in models],
@@ -40,6 +43,12 @@ def site_status(site: Site) -> dict[str, Any]:
         attention = [
             *_feed_concerns(clock, status),
             *_forecast_concerns(clock, status),
+            *(
+                f"{lost['trips']:,} trips of the newest {lost['source']} ({lost['share']:.1%}) have no route, most of "
+                f"all from {lost['origin']} to {lost['destination']}. Check the links, walks and service there."
+                for lost in status["no_route"]
+                if lost["share"] > UNROUTED_SHARE
+            ),
             *(
                 f"The published {target} forecast was worse than the profile on the last {LOSING_DAYS} scored days. "
                 "Run `odpredict train`, or `odpredict models rollback`."

@@ -9,11 +9,12 @@ from pydantic import Field, ValidationError
 from pydantic_core import ErrorDetails
 
 from odpredict.errors import SettingsError
-from odpredict.settings.alerts import AlertSettings, SectionSettings
+from odpredict.settings.alerts import AlertSettings
 from odpredict.settings.base import Section, nearest
 from odpredict.settings.files import FileSettings, IngestSettings
 from odpredict.settings.network import FeedSettings, ForecastSettings, NetworkSettings
 from odpredict.settings.operations import OperationSettings, RetentionSettings
+from odpredict.settings.routing import ClosureSettings, SectionSettings
 from odpredict.settings.training import TrainingSettings
 from odpredict.settings.weather import WeatherSettings
 
@@ -29,6 +30,7 @@ class Settings(Section):
     files: FileSettings = Field(default_factory=FileSettings)
     ingest: IngestSettings = Field(default_factory=IngestSettings)
     sections: SectionSettings = Field(default_factory=SectionSettings)
+    closures: ClosureSettings = Field(default_factory=ClosureSettings)
     alerts: AlertSettings = Field(default_factory=AlertSettings)
     operations: OperationSettings = Field(default_factory=OperationSettings)
     retention: RetentionSettings = Field(default_factory=RetentionSettings)

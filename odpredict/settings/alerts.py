@@ -1,13 +1,8 @@
-"""How passengers are routed, and when crowding is worth an alert."""
+"""When crowding is worth an alert."""
 
 from pydantic import Field
 
 from odpredict.settings.base import Section
-
-
-class SectionSettings(Section):
-    change_minutes: float = Field(default=5, ge=0, le=60)  # what a change of line costs, in time and route choice
-    boarding_minutes: float = Field(default=3, ge=0, le=60)  # from the entry gate until the first train leaves
 
 
 class AlertSettings(Section):

@@ -7,14 +7,17 @@ from itertools import pairwise
 
 import numpy as np
 
-from odpredict.assignment.routes import KM_PER_DEGREE, Routes
-from odpredict.domain.network import Link, Network, Station
+from odpredict.domain.network import KM_PER_DEGREE, Link, Network, Station
+from odpredict.domain.timetable import Headway, ServiceDays
+from odpredict.simulation.routes import Routes
 
 SPACING_KM = 1.4
 INTERCHANGE_KM = 0.75
 CHANGE_MINUTES = (3, 8)  # passengers differ in how long a change of line takes them, and so in their routes
 PEAK_HOUR_SHARE = 0.14  # of a workday's trips
 PEAK_LOAD_FACTOR = 0.7
+PEAK_HEADWAY, OTHER_HEADWAY = 4, 6  # minutes
+PEAKS = ((7 * 60, 10 * 60), (16 * 60, 20 * 60))  # of a workday, in minutes after midnight
 TREES = (
     "Ash Birch Cedar Elm Fern Hazel Holly Ivy Juniper Larch Laurel Linden Maple Oak Olive Pine Poplar Rowan Willow Yew"
 )
@@ -39,6 +42,13 @@ class City:
         pull = np.stack([np.outer(homes, jobs), np.outer(homes, outings), np.outer(jobs + outings, homes + outings)])
         self.shares = pull * nearness / (pull * nearness).sum(axis=(1, 2), keepdims=True)
         self.network = self._with_capacities(network, PEAK_HOUR_SHARE * trips_per_day * self.shares[:1])
+
+    @property
+    def headways(self) -> list[Headway]:
+        """Trains are of the size that gives each line's links their capacity in the peaks."""
+        sizes = {link.line or "": math.ceil((link.capacity or 0) * PEAK_HEADWAY / 60) for link in self.network.links}
+        times = [(0, 0, OTHER_HEADWAY, None), *((*peak, PEAK_HEADWAY, ServiceDays.WORKDAY) for peak in PEAKS)]
+        return [Headway(line, *row, size) for line, size in sizes.items() for row in times]
 
     def _with_capacities(self, network: Network, peak_hour: np.ndarray) -> Network:
         """Each line has enough trains for its busiest section on an ordinary morning."""

@@ -66,7 +66,7 @@ class DemoFeed:
     def _files(self, since: Interval, until: Interval, is_first: bool) -> Iterator[tuple[Any, ...]]:
         clock = self.site.clock
         if is_first:
-            yield from ((kind, f"{kind}.csv") for kind in ("stations", "links", "calendar"))
+            yield from ((kind, f"{kind}.csv") for kind in ("stations", "links", "service", "calendar"))
         if since >= until:
             return
         stamp = f"{clock.start(until):%Y%m%dT%H%M%z}"

@@ -8,6 +8,7 @@ import numpy as np
 from odpredict.domain.axes import Interval, Intervals
 from odpredict.domain.clock import DAY, Clock, days
 from odpredict.domain.events import Event, EventKind
+from odpredict.domain.timetable import Routing
 from odpredict.simulation.demand import Trips
 from odpredict.simulation.simulator import Simulator
 from odpredict.snapshot import CELL, Cells, Feed, History, Record, Timeline, Weather
@@ -56,6 +57,7 @@ def simulated_history(
         Weather(hours, hours - 24 * HOUR, simulator.weather(hours)) if "weather" in feeds else Weather.none(),
         [*_fixtures(simulator, timeline), *events],
         settings.forecast.history_days,
+        Routing(simulator.timetable, settings.sections, settings.closures),
     )
 
 

@@ -12,6 +12,7 @@ from pyarrow import csv, parquet
 
 from odpredict.domain.calendar import Calendar, DayKind
 from odpredict.domain.clock import DAY, Clock, days
+from odpredict.domain.timetable import Timetable
 from odpredict.settings import Settings
 from odpredict.simulation import sky
 from odpredict.simulation.city import City
@@ -47,19 +48,24 @@ class Simulator:
         self.calendar = Calendar(settings.network, dict.fromkeys(holidays, DayKind.HOLIDAY))
         self.trips_per_day = trips_per_day or TRIPS_PER_STATION * stations
         self.city = City(stations, self.trips_per_day, seed)
-        self.network = self.city.network
+        self.network, self.timetable = self.city.network, Timetable(self.city.headways)
         self.stadium = Stadium(self.city, self.clock, self.trips_per_day, seed) if stadium else None
         self.day = lru_cache(maxsize=3)(self._day)
 
     def frame(
         self, kind: str, start: When | None = None, end: When | None = None, minutes: int | None = None
     ) -> pd.DataFrame:
-        """stations, links or calendar; or taps, trips, od, counts, weather, events or true `sections` until `end`.
+        """stations, links, service or calendar; or taps, trips, od, counts, weather, events or true `sections`.
 
         A date is the turn of that service day, and `end` is by default a day after `start`. Trips and od belong to
         their entry. od, counts and sections are by `minutes`, by default the site's interval, for whole intervals only.
         """
-        timeless = {"stations": self._stations, "links": self._links, "calendar": self._calendar}
+        timeless = {
+            "stations": self._stations,
+            "links": self._links,
+            "calendar": self._calendar,
+            "service": self._service,
+        }
         if kind in timeless:
             return timeless[kind]()
         if start is None:
@@ -159,6 +165,10 @@ class Simulator:
         ids, links = self.network.ids, self.network.links[::2]
         rows = [(ids[link.from_key], ids[link.to_key], link.line, link.minutes, link.capacity) for link in links]
         return pd.DataFrame(rows, columns=["from_station", "to_station", "line", "minutes", "capacity"])
+
+    def _service(self) -> pd.DataFrame:
+        frame = pd.DataFrame(self.timetable.headways).rename(columns={"minutes": "headway_minutes"})
+        return frame.assign(**{end: [f"{at // 60:02}:{at % 60:02}" for at in frame[end]] for end in ("start", "end")})
 
     def _calendar(self) -> pd.DataFrame:
         return pd.DataFrame({"date": self.holidays, "kind": DayKind.HOLIDAY.value, "name": "Sim City Day"})

@@ -1,15 +1,17 @@
 """Everything that is stored about some days. Models never get this, only a `Snapshot` of it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 
 import numpy as np
 
 from odpredict.domain.axes import Interval, Position
+from odpredict.domain.closures import Closures, closed_periods
 from odpredict.domain.events import Event, EventKind
 from odpredict.domain.feeds import FeedName
 from odpredict.domain.network import Network
+from odpredict.domain.timetable import Routing
 from odpredict.snapshot.cache import Cache
 from odpredict.snapshot.feeds import Cells, Feed
 from odpredict.snapshot.hourly import Hourly
@@ -17,7 +19,7 @@ from odpredict.snapshot.timeline import Timeline
 from odpredict.snapshot.weather import Weather
 
 CROWD_ARRIVES, CROWD_LEAVES = 180, 120  # minutes before an event, and after it
-LONGEST_MASKED_ADJUSTMENT = 14  # days; a longer one would leave profiles nothing to go by
+LONGEST_MASKED_CHANGE = 14  # days; a longer one would leave profiles nothing to go by
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +34,7 @@ class History:
     weather: Weather
     events: Sequence[Event] = ()
     history_days: int = 56
+    routing: Routing = field(default_factory=Routing)
     archive: Hourly | None = field(default=None, compare=False)  # the days before the timeline, for long runs only
     _whole: "History | None" = field(default=None, compare=False)  # with the events that are not known yet
 
@@ -69,8 +72,17 @@ class History:
 
     @cached_property
     def closed(self) -> np.ndarray:
-        """For the whole interval."""
-        return self._covered(EventKind.CLOSED, completely=True)
+        """For the whole interval, or left without trains."""
+        return self._closed((event.covered.start, event.covered.stop, event) for event in self.events)
+
+    @cached_property
+    def closures(self) -> np.ndarray:
+        """[T] the `Closures` that last for the whole interval."""
+        found = np.full(len(self.timeline), Closures(), object)
+        timed = ((event.covered.start, event.covered.stop, event) for event in self.events)
+        for start, end, closures in closed_periods(self.network, timed):
+            found[self.timeline.between(start, end)] = np.array(closures, object)
+        return found
 
     @cached_property
     def unreliable(self) -> np.ndarray:
@@ -80,7 +92,7 @@ class History:
     @cached_property
     def disturbed(self) -> np.ndarray:
         """Left out of the models' inputs."""
-        return self.unreliable | self._covered(EventKind.CLOSED)
+        return self.unreliable | self._closed((event.start, event.end, event) for event in self.events)
 
     @cached_property
     def unusual(self) -> np.ndarray:
@@ -93,10 +105,10 @@ class History:
             hours = timeline.between(event.start, event.end)
             if event.kind == EventKind.CROWD:
                 unusual[timeline.between(event.start - arrives, event.end + leaves), event.station] = True
-            if event.to_station is not None:  # both ends of a link stay open, but their flows change
+            is_short = event.end - event.start <= LONGEST_MASKED_CHANGE * timeline.clock.slots_per_day
+            if event.to_station is not None and is_short:  # both ends of a stretch stay open, but their flows change
                 unusual[hours, [*self.network.stations_of(event), event.to_station]] = True
-            days = (event.end - event.start) / timeline.clock.slots_per_day
-            if event.kind == EventKind.ADJUST and days <= LONGEST_MASKED_ADJUSTMENT:
+            if event.kind == EventKind.ADJUST and is_short:
                 unusual[hours, self.network.stations_of(event)] = True
         return unusual
 
@@ -108,10 +120,15 @@ class History:
         first_issues = [timeline.clock.first_issue(day.date) for day in timeline.days]
         return np.unique([0, *self.gates.known_from[day_ends], *self.cards.known_from[day_ends], *first_issues])
 
-    def _covered(self, kind: EventKind, *, completely: bool = False) -> np.ndarray:
+    def _closed(self, timed: Iterable[tuple[Interval, Interval, Event]]) -> np.ndarray:
+        closed = np.zeros_like(self.exists)
+        for start, end, closures in closed_periods(self.network, timed):
+            closed[self.timeline.between(start, end), list(closures.stations(self.network.tracks))] = True
+        return closed
+
+    def _covered(self, kind: EventKind) -> np.ndarray:
         covered = np.zeros_like(self.exists)
         for event in self.events:
-            if event.kind == kind and event.to_station is None and (event.station is not None or not event.line):
-                start, end = (event.covered.start, event.covered.stop) if completely else (event.start, event.end)
-                covered[self.timeline.between(start, end), self.network.stations_of(event)] = True
+            if event.kind == kind and event.to_station is None:
+                covered[self.timeline.between(event.start, event.end), self.network.stations_of(event)] = True
         return covered

@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 
 from odpredict.domain.axes import Interval, Position
+from odpredict.domain.closures import Closures
 from odpredict.domain.events import Crowd, Event, EventKind
 from odpredict.domain.feeds import FEEDS, FeedName
 from odpredict.domain.network import Network
+from odpredict.domain.timetable import Routing
 from odpredict.snapshot.cache import Value
 from odpredict.snapshot.feeds import CELL
 from odpredict.snapshot.history import History
@@ -44,6 +46,10 @@ class Snapshot:
     @property
     def network(self) -> Network:
         return self._history.network
+
+    @property
+    def routing(self) -> Routing:
+        return self._history.routing
 
     @cached_property
     def events(self) -> Sequence[Event]:
@@ -175,8 +181,12 @@ class Snapshot:
         return self._history.exists[self._clip(t)]
 
     def closed(self, t: Positions) -> np.ndarray:
-        """[..., N] whether an event closes each station for the whole interval."""
+        """[..., N] whether each station is closed, or left without trains, for the whole interval."""
         return self._history.closed[self._clip(t)]
+
+    def closures(self, t: Position) -> Closures:
+        """What is closed for the whole interval."""
+        return self._history.closures[t] if 0 <= t < len(self.timeline) else Closures()
 
     def is_expected(self, t: Positions) -> np.ndarray:
         """[..., N] whether each station should be counting: it exists, and no event closes it or opens its gates."""

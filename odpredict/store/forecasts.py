@@ -82,10 +82,10 @@ class SliceWriter:
         usual: np.ndarray | None = None,
         parts: dict[Part, np.ndarray] | None = None,
         published: bool = True,
-    ) -> None:
-        columns: dict[str, np.ndarray] = {
-            "slice": np.array([self.add_slice("stations", interval, model, published)], np.int64)
-        }
+    ) -> int:
+        """Returns the slice's id."""
+        slice_id = self.add_slice("stations", interval, model, published)
+        columns: dict[str, np.ndarray] = {"slice": np.array([slice_id], np.int64)}
         for name, table in (("{}", values.mean), ("{}_p10", values.p10), ("{}_p90", values.p90), ("usual_{}", usual)):
             if table is not None:
                 entries, exits = np.maximum(table, 0).astype(np.float32).T[:, None]
@@ -96,6 +96,7 @@ class SliceWriter:
                 if part != Part.USUAL and (telling := abs(table) > NEGLIGIBLE_PART).any():  # the usual is what is left
                     columns[part] = np.where(telling, table, 0).astype(np.float32).T.reshape(1, -1)
         copy_rows(self.connection, "station_rows", columns)
+        return slice_id
 
     def _horizon(self, interval: Interval) -> int:
         if self.outlook:

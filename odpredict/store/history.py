@@ -12,12 +12,13 @@ from odpredict.domain.calendar import Calendar
 from odpredict.domain.clock import DAY, Clock, days
 from odpredict.domain.events import Event, EventKind
 from odpredict.domain.feeds import FEEDS
+from odpredict.domain.timetable import Routing
 from odpredict.errors import TooLittleHistory
 from odpredict.settings import Settings
 from odpredict.snapshot import FACTORS, Cells, Feed, Gap, History, Record, Timeline, Weather
 from odpredict.store.clock import read_clock
 from odpredict.store.database import Connection, scalar
-from odpredict.store.network import read_network
+from odpredict.store.network import read_network, read_timetable
 from odpredict.store.records.packing import read_cells, read_steps
 
 RECENT_DAYS = 8  # always on the timeline, for models that look a week back
@@ -58,6 +59,9 @@ def read_history(
         _weather(connection, spans),
         read_events(connection, clock, spans[0][0], spans[-1][1]),
         settings.forecast.history_days,
+        Routing(
+            read_timetable(connection, days(first - 2 * DAY, last + 3 * DAY)), settings.sections, settings.closures
+        ),
     )
 
 

@@ -21,7 +21,7 @@ from odpredict.store.query import csv_chunks, describe
 
 When = str | date | datetime
 # A view's rows belong to the first of these that it has.
-TIME_COLUMNS = ("interval_start", "time", "service_date", "issued_at", "trained_until", "loaded_at")
+TIME_COLUMNS = ("interval_start", "hour_start", "time", "service_date", "issued_at", "trained_until", "loaded_at")
 KEY_COLUMNS = ("origin", "destination", "station", "from_station", "to_station", "issued_at", "mode", "target", "model")
 KEY_COLUMNS_WITHOUT_TIME = ("station_id", "file_id", "row_number")
 ARROW_TYPES = {

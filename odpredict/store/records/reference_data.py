@@ -3,24 +3,27 @@
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
-from datetime import date, datetime
+from datetime import UTC, date, datetime
 from functools import partial
 from typing import Any, NamedTuple
 
 from psycopg.types.json import Jsonb
 
+from odpredict.domain.axes import Interval
 from odpredict.domain.calendar import DayKind
-from odpredict.domain.network import Station
+from odpredict.domain.closures import closed_periods
+from odpredict.domain.events import Event, EventKind
+from odpredict.domain.network import Network, Station
 from odpredict.settings.files import MEASURES
 from odpredict.store.database import Connection
-from odpredict.store.network import STATION_COLUMNS
+from odpredict.store.network import STATION_COLUMNS, read_network
 
 Row = dict[str, Any]
 CREATED = "created stations"  # the kind of the rows that --create-stations makes
 
 
 class Disturbance(NamedTuple):
-    """A time in which a station is closed, or its counts are known to be unreliable."""
+    """A time in which a station is closed or has no trains, or its counts are known to be unreliable."""
 
     starts: datetime
     ends: datetime
@@ -90,8 +93,21 @@ def read_overrides(connection: Connection) -> dict[date, DayKind]:
 
 def read_disturbances(connection: Connection) -> list[Disturbance]:
     query = """select starts, ends, station from odpredict_store.events
-               where kind in ('closed', 'unreliable') and station is not null and to_station is null"""
-    return [Disturbance(*row) for row in connection.execute(query)]
+               where kind in ('closed', 'unreliable') and station is not null and to_station is null
+                 and (line is null or kind = 'unreliable')"""
+    found = [Disturbance(*row) for row in connection.execute(query)]
+    query = """select date_part('epoch', starts), date_part('epoch', ends), station, to_station, line
+               from odpredict_store.events where kind = 'closed' and coalesce(to_station::text, line) is not null"""
+    of_tracks = [
+        (start, end, Event(Interval(0), Interval(0), station, EventKind.CLOSED, to_station, line=line))
+        for start, end, station, to_station, line in connection.execute(query)
+    ]
+    network = read_network(connection) if of_tracks else Network(())
+    return found + [
+        Disturbance(datetime.fromtimestamp(start, UTC), datetime.fromtimestamp(end, UTC), station)
+        for start, end, closures in closed_periods(network, of_tracks)
+        for station in closures.stations(network.tracks)
+    ]
 
 
 def add_weather(connection: Connection, turn: int, hours: Iterable[Sequence[Any]]) -> None:
