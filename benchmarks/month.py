@@ -271,7 +271,10 @@ def run(operation: Operation) -> tuple[list[float], list[float]]:
             operation.run_an_hour()
         if day.weekday() == 6:
             operation.note_what_was_published()
-            print(f"{day}, after {time.monotonic() - began:.0f} s", file=sys.stderr, flush=True)
+            cost, operation.seconds = 1000 * median(operation.seconds or [0]), []
+            print(
+                f"{day}, after {time.monotonic() - began:.0f} s: {cost:.0f} ms a forecast", file=sys.stderr, flush=True
+            )
     operation.note_what_was_published()
     operation.seconds = []
     while operation.now < clock.whole_day(operation.end_day).start:

@@ -33,7 +33,8 @@ def load_inbox(site: Site, kinds: Iterable[str] = KINDS, *, live: bool = False) 
     later call. Other calls also notice a change to an old file, and retry rejected rows and refused files if the
     settings or the stations have changed since.
     """
-    reports, deadline = [], time.monotonic() + LIVE_BUDGET_SECONDS
+    reports: list[LoadReport] = []
+    deadline = time.monotonic() + LIVE_BUDGET_SECONDS
     with site.database.connection() as connection:
         pasts = store.read_pasts(connection) if live else {}
     with open_inbox(site) as inbox:

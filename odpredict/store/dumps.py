@@ -7,7 +7,7 @@ import shutil
 import subprocess
 import tempfile
 from itertools import takewhile
-from typing import IO, Any
+from typing import IO, Any, cast
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
@@ -58,7 +58,7 @@ def dump(database: Database, script: IO[bytes]) -> list[OwnView]:
     return [view._replace(access="") for view in views]
 
 
-def load(database: Database, script: io.BufferedIOBase, saved_views: list[OwnView]) -> list[str]:
+def load(database: Database, script: IO[bytes], saved_views: list[OwnView]) -> list[str]:
     """Replace the schemas and bring them up to date. The site keeps its id, its readers and its users' own views.
 
     Views that only the backup has are added. Returns a line on each of those that could not be.
@@ -109,9 +109,9 @@ def _drop_schemas(connection: Connection) -> None:
     connection.execute(f"drop schema {', '.join(SCHEMAS)} cascade")
 
 
-def _run_script(connection: Connection, script: io.BufferedIOBase) -> None:
+def _run_script(connection: Connection, script: IO[bytes]) -> None:
     """pg_dump's plain format: statements, with each table's rows after its COPY."""
-    lines, statements = io.BufferedReader(script, 1 << 20), bytearray()  # type: ignore[type-var]
+    lines, statements = io.BufferedReader(cast(io.RawIOBase, script), 1 << 20), bytearray()
     try:
         for line in lines:
             if COPY_BEGINS.fullmatch(line):
