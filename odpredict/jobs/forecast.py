@@ -15,6 +15,7 @@ from odpredict.ensemble.forecast import Forecast, forecast
 from odpredict.errors import DatabaseUnreachable, first_line
 from odpredict.jobs.feed_faults import feed_faults
 from odpredict.jobs.inputs import VersionReader, require_history
+from odpredict.jobs.memory import reuse_freed_memory
 from odpredict.jobs.publish import line_loads, publish
 from odpredict.models.base import Request
 from odpredict.site import Site
@@ -88,6 +89,7 @@ class Issuer:
     def first(self) -> Snapshot:
         """Read only once an issue turns out to need writing."""
         snapshot = Snapshot.of(read_history(self.reading, self.site.settings, self.issues), self.issues[0])
+        reuse_freed_memory(len(snapshot.network))
         return snapshot.warmed_by(self.warm_start.snapshot) if self.warm_start else snapshot
 
     def issue(self, run: Run, *, replace: bool) -> Issued:

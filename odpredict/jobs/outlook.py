@@ -8,6 +8,7 @@ from odpredict.domain.clock import DAY, days
 from odpredict.domain.runs import Mode, Run, Task
 from odpredict.ensemble.forecast import forecast
 from odpredict.jobs.inputs import VersionReader, read_long_snapshot, require_history
+from odpredict.jobs.memory import reuse_freed_memory
 from odpredict.jobs.publish import OD_DAYS, publish
 from odpredict.models.base import Request
 from odpredict.site import Site
@@ -26,6 +27,7 @@ def write_outlook(site: Site, issue: Interval) -> int:
     with site.database.transaction(read_only=True) as reading, site.database.connection() as writing:
         snapshot = read_long_snapshot(reading, site.settings, Intervals(issue, issue + 1), STATION_DAYS)
         require_history(snapshot)
+        reuse_freed_memory(len(snapshot.network))
         in_use, requests = VersionReader(site, Task.OUTLOOK).in_use(reading, issue), list(outlook_requests(snapshot))
         run = run._replace(version_ids=in_use.ids).degraded_by(in_use.damaged)
         with holding(writing, f"outlook {issue}"):
