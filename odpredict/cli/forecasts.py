@@ -120,13 +120,30 @@ def rollback(folder: SiteOption = None) -> None:
 
 def _print_versions(site: "Site", *, published_only: bool = False) -> None:
     from odpredict.store.health import model_versions
+    from odpredict.store.versions import blend_weights
 
     with site.database.connection() as connection:
         found = model_versions(connection, site.settings.training.models, published_only=published_only)
+        weights = blend_weights(connection, [version["id"] for version in found if version["published"]])
     if not any(version["published"] for version in found):
         say("No version is published, so forecasts use the profile.")
     if found:
         for version in found:
             version["trained_until"] = f"{version['trained_until']:%Y-%m-%d %H:%M}"
+            version["weights"] = _weights(weights.get(version["task"], {}), version["model"]) * version["published"]
+            version["note"] = version.pop("note")  # the longest comes last
             version["published"] = "yes" if version["published"] else "no"
         print_table(list(found[0]), (list(version.values()) for version in found))
+
+
+def _weights(blend: dict[str, dict[str, list[float]]], model: str) -> str:
+    """A model's share of each target at horizon 1, that of its trips' row sums included."""
+    from odpredict.ensemble.blend import Member
+
+    shares: dict[str, float] = {}
+    for member, targets in blend.items():
+        for target, by_horizon in targets.items() if Member.parse(member).model == model else ():
+            shares[target] = shares.get(target, 0) + by_horizon[0]
+    return ", ".join(f"{target} {share:.2f}" for target, share in sorted(shares.items()) if share) or "none" * bool(
+        shares
+    )

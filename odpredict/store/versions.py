@@ -56,6 +56,13 @@ def ids_in_use(
     return tuple(version_id for (version_id,) in rows)
 
 
+def blend_weights(connection: Connection, ids: Sequence[int]) -> dict[str, dict[str, dict[str, list[float]]]]:
+    """Of the blends among `ids`: by task, member and target, a weight for each horizon."""
+    query = """select task, config -> 'weights' from odpredict_store.versions
+               where model = 'blend' and id = any (%s::bigint[]) and config ? 'weights'"""
+    return dict(connection.execute(query, [list(ids)]).fetchall())
+
+
 def ids_in_older_formats(connection: Connection, formats: dict[str, int]) -> list[int]:
     query = "select id from odpredict_store.versions where (config -> 'format') < (%s::jsonb -> model) order by id"
     return [version_id for (version_id,) in connection.execute(query, [Jsonb(formats)])]

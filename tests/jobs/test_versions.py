@@ -1,4 +1,5 @@
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
 
@@ -8,6 +9,7 @@ from odpredict.models.base import State
 from odpredict.models.versions import Version
 from odpredict.site import Site
 from odpredict.store.versions import add_versions, ids_in_use
+from tests.support import blend_of, version_of
 
 TRAINED = '[training]\nmodels = ["residual"]\n[training.residual]\nmembers = 1\nsteps = 30'
 
@@ -48,6 +50,22 @@ def test_an_operator_can_roll_back_and_promote(three_trainings, command):
         seen.append(in_use(three_trainings, "2024-03-30"))
     assert seen == [[1, 2], [], [3, 4], [4, 5], [1, 2]]
     assert len(command("models", "list").out.splitlines()) == 1 + 5
+
+
+def test_the_list_gives_each_published_models_weights_in_the_blend(make_site, command):
+    site = make_site()
+    weights = {
+        "residual": {"od": [0.8, 1], "entries": [0.5]},
+        "residual by rows": {"entries": [0.25]},
+        "pianet": {"od": [0]},
+    }
+    trained = [version_of("residual"), version_of("pianet"), blend_of(weights)]
+    with site.database.transaction() as connection:
+        add_versions(
+            connection, site.clock, [replace(one, accepted=True) for one in trained], site.clock.issue_at("2024-03-11")
+        )
+    _, residual, pianet, _ = command("models", "list").out.splitlines()
+    assert "entries 0.75, od 0.80" in residual and "none" in pianet
 
 
 def test_two_trainings_at_once_leave_one_set_of_versions(simulated_site, query):
