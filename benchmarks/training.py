@@ -50,7 +50,9 @@ def time_training(name: str) -> None:
             started, stopwatch = time.perf_counter(), Stopwatch()
             trained = retrain(site, site.clock.issue_at(until), progress=stopwatch)
             stopwatch("storing", 1)
-            print(f"{name}: {stopwatch.seconds.total():.0f} s of processor time in {time.perf_counter() - started:.0f} s")
+            print(
+                f"{name}: {stopwatch.seconds.total():.0f} s of processor time in {time.perf_counter() - started:.0f} s"
+            )
         finally:
             postgres.stop(folder)
     for stage, seconds in stopwatch.seconds.items():

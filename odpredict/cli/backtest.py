@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from odpredict.site import Site
 
 app = typer.Typer()
-SHOWN = ("rmse", "mae", "wmape", "bias", "coverage")
+SHOWN = ("rmse", "mae", "wmape", "bias", "coverage", "pinball")
 
 
 @app.command()

@@ -6,8 +6,21 @@ import numpy as np
 
 BAND_FROM = 20  # a band of whole numbers cannot cover 80% of smaller counts exactly
 SMAPE_GUARD = 1e-9
-METRICS = ("rmse", "mae", "wmape", "mape", "smape", "bias", "coverage", "rmse_rounded", "mae_rounded", "smape_rounded")
-_SUMS = 13
+METRICS = (
+    "rmse",
+    "mae",
+    "wmape",
+    "mape",
+    "smape",
+    "bias",
+    "coverage",
+    "rmse_rounded",
+    "mae_rounded",
+    "smape_rounded",
+    "pinball",
+)
+BAND_LEVELS = 0.1, 0.9
+_SUMS = 15
 
 
 @dataclass
@@ -37,7 +50,7 @@ class Errors:
     def metrics(self) -> dict[str, float | None]:
         """None where a measure is undefined. MAPE is over the cells whose actual is not zero."""
         cells, total, signed, nonzero, relative, banded, covered, *rest = self.sums.tolist()
-        squared, absolute, symmetric, squared_rounded, absolute_rounded, symmetric_rounded = rest
+        squared, absolute, symmetric, squared_rounded, absolute_rounded, symmetric_rounded, with_band, pinball = rest
         ratios = (
             (squared, cells),
             (absolute, cells),
@@ -49,6 +62,7 @@ class Errors:
             (squared_rounded, cells),
             (absolute_rounded, cells),
             (symmetric_rounded, cells),
+            (pinball, with_band),
         )
         return {
             name: (part / whole) ** (0.5 if name.startswith("rmse") else 1) if whole else None
@@ -69,4 +83,14 @@ def row_sums(
     for value in (forecast, np.rint(forecast)):  # PIANet's paper rounds before it scores
         absolute = np.abs(value - actual)
         terms += [absolute**2, absolute, absolute / ((value + actual) / 2 + SMAPE_GUARD)]
+    terms += _pinball(valid, actual, p10, p90)
     return np.stack([term.reshape(len(term), -1).sum(axis=1, dtype=float) for term in terms], axis=1)
+
+
+def _pinball(valid: np.ndarray, actual: np.ndarray, p10: np.ndarray | None, p90: np.ndarray | None) -> list[np.ndarray]:
+    """The cells that have a band, and the mean of its two quantiles' losses."""
+    if p10 is None or p90 is None:
+        return [np.zeros_like(valid)] * 2
+    low, high = ((actual - end) * (level - (actual < end)) for level, end in zip(BAND_LEVELS, (p10, p90), strict=True))
+    with_band = valid & ~np.isnan(low + high)
+    return [with_band, np.where(with_band, (low + high) / 2, 0)]

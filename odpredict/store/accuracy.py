@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from odpredict.store.database import Connection, scalar
 
-MEASURES = ("rmse", "mae", "wmape", "bias", "coverage")
+MEASURES = ("rmse", "mae", "wmape", "bias", "coverage", "pinball")
 
 
 class Score(NamedTuple):

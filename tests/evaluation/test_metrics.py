@@ -18,6 +18,7 @@ def test_the_measures_match_a_case_worked_by_hand():
             "rmse_rounded": (4 / 3) ** 0.5,
             "mae_rounded": 2 / 3,
             "smape_rounded": 2 / 7 / 3,
+            "pinball": None,
         }
     )
 
@@ -37,3 +38,10 @@ def test_pooling_parts_equals_scoring_the_whole():
     pooled = Errors.of(forecast[:30], actual[:30])
     pooled += Errors.of(forecast[30:], actual[30:])
     assert pooled.metrics() == pytest.approx(Errors.of(forecast, actual).metrics())
+
+
+def test_pinball_loss_charges_nine_times_as_much_for_a_count_outside_the_band():
+    forecast, actual = np.full(3, 15.0), np.array([15.0, 30.0, np.nan])
+    inside, above = (0.1 * 5 + 0.1 * 5) / 2, (0.1 * 20 + 0.9 * 10) / 2
+    pinball = Errors.of(forecast, actual, forecast - 5, forecast + 5).metrics()["pinball"]
+    assert pinball == pytest.approx((inside + above) / 2)

@@ -38,6 +38,8 @@ def test_nightly_scores_and_the_backtest_agree_with_the_views(simulated_site, co
         expected = pytest.approx(query(site, by_sql)[0][0], rel=2e-3)
         assert query(site, STORED, target) == [(expected,)]
         assert float(rows["all", target, "published", "1"]["rmse"]) == expected
+        pinball = pytest.approx(float(rows["all", target, "published", "1"]["pinball"]), rel=2e-3)
+        assert query(site, STORED.replace("rmse", "pinball"), target) == [(pinball,)]
 
 
 def test_a_day_is_scored_again_only_when_late_records_change_it(simulated_site, load, command, query):
