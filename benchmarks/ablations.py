@@ -2,8 +2,8 @@
 
     python -m benchmarks.ablations [pianet] [hybrid_glm] [intervals]
 
-Variants are trained for the same number of steps and scored at horizon 1 on the validation days. The literal forms
-keep the papers' schedule, so they get a time budget. `intervals` uses the default settings and the test days.
+Variants are trained for the same number of steps and scored at horizon 1 on the validation days. `intervals` uses
+the default settings and the test days. The literal forms are in benchmarks/papers.py.
 """
 
 import argparse
@@ -19,7 +19,7 @@ from benchmarks.datasets import DATASETS, Dataset
 from odpredict.ensemble.validation import split_days
 from odpredict.evaluation.metrics import Errors
 from odpredict.features import profile
-from odpredict.models.base import Request, Training
+from odpredict.models.base import Model, Request, Training
 from odpredict.models.versions import model_class
 from odpredict.snapshot import Snapshot
 
@@ -28,12 +28,14 @@ RUSH_HOURS = (7, 8, 11, 12, 17, 18)  # the GLM paper's
 DATA = {"pianet": DATASETS["hangzhou"], "hybrid_glm": DATASETS["shanghai"]}
 ABLATIONS = {"pianet": ("none", "A", "B", "C", "D"), "hybrid_glm": ("none", "NoE", "NoIA")}
 SHARED = [{"relative": False}, {"like_days": False}, {"context": False}, {"refit": False}, {"loss": "squared"}]
+SHARED += [{"bias_correction": False}, {"members": 3}]
 DEPARTURES: dict[str, list[dict[str, Any]]] = {
     "pianet": [*SHARED, {"learning_rate": 0.001}, {"kernel": 3}, {"depth": 2}, {"window": 0}],
     "hybrid_glm": [
         *SHARED,
         {"learning_rate": 0.0005},
         {"shortcuts": False},
+        {"flatten": True},
         {"dropout": 0.6},
         {"heads": 12, "attention_units": 6},
         {"shared": False, "temporal_units": 600, "external_units": 256},
@@ -68,9 +70,12 @@ class Bench:
             )
         )
         seconds = time.process_time() - started
+        return self.forecasts(model), seconds
+
+    def forecasts(self, model: Model) -> np.ndarray:
         kind = "od" if self.dataset.target == "od" else "stations"
         forecasts = [getattr(model.predict(snapshot, Request.next(snapshot)), kind)[0] for snapshot in self.snapshots]
-        return np.stack(forecasts), seconds
+        return np.stack(forecasts)
 
     def report(self, label: object, forecasts: np.ndarray, seconds: float = 0) -> None:
         scores = Errors.of(forecasts, self.actual).metrics()
@@ -78,7 +83,7 @@ class Bench:
         print(f"{self.name}  {figures}  {seconds:4.0f} s  {label}", flush=True)
 
 
-def variants(name: str, literal_minutes: float) -> None:
+def variants(name: str) -> None:
     bench = Bench(name, DATA[name], DATA[name].validation)
     bench.report("profile", bench.profile())
     for ablation in ABLATIONS[name]:
@@ -87,7 +92,6 @@ def variants(name: str, literal_minutes: float) -> None:
             bench.report(f"ablation {ablation}, seed {seed}", *bench.trained(options, seed=seed))
     for departure in DEPARTURES[name]:
         bench.report(departure, *bench.trained({"steps": STEPS} | departure))
-    bench.report("literal", *bench.trained({"literal": True}, max_minutes=literal_minutes))
 
 
 def intervals() -> None:
@@ -109,7 +113,6 @@ def intervals() -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", default=[*DATA, "intervals"], help="pianet, hybrid_glm or intervals")
-    parser.add_argument("--literal-minutes", type=float, default=3)
     options = parser.parse_args()
     if unknown := set(options.parts) - {*DATA, "intervals"}:
         parser.error(f"no part is named {unknown.pop()}")
@@ -118,7 +121,7 @@ def main() -> None:
         if part == "intervals":
             intervals()
         else:
-            variants(part, options.literal_minutes)
+            variants(part)
 
 
 if __name__ == "__main__":

@@ -32,13 +32,14 @@ class Dataset:
     test: tuple[str, str]
     first_scored: str = "00:00"
     cards_delay: int | None = None
+    horizons: int = 3
 
     def settings(self, **training: object) -> Settings:
         network = {"timezone": ZONE, "country": "CN", "interval_minutes": self.interval}
         return parse_settings(
             {
                 "network": network | {"service_start": self.service[0], "service_end": self.service[1]},
-                "forecast": {"horizons": 3},
+                "forecast": {"horizons": self.horizons},
                 "feeds": {"counts_delay_minutes": 0, "cards_delay_minutes": self.cards_delay},
                 "weather": {"provider": "none"},
                 "training": training,

@@ -1,0 +1,64 @@
+"""The papers' own forms and their baselines, trained to the end and scored one interval ahead on the test days.
+
+    python -m benchmarks.papers --checkpoints DIR [NAME...] [--minutes M] [--validation]
+
+The literal forms take hours on a CPU. A run that was stopped, or that used up its minutes, goes on from its last epoch
+when it is started again with the same folder. `pianet` and `hybrid_glm` are the default forms.
+"""
+
+import argparse
+import time
+from dataclasses import replace
+from pathlib import Path
+
+from benchmarks import paper_baselines as baselines
+from benchmarks.ablations import DATA, Bench
+from odpredict.ensemble.validation import split_days
+from odpredict.models.base import Training
+from odpredict.models.hybrid_glm.model import HybridGlm
+from odpredict.models.pianet.model import Pianet
+
+LITERAL = {"literal": True}
+# By name: whose paper it belongs to, its class and its settings.
+RUNS = {
+    "linear": ("hybrid_glm", baselines.LinearRegression, LITERAL),
+    "knn": ("hybrid_glm", baselines.NearestNeighbours, LITERAL),
+    "lstm": ("hybrid_glm", baselines.Lstm, LITERAL),
+    "stgcn": ("hybrid_glm", baselines.Stgcn, LITERAL),
+    "hybrid_glm": ("hybrid_glm", HybridGlm, {}),
+    "convlstm": ("pianet", baselines.ConvLstm, LITERAL),
+    "st-resnet": ("pianet", baselines.StResNet, LITERAL),
+    "pianet": ("pianet", Pianet, {}),
+    "literal-pianet": ("pianet", Pianet, LITERAL),
+    "literal-glm": ("hybrid_glm", HybridGlm, LITERAL),
+}
+
+
+def run(name: str, span: str, minutes: float, checkpoints: Path) -> None:
+    paper, kind, options = RUNS[name]
+    dataset, folder = replace(DATA[paper], horizons=1), checkpoints / f"{name}-{span}"
+    bench, settings = Bench(paper, dataset, getattr(dataset, span)), dataset.settings(**{paper: options}).training
+    folder.mkdir(parents=True, exist_ok=True)
+    started = time.process_time()
+    training = Training(bench.known, split_days(bench.known), settings.of(paper), max_minutes=minutes)
+    model = kind.fit(replace(training, checkpoints=folder))
+    seconds, unfinished = time.process_time() - started, getattr(model, "shortfall", None)
+    bench.report("profile", bench.profile())
+    bench.report(f"{name}, NOT FINISHED: {unfinished}" if unfinished else name, bench.forecasts(model), seconds)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("names", nargs="*", default=list(RUNS), help=", ".join(RUNS))
+    parser.add_argument("--checkpoints", type=Path, required=True, metavar="DIR")
+    parser.add_argument("--minutes", type=float, default=24 * 60, help="for each")
+    parser.add_argument("--validation", action="store_const", const="validation", default="test", dest="span")
+    options = parser.parse_args()
+    if unknown := set(options.names) - set(RUNS):
+        parser.error(f"no run is named {unknown.pop()}")
+    for name in options.names:
+        run(name, options.span, options.minutes, options.checkpoints)
+
+
+if __name__ == "__main__":
+    main()
