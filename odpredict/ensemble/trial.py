@@ -154,6 +154,8 @@ class Trial:
         blend = Blend({member: {} for member in [*keys, *map(Member, unused)]})
         for target in self.rows:
             able = [member for member, key in keys.items() if target in self.values[key]]
+            if np.isnan(self.values[ACTUAL][target]).all():  # as the exits of a site that counts only entries
+                able = [THE_PROFILE]
             errors = np.stack([self.values[keys[member]][target] for member in able]) - self._ordinary(target)
             shares = np.stack([best_weights(errors[:, rows].reshape(len(able), -1)) for rows in self._horizons(target)])
             for member, weights in blend.weights.items():

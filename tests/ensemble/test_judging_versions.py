@@ -127,3 +127,10 @@ def test_one_wild_count_on_a_validation_day_does_not_decide_the_verdict(known_at
     snapshot._history.gates.totals[snapshot.now - 18, 0, 0] = 999_999
     fake_models["residual"] = lambda usual: Prediction(stations=usual.stations * np.float32(1.5))
     assert not train(snapshot, ["residual"])["residual"].accepted
+
+
+def test_no_model_earns_a_weight_for_exits_that_are_never_counted(known_at, fake_models):
+    snapshot = known_at(19, 6, feeds=["gates"])
+    snapshot._history.gates.totals[..., 1] = np.nan
+    fake_models |= {"residual": 0.5, "hybrid_glm": 0.2}
+    assert "briefly" in train(snapshot, ["hybrid_glm", "residual"])["hybrid_glm"].note
