@@ -1,16 +1,16 @@
-"""Getting a model's prediction, with a sanity check against the profile."""
+"""Getting a model's prediction, with a sanity check against the profile and today's level."""
 
 import numpy as np
 
-from odpredict.ensemble.targets import by_target
+from odpredict.domain.runs import Task
+from odpredict.ensemble.live_level import live_level
+from odpredict.ensemble.targets import Target, by_target
 from odpredict.errors import OdpredictError
-from odpredict.features import profile
 from odpredict.models.base import Model, Prediction, Request
 from odpredict.snapshot import Snapshot
 
-ABSURD_FACTOR = 10  # above or below the usual total
+ABSURD_FACTOR = 10  # above or below the expected total
 MARGIN_ABOVE, MARGIN_BELOW = 100, 0.5  # passengers for each station and interval, so that quiet hours pass
-QUIET_SHARE = 0.4  # of the usual counts: below it, as in a strike, a very low forecast may well be right
 
 
 class Nonsense(OdpredictError):
@@ -20,26 +20,37 @@ class Nonsense(OdpredictError):
 def ask(model: Model, snapshot: Snapshot, request: Request, usual: Prediction) -> Prediction:
     prediction = model.predict(snapshot, request)
     given, expected = by_target(prediction), by_target(usual)
-    in_service = snapshot.timeline.in_service.take(request.targets, mode="clip")
-    wanted = answered = 0
-    for target in sorted(given.keys() & expected.keys()):
+    targets = sorted(given.keys() & expected.keys())
+    for target in targets:
         if given[target].shape != expected[target].shape:
             raise Nonsense(f"its {target} forecast has the shape {given[target].shape}")
-        values, normal = given[target][in_service], expected[target][in_service]
-        both, rows = ~np.isnan(values + normal), len(values) * len(snapshot.network)
-        total, usual_total = values.sum(where=both), normal.sum(where=both)
-        if (values < 0).any() or np.isinf(values).any() or total > ABSURD_FACTOR * usual_total + MARGIN_ABOVE * rows:
-            raise Nonsense(f"its {target} forecast is negative or absurdly large")
-        if total < usual_total / ABSURD_FACTOR - MARGIN_BELOW * rows and not _is_quiet(snapshot):
-            raise Nonsense(f"its {target} forecast is absurdly small")
+    checked = snapshot.timeline.in_service.take(request.targets, mode="clip") & _horizons(given, len(request.targets))
+    wanted = answered = 0
+    for target in targets:
+        values, normal = given[target][checked], expected[target][checked]
+        both = ~np.isnan(values + normal)
         wanted, answered = wanted + int((~np.isnan(normal)).sum()), answered + int(both.sum())
+        if prediction.special is not None:  # a crowd can be hundreds of times the usual
+            ordinary = ~prediction.special[checked]
+            both &= ordinary[:, :, None] & ordinary[:, None, :] if target == Target.OD else ordinary
+        total, usual_total, rows = values.sum(where=both), normal.sum(where=both), len(values) * len(snapshot.network)
+        most, least = ABSURD_FACTOR * usual_total, usual_total / ABSURD_FACTOR
+        if not least <= total <= most and request.task == Task.NEXT:  # it may be right on a strike day, or after one
+            level = live_level(snapshot)
+            most, least = most * max(level, 1), least * min(level, 1)
+        if (values < 0).any() or np.isinf(values).any() or total > most + MARGIN_ABOVE * rows:
+            raise Nonsense(f"its {target} forecast is negative or absurdly large")
+        if total < least - MARGIN_BELOW * rows:
+            raise Nonsense(f"its {target} forecast is absurdly small")
     if 2 * answered < wanted:
         raise Nonsense("most of its forecast is not a number")
     return prediction
 
 
-def _is_quiet(snapshot: Snapshot) -> bool:
-    newest = np.flatnonzero(snapshot.has_counts[: snapshot.now] & snapshot.timeline.in_service[: snapshot.now])[-1:]
-    both = np.array([(snapshot.counts(t), profile.station_profile(snapshot, t)) for t in newest]).reshape(2, -1)
-    counted, usual = both.sum(axis=1, where=~np.isnan(both).any(axis=0))
-    return bool(counted < QUIET_SHARE * usual)
+def _horizons(given: dict[Target, np.ndarray], horizons: int) -> np.ndarray:
+    """[H] those up to the last for which it has any value, as it cannot know of any added after its training."""
+    has_any = np.zeros(horizons, bool)
+    for values in given.values():
+        if len(values) == horizons:
+            has_any |= ~np.isnan(values).reshape(horizons, -1).all(axis=1)
+    return np.arange(horizons) < horizons - has_any[::-1].argmax()

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from odpredict.features.arrays import filled, weighted_mean
+from odpredict.domain.calendar import DayType
+from odpredict.features.arrays import filled, ratio, weighted_mean
 from odpredict.features.neighbours import link_counts
 from odpredict.snapshot import Snapshot
 
@@ -12,6 +13,7 @@ FARTHEST = 40  # hops; also between stations that no links join
 ENOUGH_DAYS = 3  # from then on a station's own history stands alone
 STAND_IN_DAYS = 0.5  # what the stand-in is worth beside the station's own days
 PSEUDOCOUNT = 20
+RECENT_DAYS = 14  # from which sizes are compared
 
 
 class StandIns(NamedTuple):
@@ -61,15 +63,29 @@ def _lean(own: np.ndarray, borrowed: np.ndarray, trust: np.ndarray) -> np.ndarra
 def _stand_ins(past: Snapshot) -> StandIns:
     def compute() -> StandIns:
         known = np.flatnonzero(past.has_counts & past.timeline.in_service)
-        counts = past.counts(known[-14 * past.timeline.clock.slots_per_day :]).swapaxes(0, 1)
+        counts = past.counts(known[-RECENT_DAYS * past.timeline.clock.slots_per_day :]).swapaxes(0, 1)
         seen = (~np.isnan(counts)).sum(axis=1)
         sources = _sources(past, seen.max(axis=1))
         both = np.stack([counts, weighted_mean(sources, counts)])
         own, theirs = both.sum(axis=2, where=~np.isnan(both).any(axis=0))
         unreported = (seen == 0) & seen.any(axis=1, keepdims=True)
-        return StandIns(sources, np.where(unreported, np.nan, (own + PSEUDOCOUNT) / (theirs + PSEUDOCOUNT)))
+        scale = (own + PSEUDOCOUNT * _planned_scale(past, sources)[:, None]) / (theirs + PSEUDOCOUNT)
+        return StandIns(sources, np.where(unreported, np.nan, scale))
 
     return past.cached("stand-ins", compute)
+
+
+def _planned_scale(past: Snapshot, sources: np.ndarray) -> np.ndarray:
+    """[N] `daily_entries` over the entries of its stand-ins on a recent workday; 1 where there is no estimate."""
+    timeline, planned = past.timeline, np.array([station.daily_entries for station in past.network.stations], float)
+    if np.isnan(planned).all():
+        return np.ones(len(planned))
+    days = np.unique(timeline.day[past.has_counts])[-RECENT_DAYS:]
+    is_workday = timeline.day_type[days] == DayType.WORKDAY
+    t = timeline.grid[days[is_workday] if is_workday.any() else days]
+    entries = np.where(timeline.in_service[t][..., None], past.counts(t)[..., 0], np.nan)
+    a_day = np.nansum(weighted_mean(sources, weighted_mean(np.ones(len(t)), entries).T), axis=1)
+    return filled(ratio(planned, np.where(a_day > 0, a_day, np.nan)), 1)
 
 
 def _sources(past: Snapshot, seen: np.ndarray) -> np.ndarray:

@@ -14,7 +14,8 @@ SAME_WEEKDAY = 2.0
 OTHER_EVE = 0.4  # the last workday of a week has a later night than the others, whatever its weekday
 OTHER_BREAK = 0.4  # and before a holiday people leave early
 NEGLIGIBLE = 1e-3
-MOST_OD_DAYS = 20
+FEWEST_OD_DAYS, MOST_OD_DAYS = 3, 20
+WILD_FACTOR, WILD_TRIPS = 3, 30
 
 
 def day_weights(snapshot: Snapshot, day: int, other_type: float = OTHER_TYPE) -> np.ndarray:
@@ -44,11 +45,16 @@ def weightiest(weights: np.ndarray, most: int) -> np.ndarray:
     return days[weights[days] > NEGLIGIBLE * weights.max()]
 
 
+def day_profile(snapshot: Snapshot, day: int) -> np.ndarray:
+    """[slots, N, 2] for a day of the timeline. Read-only."""
+    past = snapshot.past
+    return past.cached(("stations", int(day)), lambda: mean_counts(past, day_weights(snapshot, day)))
+
+
 def station_profile(snapshot: Snapshot, t: Position) -> np.ndarray:
     """[N, 2] for one position. Read-only."""
-    past, day = snapshot.past, int(snapshot.timeline.day[t])
-    whole_day = past.cached(("stations", day), lambda: mean_counts(past, day_weights(snapshot, day)))
-    return whole_day[_nearest_known_slot(past.timeline, past.has_counts, t)]
+    slot = _nearest_known_slot(snapshot.timeline, snapshot.past.has_counts, t)
+    return day_profile(snapshot, snapshot.timeline.day[t])[slot]
 
 
 def od_profile(snapshot: Snapshot, t: Position) -> np.ndarray:
@@ -86,6 +92,7 @@ def mean_trips(past: Snapshot, t: np.ndarray, weights: np.ndarray) -> np.ndarray
     trips = np.zeros((len(t), stations**2), np.float32)
     for day, cells in zip(trips, past.cells(t), strict=True):
         np.add.at(day, past.pairs(cells), cells["trips"].astype(np.float32))
+    _level_wild_cells(trips, usable.any(axis=1) & (weights[0] > NEGLIGIBLE * weights[0].max(initial=0)))
     if usable.all():
         total = weights.sum(axis=1)[:, None, None]
     else:
@@ -95,9 +102,22 @@ def mean_trips(past: Snapshot, t: np.ndarray, weights: np.ndarray) -> np.ndarray
     return means
 
 
+def _level_wild_cells(trips: np.ndarray, is_like: np.ndarray) -> None:
+    """In `trips` [days, pairs], replace a count far above all the pair's other days by their mean.
+
+    The quality checks go by stations, among whose passengers one pair's wrong count may pass.
+    """
+    if is_like.sum() < FEWEST_OD_DAYS or not len(pairs := np.flatnonzero(trips.max(axis=0) > WILD_TRIPS)):
+        return
+    values = trips[:, pairs]
+    ranked = np.sort(values[is_like], axis=0)
+    is_wild = values > WILD_FACTOR * ranked[-2] + WILD_TRIPS
+    trips[:, pairs] = np.where(is_wild & is_like[:, None], ranked[:-1].mean(axis=0), values)
+
+
 def _nearest_known_slot(timeline: Timeline, known: np.ndarray, t: Position) -> Slot:
     """A time of day that the history lacks, as when service hours grow, borrows the nearest one that it has."""
-    slot = Slot(timeline.slot[t])
+    slot, known = Slot(timeline.slot[t]), known & timeline.in_service
     if not timeline.in_service[t] or known[timeline.grid[:, slot]].any() or not known.any():
         return slot
     slots = np.unique(timeline.slot[known])

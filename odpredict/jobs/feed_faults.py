@@ -1,40 +1,91 @@
 """What a forecast should have seen, and did not."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from odpredict.domain.axes import Interval
 from odpredict.domain.feeds import FEEDS, FeedName
+from odpredict.domain.verdicts import IN_DOUBT, SUSPECT, Reason, Verdict
 from odpredict.snapshot import Snapshot
+from odpredict.snapshot.silence import SILENT_DAYS
 
 STATIONS_NAMED = 5
+CAUSES = {reason: f"{words}, and were left out (see suspect_counts)" for reason, words in SUSPECT.items()} | IN_DOUBT
 
 
 def feed_faults(snapshot: Snapshot) -> Iterator[str]:
-    """A line for each feed that the site has had, and whose newest delivery is absent in whole or in part."""
+    """Lines for each feed that the site has had, and whose newest delivery is absent or suspect in whole or in part."""
     timeline = snapshot.timeline
     for feed, words in FEEDS.items():
         due = np.flatnonzero(snapshot.is_due(feed) & timeline.in_service)
-        if not snapshot.has(feed).any() or not len(due):
-            continue
-        day = due[timeline.day[due] == timeline.day[due[-1]]]
-        if not snapshot.is_live(feed):
-            if not snapshot.has(feed)[day].any():
-                yield f"the {words} of {timeline.days[timeline.day[day[0]]].date} are missing"
-            continue
-        seen = ~np.isnan(snapshot.counts(day, feed)).all(axis=-1)
-        expected = snapshot.is_expected(day[-1]) & _has_reported(snapshot, feed)
-        if expected.any() and not seen[-1].any():
-            since = day[np.flatnonzero(seen.any(axis=1)).max(initial=-1) + 1]
-            yield f"the live {words} are missing since {timeline.clock.label(timeline.interval[since])}"
-        elif len(silent := np.flatnonzero(expected & ~seen[-1])):
-            names = ", ".join(snapshot.network.stations[key].name for key in silent[:STATIONS_NAMED])
-            more = f" and {len(silent) - STATIONS_NAMED} more" if len(silent) > STATIONS_NAMED else ""
-            yield f"the live {words} are missing for {names}{more}"
+        if snapshot.has(feed).any() and len(due):
+            day = due[timeline.day[due] == timeline.day[due[-1]]]
+            subject = f"the live {words}" if snapshot.is_live(feed) else f"the {words}"
+            yield from _suspect(snapshot, feed, day, subject)
+            yield from _missing(snapshot, feed, day[-1:] if snapshot.is_live(feed) else day, subject)
+
+
+def _suspect(snapshot: Snapshot, feed: FeedName, day: np.ndarray, subject: str) -> Iterator[str]:
+    """The whole network's faults of that day, and with a live feed the stations' in its newest interval."""
+    first, newest = snapshot.timeline.interval[day[[0, -1]]]
+    found: dict[Reason, list[Verdict]] = {}
+    for verdict in snapshot.verdicts(feed):
+        spoils_day = verdict.station is None and verdict.reason in SUSPECT and first < verdict.end
+        is_newest = snapshot.is_live(feed) and verdict.reason in CAUSES and newest < verdict.end
+        if verdict.start <= newest and (spoils_day or is_newest):
+            found.setdefault(verdict.reason, []).append(verdict)
+    for reason in [reason for reason in SUSPECT if reason in found] or found:
+        keys = {verdict.station for verdict in found[reason]}
+        where = "" if None in keys else f" of {_names(snapshot, sorted(key for key in keys if key is not None))}"
+        start = snapshot.timeline.clock.label(min(verdict.start for verdict in found[reason]))
+        yield f"{subject}{where} from {start} {CAUSES[reason]}"
+
+
+def _missing(snapshot: Snapshot, feed: FeedName, newest: np.ndarray, subject: str) -> Iterator[str]:
+    clock = snapshot.timeline.clock
+    expected = snapshot.is_expected(newest).all(axis=0) & snapshot.exists(newest[-1]) & _has_reported(snapshot, feed)
+    seen = snapshot.is_delivered(newest, feed).any(axis=0)
+    if not len(silent := np.flatnonzero(expected & ~seen)):
+        return
+    since = _silent_since(snapshot, feed, silent if seen.any() else np.arange(len(seen)))
+    where = f" for {_names(snapshot, silent.tolist())}" if seen.any() else ""
+    if snapshot.is_live(feed):
+        yield f"{subject} are missing{where} since {clock.label(since)}"
+    elif (day := clock.day(Interval(snapshot.timeline.interval[newest[0]]))) == clock.day(since):
+        yield f"{subject} of {day} are missing{where}"
+    else:
+        yield f"{subject} of {clock.day(since)} to {day} are missing{where}"
+
+
+def _silent_since(snapshot: Snapshot, feed: FeedName, stations: np.ndarray) -> Interval:
+    """The first interval of service after the last record of any of them, however many days ago that was."""
+    timeline = snapshot.timeline
+    known = np.flatnonzero(snapshot.has(feed) & timeline.in_service)
+    since = Interval(timeline.interval[snapshot.has(feed).argmax()])
+    for day in np.unique(timeline.day[known])[::-1]:
+        t = known[timeline.day[known] == day]
+        if len(heard := t[snapshot.is_delivered(t, feed)[:, stations].any(axis=1)]):
+            since = Interval(timeline.interval[heard[-1]]) + 1
+            break
+    while not timeline.clock.in_service(since):
+        since += 1
+    return since
 
 
 def _has_reported(snapshot: Snapshot, feed: FeedName) -> np.ndarray:
     """[N] the stations that this feed covered in its last week: some have no gates at all."""
     past = snapshot.past
-    week = np.flatnonzero(past.has(feed))[-7 * snapshot.timeline.clock.slots_per_day :]
-    return past.cached(("has reported", feed), lambda: ~np.isnan(past.counts(week, feed)).all(axis=(0, 2)))
+
+    def compute() -> np.ndarray:
+        known = np.flatnonzero(past.has(feed) & past.timeline.in_service)
+        days = past.timeline.day[known]
+        week = past.is_delivered(known[np.isin(days, np.unique(days)[-SILENT_DAYS:])], feed).any(axis=0)
+        return week if week.any() else ~week  # the whole feed has been out for longer than that
+
+    return past.cached(("has reported", feed), compute)
+
+
+def _names(snapshot: Snapshot, keys: Sequence[int]) -> str:
+    names = ", ".join(snapshot.network.stations[key].name for key in keys[:STATIONS_NAMED])
+    return names + (f" and {len(keys) - STATIONS_NAMED} more" if len(keys) > STATIONS_NAMED else "")

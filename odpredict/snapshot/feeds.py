@@ -7,7 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from odpredict.domain.axes import Interval, Position
+from odpredict.domain.verdicts import Verdict
 from odpredict.snapshot.timeline import NEVER, Timeline
+from odpredict.snapshot.verdicts import Verdicts
 
 # The lag counts the intervals from entry to exit.
 CELL = np.dtype([("origin", "<u2"), ("destination", "<u2"), ("lag", "<u2"), ("trips", "<u2")])
@@ -42,8 +44,10 @@ class Feed:
         delay_minutes: int | None,
         records: Sequence[Record] = (),
         gaps: Sequence[Gap] = (),
+        verdicts: Sequence[Verdict] = (),
     ) -> None:
-        self.is_live, self.known_from = delay_minutes is not None, timeline.known_from(delay_minutes)
+        self.delay_minutes, self.known_from = delay_minutes, timeline.known_from(delay_minutes)
+        self.is_live = delay_minutes is not None
         t = timeline.position([record.interval for record in records])
 
         def by_position(facts: list, dtype: type) -> np.ndarray:
@@ -66,6 +70,7 @@ class Feed:
         self.steps[self.steps < 0] = np.nan
         self.totals = self.steps[:, 0] if parts == 1 else self.steps.sum(axis=1)
 
+        self.verdicts = Verdicts(timeline, stations, delay_minutes, verdicts)
         self.gap_known_from = np.full((len(timeline) if gaps else 1, stations), NEVER, np.int32)
         self.lasting_gap_known_from = self.gap_known_from.copy()
         for gap in gaps:
@@ -79,7 +84,8 @@ class Feed:
             gaps = feed.gap_known_from.take(np.arange(before), axis=0, mode="clip")
             return [feed.known_from, feed.parts[:before], feed._changed_at[:before], gaps]
 
-        return self.steps.shape[1:] == other.steps.shape[1:] and all(map(np.array_equal, tables(self), tables(other)))
+        is_alike = self.steps.shape[1:] == other.steps.shape[1:] and self.verdicts.agrees_with(other.verdicts, before)
+        return is_alike and all(map(np.array_equal, tables(self), tables(other)))
 
 
 class Cells:

@@ -13,14 +13,17 @@ from odpredict.domain.events import Crowd, Event, EventKind
 from odpredict.domain.feeds import FEEDS, FeedName
 from odpredict.domain.network import Network
 from odpredict.domain.timetable import Routing
+from odpredict.domain.verdicts import Verdict
 from odpredict.snapshot.cache import Value
 from odpredict.snapshot.feeds import CELL
 from odpredict.snapshot.history import History
 from odpredict.snapshot.hourly import Hourly, hour_sums
+from odpredict.snapshot.silence import silent_stations
 from odpredict.snapshot.timeline import NEVER, Positions, Timeline
 from odpredict.snapshot.visibility import LaterDays, Purpose, Viewpoint, Visibility
 
 NAN = np.float32("nan")
+RESCALED_CELL = np.dtype([*CELL.descr[:3], ("trips", "<f4")])
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,16 +116,25 @@ class Snapshot:
         """
         last_day = self.timeline.day[min(t + len(self.targets) - 1, len(self.timeline) - 1)]
         issue, later_days = min(Interval(self.timeline.interval[t]), self.issue), LaterDays(int(last_day), self.issue)
-        return Snapshot(self._history, Viewpoint(issue, later_days=later_days, left_out=left_out))
+        return Snapshot(self._history, self._earlier(issue)._replace(later_days=later_days, left_out=left_out))
+
+    def validation_view(self, issue: Interval) -> "Snapshot":
+        """An earlier issue as it was, but at today's level, as `training_targets` are."""
+        return Snapshot(self.at(issue)._history, self._earlier(issue))
 
     def replay(self, t: Position) -> "Snapshot":
         """The earlier issue at position `t` as it was, less the days that have become too old for this one."""
         too_old = tuple(range(self.timeline.day[self.past.has_counts.argmax()]))
-        return Snapshot(self._history, Viewpoint(Interval(self.timeline.interval[t]), left_out=too_old))
+        return Snapshot(self._history, self._earlier(Interval(self.timeline.interval[t]))._replace(left_out=too_old))
 
     def without(self, feeds: Iterable[FeedName]) -> "Snapshot":
         """As if these live feeds had been down since their last complete day."""
         return self._with(muted=self._viewpoint.muted | set(feeds))
+
+    @cached_property
+    def as_recorded(self) -> "Snapshot":
+        """Without the rescaling of the days before a lasting change of level."""
+        return self._with(level_as_of=None)
 
     @cached_property
     def past(self) -> "Snapshot":
@@ -177,8 +189,30 @@ class Snapshot:
         return int(self._history.gates.parts[known[-1]]) if len(known) else 1
 
     def exists(self, t: Positions) -> np.ndarray:
-        """[..., N] whether each station has opened and has not closed for good."""
-        return self._history.exists[self._clip(t)]
+        """[..., N] whether each station is forecast: it has opened, has not closed for good, and is not silent."""
+        return self._history.exists[self._clip(t)] & ~self.silent
+
+    @cached_property
+    def silent(self) -> np.ndarray:
+        """[N] the stations that have no recent records to forecast from, and nothing to borrow."""
+        return silent_stations(self, self._history.history_days)
+
+    def is_delivered(self, t: Positions, feed: FeedName) -> np.ndarray:
+        """[..., N] where a feed has given a count, whether or not it is believed."""
+        t = self._clip(t)
+        counts = self._history.feed(feed).totals.take(t, axis=0, mode="clip")
+        return self._visible.is_outside_gaps(t, feed) & ~np.isnan(np.fmax(counts[..., 0], counts[..., 1]))
+
+    def has_record(self, t: Positions, feed: FeedName) -> np.ndarray:
+        """[..., N] where a file names the open station. Card records imply zeros for those that they do not name."""
+        t = self._clip(t)
+        counts = self._history.feed(feed).totals.take(t, axis=0, mode="clip")
+        is_named = (counts[..., 0] > 0) | (counts[..., 1] > 0) | (feed == "gates")
+        return self.is_delivered(t, feed) & is_named & self._history.exists[t]
+
+    def verdicts(self, feed: FeedName) -> list[Verdict]:
+        """What the quality checks had found by the issue."""
+        return self._history.feed(feed).verdicts.known_at(self.issue)
 
     def closed(self, t: Positions) -> np.ndarray:
         """[..., N] whether each station is closed, or left without trains, for the whole interval."""
@@ -211,7 +245,7 @@ class Snapshot:
             cells = self._history.cells.of([Interval(self.timeline.interval[position])])[0]
             cells = cells[~self._visible.has_exited(position, cells["lag"])]
             counts[..., 0][t == position] -= np.bincount(cells["origin"], cells["trips"], len(self.network))
-        return counts
+        return self._rescaled(counts, t, feed)
 
     @cached_property
     def hourly(self) -> Hourly:
@@ -241,7 +275,7 @@ class Snapshot:
             return np.full((*t.shape, parts, *shape[-2:]), NAN)
         usable = self._visible.usable(t, "gates") & (gates.parts[t] % parts == 0)[..., None]
         steps = gates.steps.take(t, axis=0, mode="clip").reshape(shape).sum(axis=-3)
-        return np.where(usable[..., None, :, None], steps, NAN)
+        return self._rescaled(np.where(usable[..., None, :, None], steps, NAN), t[..., None], "gates")
 
     def od(self, t: Positions) -> np.ndarray:
         """[..., N, N] trips by entry interval. A masked station blanks its row and its column."""
@@ -269,6 +303,9 @@ class Snapshot:
             if unfinished[i]:
                 cells = cells[self._visible.has_exited(t[i], cells["lag"])]
             found[i] = cells if usable[i].all() else cells[usable[i][cells["origin"]] & usable[i][cells["destination"]]]
+            if (factors := self._visible.level_factors["cards"]) is not None:
+                of_day, found[i] = factors[self.timeline.day[t[i]]], found[i].astype(RESCALED_CELL)
+                found[i]["trips"] *= of_day[-1] * of_day[found[i]["origin"]] * of_day[found[i]["destination"]]
         return found
 
     def fetch_trips(self) -> None:
@@ -290,6 +327,17 @@ class Snapshot:
     @cached_property
     def _visible(self) -> Visibility:
         return Visibility(self._history, self._viewpoint)
+
+    def _rescaled(self, counts: np.ndarray, t: np.ndarray, feed: FeedName) -> np.ndarray:
+        if (factors := self._visible.level_factors[feed]) is not None:
+            counts *= (factors[:, :-1] * factors[:, -1:])[self.timeline.day[t]][..., None]
+        return counts
+
+    def _earlier(self, issue: Interval) -> Viewpoint:
+        """Training and bias correction set earlier forecasts against rescaled days, so their inputs are rescaled too."""
+        as_of = max(self.issue, self._viewpoint.level_as_of or self.issue)
+        newest = max(self._history.feed(feed).verdicts.newest_change(as_of) for feed in FEEDS)
+        return Viewpoint(issue, level_as_of=newest)
 
     def _with(self, **changes: Any) -> "Snapshot":
         return Snapshot(self._history, self._viewpoint._replace(**changes))

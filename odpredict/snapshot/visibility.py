@@ -36,6 +36,8 @@ class Viewpoint(NamedTuple):
     later_days: LaterDays | None = None
     muted: frozenset[FeedName] = frozenset()
     left_out: tuple[int, ...] = ()  # days that its past does without
+    # Earlier days are rescaled by the level changes known at the issue, or at this if it is later. None: by none.
+    level_as_of: Interval | None = Interval(0)
 
 
 class Visibility:
@@ -73,13 +75,35 @@ class Visibility:
         return known
 
     def usable(self, t: np.ndarray, name: FeedName) -> np.ndarray:
-        """[..., N] where a station's record is known, and neither masked nor in a gap that has been noticed."""
-        history, feed, purpose = self._history, self._history.feed(name), self._viewpoint.purpose
-        masked = {Purpose.INPUTS: history.disturbed, Purpose.ACTUALS: history.unreliable}.get(purpose, history.unusual)
-        keeps_short_gaps = purpose in (Purpose.TRAINING_TARGETS, Purpose.ACTUALS)
+        """[..., N] where a station's record is known, and no event, gap or verdict that has been noticed hides it."""
+        history, verdicts = self._history, self._history.feed(name).verdicts
+        match self._viewpoint.purpose:
+            case Purpose.INPUTS:
+                masked, hidden_from = history.disturbed, verdicts.from_inputs
+            case Purpose.ACTUALS:
+                masked, hidden_from = history.unreliable, verdicts.from_scores
+            case _:
+                masked, hidden_from = history.unusual, verdicts.from_learning
+        return self.is_outside_gaps(t, name) & ~masked[t] & self._is_before(t, hidden_from)
+
+    def is_outside_gaps(self, t: np.ndarray, name: FeedName) -> np.ndarray:
+        """[..., N] where the interval's record is known, and the station is in no gap that has been noticed."""
+        feed = self._history.feed(name)
+        keeps_short_gaps = self._viewpoint.purpose in (Purpose.TRAINING_TARGETS, Purpose.ACTUALS)
         gaps = feed.lasting_gap_known_from if keeps_short_gaps else feed.gap_known_from
-        no_gap = gaps.take(t, axis=0, mode="clip") > self.as_of[t][..., None]
-        return self.known[name][t][..., None] & ~masked[t] & no_gap
+        return self.known[name][t][..., None] & self._is_before(t, gaps)
+
+    @cached_property
+    def level_factors(self) -> dict[FeedName, np.ndarray | None]:
+        """As `Verdicts.level_factors`. Actuals are never rescaled."""
+        viewpoint = self._viewpoint
+        if viewpoint.level_as_of is None or viewpoint.purpose == Purpose.ACTUALS:
+            return dict.fromkeys(FEEDS)
+        as_of = max(viewpoint.issue, viewpoint.level_as_of)
+        return {name: self._history.feed(name).verdicts.level_factors(as_of) for name in FEEDS}
+
+    def _is_before(self, t: np.ndarray, known_from: np.ndarray) -> np.ndarray:
+        return known_from.take(t, axis=0, mode="clip") > self.as_of[t][..., None]
 
     def is_unfinished(self, t: np.ndarray) -> np.ndarray:
         """Whether some of those who entered then may still be travelling."""

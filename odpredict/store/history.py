@@ -20,6 +20,7 @@ from odpredict.store.clock import read_clock
 from odpredict.store.database import Connection, scalar
 from odpredict.store.network import read_network, read_timetable
 from odpredict.store.records.packing import read_cells, read_steps
+from odpredict.store.verdicts import read_verdicts
 
 RECENT_DAYS = 8  # always on the timeline, for models that look a week back
 INTERVALS_A_FETCH = 200
@@ -47,6 +48,7 @@ def read_history(
             settings.feeds.delay_minutes(feed),
             _records(connection, clock, feed, spans),
             _gaps(connection, clock, feed, spans),
+            read_verdicts(connection, clock, feed, spans[0][0], spans[-1][1]),
         )
         for feed in FEEDS
     )

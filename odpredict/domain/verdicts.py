@@ -1,0 +1,69 @@
+"""What the quality checks say about recorded counts."""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from odpredict.domain.axes import Interval
+
+
+class Reason(StrEnum):
+    # Suspect: the counts cannot be true.
+    IMPOSSIBLE = "impossible"
+    SPIKE = "spike"
+    CUMULATIVE = "cumulative"
+    DOUBLED = "doubled"
+    TIME_SHIFTED = "time_shifted"
+    STUCK = "stuck"
+    SWAPPED = "swapped"
+    # In doubt until later intervals settle it: forecasts follow the counts, but are degraded.
+    MAYBE_SPIKE = "maybe_spike"
+    MAYBE_CUMULATIVE = "maybe_cumulative"
+    # Taken as true, but not as the usual.
+    BLIP = "blip"  # a leap that ended at once, and is too small to be called a spike
+    SURGE = "surge"
+    DIP = "dip"
+    ODD_DAY = "odd_day"
+    # The usual itself has moved.
+    LEVEL_SHIFT = "level_shift"
+    LEVEL_RETURN = "level_return"  # the end of a level shift
+
+
+SUSPECT = {
+    Reason.IMPOSSIBLE: "are impossibly large",
+    Reason.SPIKE: "have a lone spike",
+    Reason.CUMULATIVE: "are cumulative counters",
+    Reason.DOUBLED: "are doubled",
+    Reason.TIME_SHIFTED: "are shifted by hours, as if stamped in UTC or another time zone",
+    Reason.STUCK: "are stuck at one value",
+    Reason.SWAPPED: "have entries and exits swapped",
+}
+IN_DOUBT = {
+    Reason.MAYBE_SPIKE: "leap far above the usual, which is a suspect spike unless the next interval confirms it",
+    Reason.MAYBE_CUMULATIVE: "are suspect, as they rise like cumulative counters",
+}
+UNUSUAL = {Reason.BLIP, Reason.SURGE, Reason.DIP, Reason.ODD_DAY}
+LEVEL_CHANGES = {Reason.LEVEL_SHIFT, Reason.LEVEL_RETURN}
+
+
+class Verdict(NamedTuple):
+    """On one feed from `start` up to `end`. It could not be known before the records of the interval `noticed`."""
+
+    reason: Reason
+    station: int | None  # None for the whole network
+    start: Interval
+    end: Interval
+    noticed: Interval
+    factor: float = 1  # the counts over the usual; a level change multiplies all counts before `start` by it
+
+
+class SuspectCounts(NamedTuple):
+    """Consecutive intervals of one station, for users to look up."""
+
+    reason: Reason
+    station: int
+    measure: int  # 0 for entries, 1 for exits
+    start: Interval
+    values: np.ndarray
+    usual: np.ndarray  # NaN where no like day has a count

@@ -1,0 +1,214 @@
+"""Counts that cannot be true.
+
+Size alone rarely tells a fault from a crowd, so most checks look for the fault's own pattern. Each goes by the
+records up to the interval in which it notices the fault, so a live forecast and its backfill see the same.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from odpredict.domain.verdicts import Reason, Verdict
+from odpredict.features.arrays import filled, ratio
+from odpredict.ingest.quality.comparison import Comparison, both_measures, earlier, later, run_sums, runs
+
+MOST_A_MINUTE = 5000  # passengers in one direction: more than any station takes
+ERROR_CODES = (9999, 32767, 65535, 99999, 999999)
+PSEUDOCOUNT = 5
+FEWEST = 100  # passengers, for a pattern to be no coincidence
+LEAP, SPIKE = 8, 50  # times the usual
+ABOVE_PEAK = 2  # times the station's busiest usual interval
+SHOULDER = 0.03  # a crowd gathers and fades: the intervals beside it have more than this share of its excess
+CLOSE_FIT = 0.3  # the relative error within which a fault's pattern explains the counts
+CLEARLY = 2.5  # times smaller than the error of the usual
+RISING_HOURS, FEWEST_STEPS = 12, 3
+MAYBE_IN_NETWORK, SURELY_IN_NETWORK, MAYBE_AT_STATION, SURELY_AT_STATION = 0.2, 1.5, 2, 5  # excess over the usual
+DOUBLE = 1.6, 2.5
+EVEN_IN_NETWORK, EVEN_AT_STATION, EVEN_AT_ANY_LEVEL = 8, 16, 30  # counts in a row; each halves the chance
+STUCK_HOURS, STUCK_INTERVALS, STUCK_LEAST = 3, 6, 20
+MOVED_BY_OFFSET, MOVED_OTHERWISE = 0.03, 0.25  # of a usual day's passengers, before a time shift is believed
+SHIFTED_FIT = 0.2
+
+
+class Fault(NamedTuple):
+    verdict: Verdict
+    measure: int | None = None  # None for entries and exits alike
+
+
+def find_faults(today: Comparison) -> list[Fault]:
+    """The most telling cause comes first."""
+    checks = _cumulative, _impossible, _doubled, _time_shifted, _swapped, _stuck, _leaps
+    return [fault for check in checks for fault in check(today)]
+
+
+def _impossible(today: Comparison) -> Iterator[Fault]:
+    counts, limit = today.counts, MOST_A_MINUTE * today.minutes
+    # A "station" may stand for a whole line or city, so what it usually counts is possible.
+    too_many = counts > np.maximum(limit, filled(3 * today.peak, 2 * limit))
+    is_code = np.isin(counts, ERROR_CODES) & (counts > ABOVE_PEAK * filled(today.peak, ERROR_CODES[0]))
+    yield from _at_stations(today, Reason.IMPOSSIBLE, too_many | is_code, too_many | is_code)
+
+
+def _leaps(today: Comparison) -> Iterator[Fault]:
+    """A count far above the station's peak, out of nowhere. It is a crowd if it lasts."""
+    counts = today.counts
+    if not (counts > ABOVE_PEAK * today.peak + FEWEST).any():
+        return
+    # Trains unload in bursts, which may move by an interval.
+    usual = filled(np.fmax(today.usual, np.fmax(earlier(today.usual), later(today.usual))))
+    excess, times = filled(counts - usual).clip(0), counts / (usual + PSEUDOCOUNT)
+    arrived = (np.cumsum(excess, axis=0) - excess)[..., ::-1]  # those who left the trains earlier will enter again
+    leaps = (times > LEAP) & (counts > ABOVE_PEAK * today.peak + FEWEST) & ~today.day.has_event[..., None]
+    leaps &= (earlier(excess, 0) < SHOULDER * excess + usual / 4) & (arrived < excess / 2)
+    ended = later(excess, 0) < SHOULDER * excess + usual / 4
+    for t, station, measure in np.argwhere(leaps).tolist():
+        span, cell = range(t, t + 1), (t, station, measure)
+        yield Fault(today.verdict(Reason.MAYBE_SPIKE, station, span, t), measure)
+        if ended[cell]:
+            reason = Reason.SPIKE if times[cell] > SPIKE else Reason.BLIP
+            yield Fault(today.verdict(reason, station, span, t + 1), measure)
+
+
+def _cumulative(today: Comparison) -> Iterator[Fault]:
+    """Counts that never fall, and whose steps are the usual counts. For a while, a busy morning looks the same."""
+    counts, usual = today.counts, filled(today.usual)
+    steps = counts - earlier(counts)
+    rising, known = steps >= 0, ~np.isnan(steps)
+
+    def times_too_many(counts: np.ndarray, steps: np.ndarray, usual: np.ndarray, rising: np.ndarray) -> np.ndarray:
+        """The excess over the usual since they last fell, as a multiple of it; 0 if the steps do not explain it."""
+        expected, misfit, excess = (
+            run_sums(values, rising) for values in (usual, abs(steps - usual), (counts - usual).clip(0))
+        )
+        is_long = run_sums(steps > 0, rising) * today.minutes >= 60 * RISING_HOURS
+        fits = (misfit < CLOSE_FIT * expected) & (excess > CLEARLY * misfit) | is_long & (excess > CLEARLY * expected)
+        return np.where(fits & (expected >= FEWEST), ratio(excess, expected), 0)
+
+    for measure in (0, 1):
+        present = known[..., measure]
+        all_rise = (rising[..., measure] == present).all(axis=1) & (present.sum(axis=1) >= FEWEST_STEPS)
+        totals = (values[..., measure].sum(axis=1, where=present) for values in (counts, steps, usual))
+        times = times_too_many(*totals, all_rise)
+        is_sure = (times > SURELY_IN_NETWORK) & (run_sums(1, all_rise) >= FEWEST_STEPS)
+        yield from _in_network(today, Reason.CUMULATIVE, is_sure, all_rise, measure, lead=1)
+        is_likely = (times > MAYBE_IN_NETWORK) & today.is_alike
+        yield from _in_network(today, Reason.MAYBE_CUMULATIVE, is_likely, is_likely, measure)
+    if (is_large := counts > 2 * usual + FEWEST).any():
+        times = times_too_many(counts, steps, usual, rising) * (
+            is_large & (run_sums(steps > 0, rising) >= FEWEST_STEPS)
+        )
+        yield from _at_stations(today, Reason.CUMULATIVE, times > SURELY_AT_STATION, rising, lead=1)
+        is_likely = (times > MAYBE_AT_STATION) & today.is_alike
+        yield from _at_stations(today, Reason.MAYBE_CUMULATIVE, is_likely, is_likely)
+
+
+def _doubled(today: Comparison) -> Iterator[Fault]:
+    """Rows that were exported twice: every count is even, and twice the usual."""
+    known = ~np.isnan(today.counts + today.usual)
+    counts, usual = np.where(known, today.counts, 0), np.where(known, today.usual, 0)
+    is_even, is_counted = _is_even(counts), counts > 0
+
+    def is_double(sums: np.ndarray, usual: np.ndarray, is_even: np.ndarray) -> np.ndarray:
+        counted = run_sums(sums, is_even)
+        level = ratio(counted, run_sums(usual, is_even))
+        return (DOUBLE[0] < level) & (level < DOUBLE[1]) & (counted >= FEWEST)
+
+    for measure in (None, 0, 1):
+        some = np.s_[..., :] if measure is None else np.s_[..., measure : measure + 1]
+        all_even, cells = is_even[some].all(axis=(1, 2)), is_counted[some].sum(axis=(1, 2))
+        in_a_row = run_sums(cells, all_even)
+        if today.is_alike:
+            totals = counts[some].sum(axis=(1, 2)), usual[some].sum(axis=(1, 2))
+            is_sure = is_double(*totals, all_even) & (in_a_row >= EVEN_IN_NETWORK)
+        else:  # the level of a new type of day is unknown, but other days show whether odd counts occur
+            is_sure = (in_a_row >= EVEN_AT_ANY_LEVEL) & (usual[some] % 2 == 1).any()
+        yield from _in_network(today, Reason.DOUBLED, is_sure, all_even, measure)
+    both_even = is_even.all(axis=2, keepdims=True)
+    if today.is_alike and (enough := run_sums(both_measures(is_counted), both_even) >= EVEN_AT_STATION).any():
+        is_sure = enough & is_double(both_measures(counts), both_measures(usual), both_even)
+        yield from _at_stations(today, Reason.DOUBLED, is_sure, both_even)
+
+
+def _stuck(today: Comparison) -> Iterator[Fault]:
+    """A counter that repeats one value while the usual moves."""
+    same = (today.counts == earlier(today.counts)) & (today.counts >= STUCK_LEAST)
+    needed = max(STUCK_INTERVALS, STUCK_HOURS * 60 // today.minutes) - 1
+    if (same.sum(axis=0) >= needed).any():
+        moved = run_sums(filled(abs(today.usual - earlier(today.usual))), same)
+        yield from _at_stations(today, Reason.STUCK, (run_sums(1, same) >= needed) & (moved > today.counts / 2), same)
+
+
+def _swapped(today: Comparison) -> Iterator[Fault]:
+    """The network's entries are its usual exits, and the other way round."""
+    known = ~np.isnan(both_measures(today.counts + today.usual))
+    counts, usual = np.where(known, today.counts, 0), np.where(known, today.usual, 0)
+    as_given, as_swapped = (abs(counts - other).sum(axis=(1, 2)) for other in (usual, usual[..., ::-1]))
+    is_better = as_swapped <= as_given
+    expected, as_given, as_swapped = (run_sums(each, is_better) for each in (usual.sum((1, 2)), as_given, as_swapped))
+    is_sure = (expected >= 5 * FEWEST) & (as_swapped < CLOSE_FIT * expected) & (as_given > CLEARLY * as_swapped)
+    yield from _in_network(today, Reason.SWAPPED, is_sure & today.is_alike, is_better)
+
+
+def _time_shifted(today: Comparison) -> Iterator[Fault]:
+    """The network's curve is the usual one, hours early or late, and not the usual one at another level."""
+    timeline, length = today.day.timeline, len(today.counts)
+    known, usual = (~np.isnan(today.counts)).reshape(length, -1), filled(today.usual).reshape(length, -1)
+    counted, a_day = np.nansum(today.counts, axis=(1, 2), dtype=float), float(usual.sum())
+    unshifted = usual.sum(axis=1, where=known, dtype=float)
+    if not today.is_alike or a_day < 5 * FEWEST or abs(counted - unshifted).sum() < MOVED_BY_OFFSET * a_day:
+        return
+    by_time = known.astype(np.float32) @ usual.T  # [T, T] the usual of any time, at the stations known at each
+    t, an_hour = np.arange(length), 60 // today.minutes
+    offset = int(timeline.clock.start(timeline.interval[length // 2]).utcoffset().total_seconds())
+    as_utc = -offset // timeline.clock.seconds
+    for shift in sorted({as_utc, -as_utc, *range(-11 * an_hour, 13 * an_hour, an_hour)} - {0}):
+        is_offset = abs(shift) == abs(as_utc) and abs(shift) > 2 * an_hour  # less looks too much like a slow morning
+        shifted, least = by_time[t, (t - shift) % length], (MOVED_BY_OFFSET if is_offset else MOVED_OTHERWISE) * a_day
+        # Stamped early, the next day begins in this day's evening.
+        opening = int(timeline.in_service.argmax())
+        for start in {0, length + shift + opening} if is_offset and shift < 0 else {0}:
+            is_sure = _is_shifted(counted[start:], unshifted[start:], shifted[start:], least)
+            if len(sure := start + np.flatnonzero(is_sure & known[start:].any(axis=1))):
+                for span in runs(np.isin(t, sure)):
+                    yield Fault(today.verdict(Reason.TIME_SHIFTED, None, range(start, span.stop), span.start))
+
+
+def _is_shifted(counted: np.ndarray, usual: np.ndarray, shifted: np.ndarray, least_moved: float) -> np.ndarray:
+    """[T] judged from the sums of squares up to each interval."""
+    size, as_shifted = np.cumsum(counted**2), np.cumsum((counted - shifted) ** 2)
+    as_scaled = size - filled(ratio(np.cumsum(counted * usual) ** 2, np.cumsum(usual**2)))
+    fits = (as_shifted < SHIFTED_FIT**2 * size) & (as_scaled > np.maximum(CLEARLY**2 * as_shifted, size / 25))
+    return fits & (np.cumsum(abs(counted - usual)) >= least_moved) & (np.cumsum(counted) >= FEWEST)
+
+
+def _in_network(
+    today: Comparison,
+    reason: Reason,
+    is_sure: np.ndarray,
+    goes_on: np.ndarray,
+    measure: int | None = None,
+    lead: int = 0,
+) -> Iterator[Fault]:
+    for span, noticed in _sure_runs(is_sure, goes_on, lead):
+        yield Fault(today.verdict(reason, None, span, noticed), measure)
+
+
+def _at_stations(
+    today: Comparison, reason: Reason, is_sure: np.ndarray, goes_on: np.ndarray, lead: int = 0
+) -> Iterator[Fault]:
+    """The arrays are [T, N, 2], or [T, N, 1] for both measures."""
+    for station, measure in np.argwhere(is_sure.any(axis=0)).tolist():
+        for span, noticed in _sure_runs(is_sure[:, station, measure], goes_on[:, station, measure], lead):
+            yield Fault(today.verdict(reason, station, span, noticed), measure if is_sure.shape[2] > 1 else None)
+
+
+def _sure_runs(is_sure: np.ndarray, goes_on: np.ndarray, lead: int) -> Iterator[tuple[range, int]]:
+    """Each whole run of `goes_on` that becomes sure, with `lead` intervals before it, and when it does."""
+    for run in runs(goes_on) if is_sure.any() else ():
+        if is_sure[run].any():
+            yield range(max(run.start - lead, 0), run.stop), run.start + int(is_sure[run].argmax())
+
+
+def _is_even(counts: np.ndarray) -> np.ndarray:
+    return np.floor(counts / 2) * 2 == counts  # many times quicker than the remainder of floats

@@ -1,0 +1,43 @@
+"""The quality checks on a history that never was in a database, for tests and benchmarks."""
+
+from copy import copy
+from dataclasses import replace
+from datetime import date
+
+import numpy as np
+
+from odpredict.domain.calendar import Calendar
+from odpredict.domain.events import EventKind
+from odpredict.domain.verdicts import Verdict
+from odpredict.ingest.quality.comparison import DayCounts
+from odpredict.ingest.quality.judge import MEMORY, Judge
+from odpredict.snapshot import Feed, History, Timeline
+from odpredict.snapshot.verdicts import Verdicts
+from odpredict.store.verdicts import HOURS_AROUND_CROWD
+
+
+def with_verdicts(history: History, calendar: Calendar) -> History:
+    return replace(history, **{name: _judged(history, calendar, history.feed(name)) for name in ("gates", "cards")})
+
+
+def _judged(history: History, calendar: Calendar, feed: Feed) -> Feed:
+    timeline, has_event = history.timeline, history.unusual.copy()
+    around = HOURS_AROUND_CROWD * 60 // timeline.clock.minutes
+    for event in history.events:
+        if event.kind == EventKind.CROWD:
+            has_event[timeline.between(event.start - around, event.end + around), event.station] = True
+
+    def read(day: date) -> DayCounts:
+        span = timeline.clock.whole_day(day)
+        t = timeline.between(span.start, span.stop)
+        counts = np.where(history.disturbed[t, :, None], np.float32("nan"), feed.totals[t])
+        return DayCounts(Timeline(timeline.clock, calendar, [day]), counts, np.zeros_like(has_event[t]), has_event[t])
+
+    found: dict[date, list[Verdict]] = {}
+    judge = Judge(calendar, read, found.__getitem__)
+    for index in np.unique(timeline.day[feed.parts > 0]):
+        day = timeline.days[index].date
+        found[day], _ = judge.judge(day, [each for each in found if each >= day - MEMORY])
+    judged, verdicts = copy(feed), [verdict for of_day in found.values() for verdict in of_day]
+    judged.verdicts = Verdicts(timeline, len(history.network), feed.delay_minutes, verdicts)
+    return judged
