@@ -1,5 +1,7 @@
 """Failures that a user can act on. Each message is one line: what was found, and what to do next."""
 
+from collections.abc import Sequence
+
 
 class OdpredictError(Exception):
     """Commands print these without a traceback, and flows do not retry them."""
@@ -32,3 +34,7 @@ class TooLittleHistory(OdpredictError):
 def first_line(error: Exception) -> str:
     """Later lines of a database error quote its rows."""
     return (str(error).strip().splitlines() or [type(error).__name__])[0].rstrip(".")
+
+
+def first_few(names: Sequence[str], most: int = 5) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")

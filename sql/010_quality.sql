@@ -11,6 +11,7 @@ create table odpredict_store.verdicts (
 );
 create index on odpredict_store.verdicts (feed, judged_on);
 create index on odpredict_store.verdicts (ends);
+create index on odpredict_store.verdicts (starts) where reason in ('level_shift', 'level_return');
 
 -- A row for each run of consecutive intervals.
 create table odpredict_store.suspect_counts (

@@ -96,6 +96,8 @@ def status(
 
 
 def _status_lines(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    from odpredict.serve.data_quality import quality_notes
+
     yield "Site", f"{facts['site']}{' (simulated)' if facts['simulated'] else ''}, {facts['stations']} stations"
     for name, words in FEEDS.items():
         feed = facts["feeds"][name]
@@ -119,6 +121,7 @@ def _status_lines(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
     database = facts["database"]
     kind = "embedded" if database["embedded"] else "external"
     yield "Database", f"PostgreSQL {database['version']}, {kind}, {database['bytes'] / 1e6:,.0f} MB"
+    yield from quality_notes(facts)
     for concern in facts["attention"]:
         yield "Attention", concern
 

@@ -17,7 +17,7 @@ class Reason(StrEnum):
     TIME_SHIFTED = "time_shifted"
     STUCK = "stuck"
     SWAPPED = "swapped"
-    # In doubt until later intervals settle it: forecasts follow the counts, but are degraded.
+    # In doubt until later intervals settle it, and the run is degraded meanwhile.
     MAYBE_SPIKE = "maybe_spike"
     MAYBE_CUMULATIVE = "maybe_cumulative"
     # Taken as true, but not as the usual.
@@ -40,7 +40,7 @@ SUSPECT = {
     Reason.SWAPPED: "have entries and exits swapped",
 }
 IN_DOUBT = {
-    Reason.MAYBE_SPIKE: "leap far above the usual, which is a suspect spike unless the next interval confirms it",
+    Reason.MAYBE_SPIKE: "leap far above the usual: a suspect spike, left out unless the next interval confirms it",
     Reason.MAYBE_CUMULATIVE: "are suspect, as they rise like cumulative counters",
 }
 UNUSUAL = {Reason.BLIP, Reason.SURGE, Reason.DIP, Reason.ODD_DAY}

@@ -13,6 +13,7 @@ from odpredict.ensemble import events
 from odpredict.ensemble.blend import THE_PROFILE, Blend, Member
 from odpredict.ensemble.closures import divert
 from odpredict.ensemble.explanation import Stages, explain
+from odpredict.ensemble.live_level import follow_live_level
 from odpredict.ensemble.panel import Panel
 from odpredict.ensemble.reconcile import entries_by_rows, within_network
 from odpredict.ensemble.targets import Target, is_day_off
@@ -63,7 +64,7 @@ def forecast(snapshot: Snapshot, versions: Sequence[Version], request: Request) 
         np.zeros((len(targets), len(snapshot.network)), bool) if specialist.special is None else specialist.special
     )
 
-    ordinary = blend.mix(votes, horizons)
+    ordinary = follow_live_level(snapshot, request, panel.usual, blend.mix(votes, horizons))
     mixed = events.with_special_cells(ordinary, specialist)
     crowded = events.with_crowds_at_home(snapshot, ordinary, mixed, special)
     adjusted = events.adjusted(snapshot, targets, crowded)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from odpredict.domain.events import EventKind
 from odpredict.domain.runs import Task
 from odpredict.features.arrays import filled, ratio
 from odpredict.features.profile import day_profile
@@ -35,10 +36,10 @@ def follow_live_level(snapshot: Snapshot, request: Request, usual: Prediction, m
     """`mixed` with its stations kept near the level of the newest counts. Reconciliation carries that to the trips."""
     if request.task != Task.NEXT or usual.stations is None or mixed.stations is None:
         return mixed
-    stations, expected = mixed.stations, usual.stations
-    ordinary = np.ones((1, 1, 1), bool) if mixed.special is None else ~mixed.special[..., None]
     if (windows := recent_windows(snapshot)) is None:
         return mixed
+    stations, expected = mixed.stations, usual.stations
+    ordinary = ~_is_adjusted(snapshot, request.targets)
     levels = np.ones((2, 2), np.float32)
     if _was_far_out(windows):
         levels, is_typical = _levels(windows)
@@ -71,7 +72,7 @@ def recent_windows(snapshot: Snapshot) -> Windows | None:
         return None
     days = timeline.day[t]
     usual = np.concatenate([day_profile(snapshot, day)[timeline.slot[t[days == day]]] for day in np.unique(days)])
-    both = np.stack([snapshot.settled_counts(t), usual])
+    both = np.stack([snapshot.settled_counts(t), np.where(_is_adjusted(snapshot, t), np.nan, usual)])
     sums = np.where(np.isnan(both[0] + both[1]), 0, both).reshape(2, -1, length, *usual.shape[1:]).sum(axis=2)
     counted, expected = sums.sum(axis=(2, 3))
     is_busy = (expected > ACTIVE * expected.mean()) & (np.maximum(counted, expected) >= FEWEST)
@@ -80,6 +81,20 @@ def recent_windows(snapshot: Snapshot) -> Windows | None:
         return None
     is_today = days[(busy[-1] + 1) * length - 1] == timeline.day[snapshot.now]
     return Windows(*sums[:, busy]) if is_today or clock.round_the_clock else None
+
+
+def _is_adjusted(snapshot: Snapshot, t: np.ndarray) -> np.ndarray:
+    """[len(t), N, 1] where a planner has set the level, which must not be counted twice."""
+    marks, intervals = (
+        np.zeros((len(t), len(snapshot.network), 1), bool),
+        snapshot.timeline.interval.take(t, mode="clip"),
+    )
+    for event in snapshot.events:
+        if event.kind == EventKind.ADJUST:
+            marks[np.ix_((event.start <= intervals) & (intervals < event.end), snapshot.network.stations_of(event))] = (
+                True
+            )
+    return marks
 
 
 def _was_far_out(windows: Windows) -> bool:

@@ -24,7 +24,9 @@ def ask(model: Model, snapshot: Snapshot, request: Request, usual: Prediction) -
     for target in targets:
         if given[target].shape != expected[target].shape:
             raise Nonsense(f"its {target} forecast has the shape {given[target].shape}")
-    checked = snapshot.timeline.in_service.take(request.targets, mode="clip") & _horizons(given, len(request.targets))
+    checked = snapshot.timeline.in_service.take(request.targets, mode="clip") & _has_opinion(
+        given, len(request.targets)
+    )
     wanted = answered = 0
     for target in targets:
         values, normal = given[target][checked], expected[target][checked]
@@ -47,10 +49,10 @@ def ask(model: Model, snapshot: Snapshot, request: Request, usual: Prediction) -
     return prediction
 
 
-def _horizons(given: dict[Target, np.ndarray], horizons: int) -> np.ndarray:
-    """[H] those up to the last for which it has any value, as it cannot know of any added after its training."""
+def _has_opinion(given: dict[Target, np.ndarray], horizons: int) -> np.ndarray:
+    """[H] the horizons for which it has any value. A model that has none at all is broken, and is held to every one."""
     has_any = np.zeros(horizons, bool)
     for values in given.values():
         if len(values) == horizons:
             has_any |= ~np.isnan(values).reshape(horizons, -1).all(axis=1)
-    return np.arange(horizons) < horizons - has_any[::-1].argmax()
+    return has_any if has_any.any() else ~has_any

@@ -62,13 +62,13 @@ def validation_cases(snapshot: Snapshot, task: Task, positions: np.ndarray) -> l
     if task == Task.NEXT:
         cells = len(snapshot.targets) * len(snapshot.network) ** (2 if has_od else 1)
         for t in random.permutation(positions)[: int(np.clip(MOST_CELLS / cells, FEWEST_ISSUES, MOST_ISSUES))]:
-            issue = snapshot.at(Interval(timeline.interval[t]))
+            issue = snapshot.validation_view(Interval(timeline.interval[t]))
             cases.append(Case(issue, Request.next(issue), int(timeline.day[t])))
         return cases
     for day in timeline.day[positions]:
         # As the nightly outlook of the day before would have had it.
         when = timeline.days[day].date
-        issue = snapshot.at(clock.known_from(clock.service(when - 2 * DAY)[-1], None))
+        issue = snapshot.validation_view(clock.known_from(clock.service(when - 2 * DAY)[-1], None))
         if issue.past.has_counts.any():
             targets = timeline.position(clock.service(when))
             cases.append(Case(issue, Request(task, targets, with_od=False), day))

@@ -6,6 +6,7 @@ from odpredict.domain.axes import Position, Slot
 from odpredict.domain.calendar import DayType
 from odpredict.features.arrays import ratio, weighted_mean
 from odpredict.features.cold_start import complete_counts, complete_trips
+from odpredict.features.late_service import with_late_service
 from odpredict.snapshot import Snapshot, Timeline
 
 DAILY_DECAY = 0.93
@@ -48,13 +49,18 @@ def weightiest(weights: np.ndarray, most: int) -> np.ndarray:
 def day_profile(snapshot: Snapshot, day: int) -> np.ndarray:
     """[slots, N, 2] for a day of the timeline. Read-only."""
     past = snapshot.past
-    return past.cached(("stations", int(day)), lambda: mean_counts(past, day_weights(snapshot, day)))
+    return past.cached(("stations", int(day)), lambda: mean_counts(past, day, day_weights(snapshot, day)))
 
 
 def station_profile(snapshot: Snapshot, t: Position) -> np.ndarray:
     """[N, 2] for one position. Read-only."""
-    slot = _nearest_known_slot(snapshot.timeline, snapshot.past.has_counts, t)
-    return day_profile(snapshot, snapshot.timeline.day[t])[slot]
+    timeline = snapshot.timeline
+    slot = (
+        timeline.slot[t]
+        if timeline.is_night[timeline.slot[t]]
+        else _nearest_known_slot(timeline, snapshot.past.has_counts, t)
+    )
+    return day_profile(snapshot, timeline.day[t])[slot]
 
 
 def od_profile(snapshot: Snapshot, t: Position) -> np.ndarray:
@@ -65,22 +71,24 @@ def od_profile(snapshot: Snapshot, t: Position) -> np.ndarray:
     def compute() -> np.ndarray:
         same_slot = past.timeline.grid[:, slot]
         weights = day_weights(snapshot, day) * past.od_usable(same_slot).any(axis=1)
+        weights *= past.timeline.in_service[same_slot] | ~past.timeline.in_service[past.timeline.grid[day, slot]]
         days = weightiest(weights, MOST_OD_DAYS)
         return mean_trips(past, same_slot[days], weights[None, days])[0]
 
     return past.cached(("od", day, slot), compute)
 
 
-def mean_counts(past: Snapshot, weights: np.ndarray) -> np.ndarray:
+def mean_counts(past: Snapshot, day: int, weights: np.ndarray) -> np.ndarray:
     """[slots, N, 2] the mean of the days, by `weights` [D]."""
     days = np.flatnonzero(weights)
-    return mean_of_days(past, past.counts(past.timeline.grid[days]), weights[days])
+    return mean_of_days(past, day, days, past.counts(past.timeline.grid[days]), weights[days])
 
 
-def mean_of_days(past: Snapshot, counts: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """[slots, N, 2] from `counts` [days, slots, N, 2], with a cold start for new stations."""
+def mean_of_days(past: Snapshot, day: int, days: np.ndarray, counts: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """[slots, N, 2] for `day`, from the `counts` [days, slots, N, 2] of `days`, with a cold start for new stations."""
     like = weights > NEGLIGIBLE * weights.max(initial=0)
-    return complete_counts(past, weighted_mean(weights, counts), (~np.isnan(counts[like])).sum(axis=0))
+    usual = complete_counts(past, weighted_mean(weights, counts), (~np.isnan(counts[like])).sum(axis=0))
+    return with_late_service(past.timeline, day, days, counts, weights, usual)
 
 
 def mean_trips(past: Snapshot, t: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -64,7 +64,7 @@ def _of_day(snapshot: Snapshot, day: int) -> np.ndarray:
         past, weights = snapshot.past, day_weights(snapshot, day)
         days = np.flatnonzero(weights[0])
         counts, weights = past.counts(past.timeline.grid[days]), weights[:, days]
-        usual = profile.mean_of_days(past, counts, weights[0])
+        usual = profile.mean_of_days(past, day, days, counts, weights[0])
         # At a time of day that no other day has, the profile decides what there is to correct.
         own = past.timeline.grid[day]
         for slot in np.flatnonzero(np.isnan(usual).all(axis=(1, 2)) & past.timeline.in_service[own] & (own >= 0)):

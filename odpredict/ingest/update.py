@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import date
 
 from odpredict.domain.axes import Interval
+from odpredict.domain.feeds import FEEDS
 from odpredict.errors import InputError, SettingsError
 from odpredict.ingest.derive import reference_data as derived
 from odpredict.ingest.derive.aggregates import Aggregator
@@ -12,6 +13,7 @@ from odpredict.ingest.derive.cards import Publisher
 from odpredict.ingest.derive.gaps import Circumstances, Days, GapFinder
 from odpredict.ingest.derive.periods import derive_gates
 from odpredict.ingest.derive.sealing import forget_unsealed
+from odpredict.ingest.quality import explained_days, update_verdicts
 from odpredict.site import Site
 from odpredict.store.database import Connection, lock, try_lock
 from odpredict.store.identity import read_identity
@@ -82,16 +84,25 @@ class Update:
     def rebuild_references(self) -> None:
         if self.references:
             lock(self.connection, REFERENCES)
-            before = Circumstances.read(self.connection)
+            before, events = Circumstances.read(self.connection), explained_days(self.connection, self.site.clock)
             derived.rebuild(self.connection, self.references)
             self.references = set()
             self._to_judge += Circumstances.read(self.connection).differences(before)
+            self._to_judge += [
+                Days(first, last) for first, last, _ in events ^ explained_days(self.connection, self.site.clock)
+            ]
+
+    def judge_all(self) -> None:
+        """For records that were loaded by a release without the quality checks."""
+        for feed, name in zip(FEEDS, (GATES, CARDS), strict=True):
+            lock(self.connection, name)
+            update_verdicts(self.connection, self.site, feed, [Days(date.min, date.max)])
 
     def derive(self) -> int:
         """Returns how many of the new records were duplicates."""
         connection, clock, duplicates = self.connection, self.site.clock, 0
         days: set[date] = set()
-        for feed, name in (("gates", GATES), ("cards", CARDS)):
+        for feed, name in zip(FEEDS, (GATES, CARDS), strict=True):
             touched = {kind: own for kind, own in self.touched.items() if own and FEED_OF_KIND[kind] == feed}
             # Gate counts may show that cards are lacking, but live counts must never wait for the cards' lock.
             days = {day for day in days if day < clock.day(clock.interval(clock.now()))}
@@ -110,5 +121,7 @@ class Update:
                 days |= publisher.publish(aggregator.changes, set().union(*touched.values()))
                 duplicates, self.corrections = aggregator.changes.duplicates, aggregator.changes.corrections
             self.changed_days |= days
-            GapFinder(connection, self.site, feed).update([*(Days(day, day) for day in days), *self._to_judge])
+            changed = [*(Days(day, day) for day in days), *self._to_judge]
+            GapFinder(connection, self.site, feed).update(changed)
+            update_verdicts(connection, self.site, feed, changed)
         return duplicates

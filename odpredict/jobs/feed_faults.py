@@ -7,10 +7,10 @@ import numpy as np
 from odpredict.domain.axes import Interval
 from odpredict.domain.feeds import FEEDS, FeedName
 from odpredict.domain.verdicts import IN_DOUBT, SUSPECT, Reason, Verdict
+from odpredict.errors import first_few
 from odpredict.snapshot import Snapshot
 from odpredict.snapshot.silence import SILENT_DAYS
 
-STATIONS_NAMED = 5
 CAUSES = {reason: f"{words}, and were left out (see suspect_counts)" for reason, words in SUSPECT.items()} | IN_DOUBT
 
 
@@ -87,5 +87,4 @@ def _has_reported(snapshot: Snapshot, feed: FeedName) -> np.ndarray:
 
 
 def _names(snapshot: Snapshot, keys: Sequence[int]) -> str:
-    names = ", ".join(snapshot.network.stations[key].name for key in keys[:STATIONS_NAMED])
-    return names + (f" and {len(keys) - STATIONS_NAMED} more" if len(keys) > STATIONS_NAMED else "")
+    return first_few([snapshot.network.stations[key].name for key in keys])

@@ -1,9 +1,10 @@
-"""Bringing a site that an earlier release made up to this one: its schema, and then its model versions."""
+"""Bringing an earlier release's site up to this one: its schema, its quality checks, and its model versions."""
 
 from pathlib import Path
 from typing import NamedTuple
 
 from odpredict.ingest.readings import note_readings
+from odpredict.ingest.update import Update
 from odpredict.jobs.train import retrain
 from odpredict.models.versions import model_class, stamped
 from odpredict.plugins import installed_models
@@ -22,6 +23,8 @@ def upgrade(folder: Path | str | None = None, progress: Progress = silent) -> Up
     """A version that its model cannot convert keeps its record, is set aside, and gets a successor."""
     migrations, site = Site.migrate(folder), Site.load(folder)
     note_readings(site)
+    with site.database.transaction() as connection:
+        Update(site, connection).judge_all()
     converted, outdated = [], []
     with site.database.connection() as connection:
         formats = {name: spec.format for name, spec in installed_models().items()}

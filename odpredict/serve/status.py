@@ -8,6 +8,7 @@ from typing import Any
 from odpredict.domain.axes import Interval
 from odpredict.domain.clock import DAY, Clock
 from odpredict.domain.feeds import FEEDS
+from odpredict.serve.data_quality import quality_concerns, quality_facts
 from odpredict.serve.health import concerns as operation_concerns
 from odpredict.site import DATABASE_VARIABLE, Site
 from odpredict.store import health
@@ -40,6 +41,8 @@ def site_status(site: Site) -> dict[str, Any]:
             "models": [model | {"age_days": round((now - model["trained_until"]) / DAY, 1)} for model in models],
             "database": health.database_facts(connection) | {"embedded": not os.environ.get(DATABASE_VARIABLE)},
         }
+        newest = max(filter(None, (status["feeds"][feed]["newest"] for feed in FEEDS)), default=None)
+        status |= quality_facts(site, connection, newest)
         attention = [
             *_feed_concerns(clock, status),
             *_forecast_concerns(clock, status),
@@ -54,6 +57,7 @@ def site_status(site: Site) -> dict[str, Any]:
                 "Run `odpredict train`, or `odpredict models rollback`."
                 for target in health.targets_worse_than_profile(connection, LOSING_DAYS)
             ),
+            *quality_concerns(status),
             *record_concerns(connection, site.settings),
         ]
     attention += operation_concerns(site)

@@ -36,13 +36,15 @@ def _silent(past: "Snapshot", history_days: int) -> np.ndarray:
     newest = timeline.ordinal[timeline.day[known[-1]]]
     is_new = np.array(
         [
-            newest - station.opened_on.toordinal() < history_days if station.opened_on else bool(station.daily_entries)
+            newest - station.opened_on.toordinal() < history_days
+            if station.opened_on
+            else bool(station.like_station or station.daily_entries)
             for station in stations
         ]
     )
     if (silent & is_new).any():  # a new station that has had records and lost them has left the feed too
         silent &= ~is_new | _has_records(past, known)
-    return silent & [station.like_station is None for station in stations]
+    return silent
 
 
 def _has_records(snapshot: "Snapshot", t: np.ndarray) -> np.ndarray:

@@ -38,6 +38,8 @@ class Timeline:
         # [day, slot] to position. A slot that the clocks skip is -1, which every lookup treats as missing.
         self.grid = np.full((len(spans), clock.slots_per_day), -1)
         self.grid[self.day[::-1], self.slot[::-1]] = np.arange(len(self))[::-1]
+        # By slot: whether it is out of service on most of the days.
+        self.is_night = np.bincount(self.slot, ~self.in_service, clock.slots_per_day) > len(spans) / 2
 
     def __eq__(self, other: object) -> bool:
         return (

@@ -21,6 +21,8 @@ class Verdicts:
         self.from_scores = self._hidden_from(SUSPECT)
         self.from_inputs = self._hidden_from({*SUSPECT, Reason.BLIP})
         self.from_learning = self._hidden_from({*SUSPECT, *UNUSUAL})
+        leaps = self._hidden_from({Reason.MAYBE_SPIKE}) < NEVER
+        self.leaps = leaps if leaps.any() else None  # [T, N]
 
     def known_at(self, issue: Interval) -> list[Verdict]:
         return [verdict for known, verdict in self._all if known <= issue]
@@ -29,15 +31,14 @@ class Verdicts:
         """When the last level change that is known at `issue` became known; 0 if there is none."""
         return max((known for known, _ in self._changes if known <= issue), default=Interval(0))
 
-    def level_factors(self, issue: Interval) -> np.ndarray | None:
+    def level_factors(self, issue: Interval, ordinals: np.ndarray) -> np.ndarray | None:
         """[D, N + 1] what brings each day to the level known at `issue`, the network's last. None if nothing does."""
         if not self.newest_change(issue):
             return None
-        timeline = self._timeline
-        factors = np.ones((len(timeline.days), self._stations + 1))
+        factors = np.ones((len(ordinals), self._stations + 1))
         for known, change in self._changes:
             if known <= issue:
-                before = timeline.ordinal < timeline.clock.day(change.start).toordinal()
+                before = ordinals < self._timeline.clock.day(change.start).toordinal()
                 factors[before, -1 if change.station is None else change.station] *= change.factor
         return factors.astype(np.float32)
 
@@ -54,3 +55,8 @@ class Verdicts:
             where = slice(start, end), slice(None) if verdict.station is None else verdict.station
             table[where] = np.minimum(table[where], known)
         return table
+
+
+def by_station(level_factors: np.ndarray) -> np.ndarray:
+    """[D, N] each station's own factor times the network's."""
+    return level_factors[:, :-1] * level_factors[:, -1:]

@@ -20,6 +20,7 @@ from odpredict.snapshot.history import History
 from odpredict.snapshot.hourly import Hourly, hour_sums
 from odpredict.snapshot.silence import silent_stations
 from odpredict.snapshot.timeline import NEVER, Positions, Timeline
+from odpredict.snapshot.verdicts import by_station
 from odpredict.snapshot.visibility import LaterDays, Purpose, Viewpoint, Visibility
 
 NAN = np.float32("nan")
@@ -100,7 +101,8 @@ class Snapshot:
 
     def at(self, issue: Interval) -> "Snapshot":
         """What was known at another issue. For jobs and validation; a model must not look ahead with it."""
-        return Snapshot.of(self._history, issue)
+        history = self._history.with_events_known_at(issue)
+        return Snapshot(history, Viewpoint(issue, level_as_of=self._viewpoint.level_as_of))
 
     def under(self, scenario: Sequence[Event]) -> "Snapshot":
         """As if these events were loaded too."""
@@ -251,7 +253,13 @@ class Snapshot:
     def hourly(self) -> Hourly:
         """The days up to the issue's own. Training and the outlook get all stored days, and not only the window."""
         recent = self.by_hour(range(self.timeline.day[self.now] + 1))
-        return Hourly.joined([self._history.archive, recent]) if self._history.archive else recent
+        if not (archive := self._history.archive):
+            return recent
+        ordinals = np.array([day.date.toordinal() for day in archive.days])
+        factors = self._visible.level_factors_of("gates" if self.has("gates").any() else "cards", ordinals)
+        if factors is not None:
+            archive = archive._replace(counts=archive.counts * by_station(factors)[:, None, :, None])
+        return Hourly.joined([archive, recent])
 
     def by_hour(self, days: Sequence[int]) -> Hourly:
         """Some days of the timeline, by their index."""
@@ -330,11 +338,11 @@ class Snapshot:
 
     def _rescaled(self, counts: np.ndarray, t: np.ndarray, feed: FeedName) -> np.ndarray:
         if (factors := self._visible.level_factors[feed]) is not None:
-            counts *= (factors[:, :-1] * factors[:, -1:])[self.timeline.day[t]][..., None]
+            counts *= by_station(factors)[self.timeline.day[t]][..., None]
         return counts
 
     def _earlier(self, issue: Interval) -> Viewpoint:
-        """Training and bias correction set earlier forecasts against rescaled days, so their inputs are rescaled too."""
+        """Training and bias correction set earlier forecasts against rescaled days, so theirs are rescaled too."""
         as_of = max(self.issue, self._viewpoint.level_as_of or self.issue)
         newest = max(self._history.feed(feed).verdicts.newest_change(as_of) for feed in FEEDS)
         return Viewpoint(issue, level_as_of=newest)

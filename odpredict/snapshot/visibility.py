@@ -84,7 +84,11 @@ class Visibility:
                 masked, hidden_from = history.unreliable, verdicts.from_scores
             case _:
                 masked, hidden_from = history.unusual, verdicts.from_learning
-        return self.is_outside_gaps(t, name) & ~masked[t] & self._is_before(t, hidden_from)
+        usable = self.is_outside_gaps(t, name) & ~masked[t] & self._is_before(t, hidden_from)
+        if verdicts.leaps is not None:  # a leap is believed only once the next interval is due, and may confirm it
+            is_newest = history.feed(name).known_from.take(t + 1, mode="clip") > self.as_of[t]
+            usable &= ~(verdicts.leaps[t] & is_newest[..., None])
+        return usable
 
     def is_outside_gaps(self, t: np.ndarray, name: FeedName) -> np.ndarray:
         """[..., N] where the interval's record is known, and the station is in no gap that has been noticed."""
@@ -95,12 +99,14 @@ class Visibility:
 
     @cached_property
     def level_factors(self) -> dict[FeedName, np.ndarray | None]:
+        return {name: self.level_factors_of(name, self._history.timeline.ordinal) for name in FEEDS}
+
+    def level_factors_of(self, name: FeedName, ordinals: np.ndarray) -> np.ndarray | None:
         """As `Verdicts.level_factors`. Actuals are never rescaled."""
         viewpoint = self._viewpoint
         if viewpoint.level_as_of is None or viewpoint.purpose == Purpose.ACTUALS:
-            return dict.fromkeys(FEEDS)
-        as_of = max(viewpoint.issue, viewpoint.level_as_of)
-        return {name: self._history.feed(name).verdicts.level_factors(as_of) for name in FEEDS}
+            return None
+        return self._history.feed(name).verdicts.level_factors(max(viewpoint.issue, viewpoint.level_as_of), ordinals)
 
     def _is_before(self, t: np.ndarray, known_from: np.ndarray) -> np.ndarray:
         return known_from.take(t, axis=0, mode="clip") > self.as_of[t][..., None]

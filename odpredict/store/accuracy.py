@@ -39,6 +39,8 @@ def state_of_actuals(connection: Connection, start: datetime, end: datetime) -> 
                 where feed in ('gates', 'cards') and interval_start >= %(start)s and interval_start < %(end)s),
                (select string_agg(g::text, '' order by g) from odpredict_store.gaps g
                 where lasting and ends > %(start)s and starts < %(end)s),
+               (select string_agg(s::text, '' order by s) from odpredict_store.suspect_counts s
+                where starts >= %(start)s::timestamptz - interval '12 hours' and starts < %(end)s),
                (select string_agg(e::text, '' order by e) from odpredict_store.events e
                 where ends > %(start)s and starts < %(end)s)))""",
         {"start": start, "end": end},

@@ -28,7 +28,7 @@ def with_archive(connection: Connection, settings: Settings, history: History, i
             break
         span = Intervals(clock.whole_day(start).start, since := clock.whole_day(dates[-1]).stop)
         earlier = replace(read_history(connection, settings, span, days_back=0), history_days=2 * DAYS_AT_A_TIME)
-        parts.append(Snapshot.of(earlier, issue).by_hour(range(len(dates))))
+        parts.append(Snapshot.of(earlier, issue).as_recorded.by_hour(range(len(dates))))
     if not parts:
         return history
     events = read_events(connection, clock, clock.start(Interval(0)), clock.start(Interval(timeline.interval[-1] + 1)))

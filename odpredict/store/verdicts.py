@@ -17,7 +17,7 @@ AROUND_CROWD = f"{HOURS_AROUND_CROWD} hours"
 
 class ListedEvent(NamedTuple):
     span: Intervals  # with a crowd's arrival and departure
-    stations: list[int] | slice
+    stations: tuple[int, ...] | None  # None for all
     stops_counting: bool
 
 
@@ -29,8 +29,16 @@ class SuspectDay(NamedTuple):
     stations: list[str]  # names
 
 
+class Surges(NamedTuple):
+    station: str
+    name: str
+    dates: list[date]
+
+
 def read_verdicts(connection: Connection, clock: Clock, feed: str, start: datetime, end: datetime) -> list[Verdict]:
-    return [verdict for _, verdict in _read(connection, clock, "ends > %s and starts < %s", [feed, start, end])]
+    """With the earlier level changes, which rescale the days before them."""
+    condition = "(ends > %s or reason in ('level_shift', 'level_return')) and starts < %s"
+    return [verdict for _, verdict in _read(connection, clock, condition, [feed, start, end])]
 
 
 def verdicts_by_day(connection: Connection, clock: Clock, feed: str, first: date) -> dict[date, list[Verdict]]:
@@ -78,14 +86,16 @@ def listed_events(connection: Connection, clock: Clock, since: datetime) -> list
     """Only those that were known when they began, so that no verdict rests on the future."""
     rows = connection.execute(
         """select starts - around, ends + around, station, to_station, kind in ('closed', 'unreliable')
-           from odpredict_store.events, lateral (select case kind when 'crowd' then %s::interval else '0' end) _ (around)
-           where ends + around > %s and coalesce(known_at, starts) <= starts and (station is not null or line is null)""",
+           from odpredict_store.events
+           cross join lateral (select case kind when 'crowd' then %s::interval else '0' end) _ (around)
+           where ends + around > %s and coalesce(known_at, starts) <= starts
+             and (station is not null or line is null)""",
         [AROUND_CROWD, since],
     )
     return [
         ListedEvent(
             Intervals(clock.interval(start), clock.next_boundary(end)),
-            slice(None) if station is None else [station] if other is None else [station, other],
+            None if station is None else (station,) if other is None else (station, other),
             stops_counting=is_outage and other is None,
         )
         for start, end, station, other, is_outage in rows
@@ -103,16 +113,18 @@ def suspect_days(connection: Connection, since: date) -> list[SuspectDay]:
     return [SuspectDay(feed, Reason(reason), *rest) for feed, reason, *rest in rows]
 
 
-def unexplained_surges(connection: Connection, since: date, least_factor: float) -> list[tuple[str, str, list[date]]]:
-    """The id, name and days of each station that surged on several days with no listed crowd or adjustment."""
-    return connection.execute(
-        """select station_id, s.name, array_agg(distinct judged_on)
-           from odpredict_store.verdicts v join odpredict_store.stations s on key = v.station
-           where judged_on >= %s and reason in ('surge', 'odd_day') and v.factor >= %s and noticed < v.ends + interval '1 day'
+def unexplained_surges(connection: Connection, since: date, least_factor: float) -> list[Surges]:
+    """Each station that surged on several days with no listed crowd or adjustment."""
+    rows = connection.execute(
+        """select station_id, s.name, array_agg(distinct day)
+           from odpredict_store.verdicts v join odpredict_store.stations s on key = v.station, odpredict_store.site,
+                lateral (select (v.starts at time zone timezone - day_turns::interval)::date) _ (day)
+           where judged_on >= %s and reason in ('surge', 'odd_day') and v.factor >= %s
              and not exists (
                  select from odpredict_store.events e
                  where kind in ('crowd', 'adjust') and coalesce(e.station, key) = key
                    and e.starts - %s::interval < v.ends and e.ends + %s::interval > v.starts)
-           group by 1, 2 having count(distinct judged_on) > 1 order by count(distinct judged_on) desc, 1""",
+           group by 1, 2 having count(distinct day) > 1 order by count(distinct day) desc, 1""",
         [since, least_factor, AROUND_CROWD, AROUND_CROWD],
-    ).fetchall()
+    )
+    return [Surges(*row) for row in rows]

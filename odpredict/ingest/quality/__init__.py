@@ -1,5 +1,5 @@
 """Quality checks on derived counts: what cannot be true, what is real but not the usual, and lasting changes."""
 
-from odpredict.ingest.quality.update import judge_all, update_verdicts
+from odpredict.ingest.quality.update import explained_days, update_verdicts
 
-__all__ = ["judge_all", "update_verdicts"]
+__all__ = ["explained_days", "update_verdicts"]

@@ -27,7 +27,11 @@ class DayCounts(NamedTuple):
 class Comparison:
     day: DayCounts
     usual: np.ndarray  # [T, N, 2] the median of like days; NaN where none has a count
-    is_alike: bool  # false if the usual is that of another type of day, or if there is none
+    like_days: int  # 0 if the usual is that of another type of day, or if there is none
+
+    @property
+    def is_alike(self) -> bool:
+        return self.like_days > 0
 
     @property
     def counts(self) -> np.ndarray:

@@ -4,11 +4,14 @@ They matter only to what is learned from complete days, so each is noticed with 
 """
 
 from collections.abc import Iterator, Sequence
+from datetime import date
 from typing import NamedTuple
 
 import numpy as np
 
 from odpredict.domain.axes import Interval
+from odpredict.domain.calendar import Calendar, DayType
+from odpredict.domain.clock import DAY
 from odpredict.domain.verdicts import LEVEL_CHANGES, Reason, Verdict
 from odpredict.features.arrays import filled, ratio
 from odpredict.ingest.quality.comparison import Comparison, both_measures, earlier, later, runs
@@ -18,13 +21,17 @@ class Limits(NamedTuple):
     """Factors above or below the usual."""
 
     odd_day: float
-    lasting: dict[int, float]  # by the days in a row that make a level shift
+    rise: dict[int, float]  # by the days in a row that make a level shift
+    fall: dict[int, float]
     surge: float
 
 
-NETWORK = Limits(odd_day=1.3, lasting={2: 1.5, 3: 1.3}, surge=2)
-STATION = Limits(odd_day=1.6, lasting={4: 1.6}, surge=3)
-ON_A_NEW_TYPE_OF_DAY = 10  # the factor of a surge
+NETWORK = Limits(odd_day=1.3, rise={2: 1.5, 3: 1.3}, fall={2: 1.5, 3: 1.3}, surge=2)
+STATION = Limits(odd_day=1.6, rise={4: 2.5, 7: 1.6}, fall={2: 2.5, 7: 1.6}, surge=3)  # a festival may last for days
+LONGEST_RUN = max(STATION.rise)
+HOLIDAY_REACH = 3  # days
+NEAR_HOLIDAY = 2.5  # a milder change within a holiday's reach is the holiday's, and will pass
+BARELY_KNOWN = 10  # the factor of a surge where fewer than two like days show what is usual
 SHOULDER = 1.5  # a surge reaches as far as the counts stay beyond this factor
 BACK_WITHIN = 1.15
 RETURN_DAYS = 21  # for how long a single day at the old level ends a level shift
@@ -35,18 +42,24 @@ PARTS_OF_DAY = 5
 PSEUDOCOUNT = 10
 
 
-def find_departures(
-    today: Comparison, weekly: np.ndarray, days_before: Sequence[Sequence[Verdict]], recent: Sequence[Verdict]
-) -> list[Verdict]:
-    """`today` has no suspect counts, and has a level if it is alike. `weekly` [2, T, N, 2] has the last two of its weekday.
+class EarlierDay(NamedTuple):
+    verdicts: Sequence[Verdict]
+    is_near_holiday: bool
 
-    `days_before` has the verdicts of the last days whose level was measured, newest first, and `recent` all of late.
+
+def find_departures(
+    today: Comparison, weekly: np.ndarray, days_before: Sequence[EarlierDay], recent: Sequence[Verdict]
+) -> list[Verdict]:
+    """`today` has no suspect counts, and has a level if it is alike.
+
+    `weekly` [2, T, N, 2] has the last two days of its weekday, `days_before` the last days whose level was measured,
+    newest first, and `recent` all verdicts of late.
     """
     timeline = today.day.timeline
     known = ~np.isnan(today.counts + today.usual) & timeline.in_service[:, None, None]
     counts, usual = np.where(known, today.counts, 0), np.where(known, today.usual, 0)
     end, verdicts = int(timeline.last_in_service[0]), []
-    levels = np.ones((counts.shape[1], 1))
+    levels, knows_stations = np.ones((counts.shape[1], 1)), today.like_days > 1
     if today.is_alike:
         ordinary = known & ~today.day.has_event[..., None]
 
@@ -59,7 +72,7 @@ def find_departures(
             return verdicts
         weekdays = [levels_of(filled(day, usual))[1] for day in weekly]
         is_odd = _beyond(stations, STATION.odd_day) & _beyond(stations / _nearest(stations, weekdays), SHOULDER)
-        for station in np.flatnonzero(is_odd).tolist():
+        for station in np.flatnonzero(is_odd & knows_stations).tolist():
             verdicts += _of_level(today, station, stations[station], days_before, recent)
         for verdict in verdicts:
             levels[slice(None) if verdict.station is None else verdict.station] *= verdict.factor
@@ -69,11 +82,15 @@ def find_departures(
     if today.is_alike:
         scopes.append((NETWORK, [None], *(each.sum(axis=-2, keepdims=True) for each in (counts, usual, weekly))))
     for limits, keys, *series in scopes:
-        factor = limits.surge if today.is_alike else ON_A_NEW_TYPE_OF_DAY
-        for reason, place, span, times in _surges_and_dips(*series, factor):
-            if today.is_alike or reason == Reason.SURGE:
+        is_known = knows_stations or limits is NETWORK
+        for reason, place, span, times in _surges_and_dips(*series, limits.surge if is_known else BARELY_KNOWN):
+            if is_known or reason == Reason.SURGE:
                 verdicts.append(today.verdict(reason, keys[place], span, end, times))
     return verdicts
+
+
+def is_near_holiday(calendar: Calendar, day: date) -> bool:
+    return any(calendar.type(day + away * DAY) == DayType.HOLIDAY for away in range(-HOLIDAY_REACH, HOLIDAY_REACH + 1))
 
 
 def has_level(today: Comparison) -> bool:
@@ -104,7 +121,7 @@ def _of_level(
     today: Comparison,
     station: int | None,
     level: float,
-    days_before: Sequence[Sequence[Verdict]],
+    days_before: Sequence[EarlierDay],
     recent: Sequence[Verdict],
 ) -> list[Verdict]:
     """An odd day, or a level change where enough days in a row were odd in the same way."""
@@ -117,13 +134,20 @@ def _of_level(
         is_fresh = odd.start - last.noticed < RETURN_DAYS * timeline.clock.slots_per_day
         if is_fresh and not _beyond(level * last.factor, BACK_WITHIN):
             return [odd._replace(reason=Reason.LEVEL_RETURN, factor=1 / last.factor)]
-    run = [odd]
-    for verdicts in days_before:
+    run = []
+    for verdicts, near_holiday in (
+        EarlierDay([odd], is_near_holiday(timeline.calendar, timeline.days[0].date)),
+        *days_before,
+    ):
         same = [one for one in verdicts if one.reason == Reason.ODD_DAY and one.station == station]
-        if not same or (same[0].factor > 1) != (level > 1):
+        if (
+            not same
+            or (same[0].factor > 1) != (level > 1)
+            or (near_holiday and not _beyond(same[0].factor, NEAR_HOLIDAY))
+        ):
             break
         run.append(same[0])
-    for days, factor in limits.lasting.items():
+    for days, factor in (limits.rise if level > 1 else limits.fall).items():
         if len(run) >= days and all(_beyond(one.factor, factor) for one in run[:days]):
             return [odd._replace(reason=Reason.LEVEL_SHIFT, start=Interval(run[days - 1].start))]
     return [odd]

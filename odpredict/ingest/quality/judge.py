@@ -1,6 +1,7 @@
 """Judging one day of a feed against the days before it."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from datetime import date
 from functools import cache, lru_cache
 from itertools import islice
@@ -11,7 +12,7 @@ from odpredict.domain.calendar import Calendar, DayType
 from odpredict.domain.clock import DAY
 from odpredict.domain.verdicts import LEVEL_CHANGES, SUSPECT, Reason, SuspectCounts, Verdict
 from odpredict.ingest.quality.comparison import Comparison, DayCounts, runs
-from odpredict.ingest.quality.departures import STATION, find_departures, has_level
+from odpredict.ingest.quality.departures import LONGEST_RUN, EarlierDay, find_departures, has_level, is_near_holiday
 from odpredict.ingest.quality.faults import Fault, find_faults
 
 MEMORY = 35 * DAY
@@ -25,7 +26,7 @@ class Judge:
     def __init__(
         self, calendar: Calendar, read: Callable[[date], DayCounts], verdicts_of: Callable[[date], Sequence[Verdict]]
     ) -> None:
-        self._verdicts_of, self._is_covered = verdicts_of, cache(self._has_most_records)
+        self._calendar, self._verdicts_of, self._is_covered = calendar, verdicts_of, cache(self._has_most_records)
         self._read, self._day = lru_cache(MEMORY.days)(read), lru_cache(2 * MEMORY.days)(calendar.day)
 
     def judge(self, day: date, stored: Sequence[date]) -> tuple[list[Verdict], list[SuspectCounts]]:
@@ -37,11 +38,15 @@ class Judge:
         verdicts, suspects = [fault.verdict for fault in faults], list(_suspect_counts(today, faults))
         if self._day(day).excluded:
             return verdicts, suspects
-        days_before = list(islice(self._with_a_level(earlier), max(STATION.lasting)))
+        days_before = list(islice(self._with_a_level(earlier), LONGEST_RUN))
         weekly = self._like(day, [each for each in earlier if each.weekday() == day.weekday()], 2)
-        verdicts += self._departures(today, verdicts, weekly, days_before, recent)
         # The first two days of a type had too little to be compared with. The third settles which of them was odd.
-        if len(first_days := self._like(day, earlier)) == 2 and today.is_alike and has_level(today):
+        is_third = len(first_days := self._like(day, earlier)) == 2 and today.is_alike
+        if is_third and not any(verdict.reason == Reason.ODD_DAY and verdict.station is None for verdict in recent):
+            others = [self._trusted(each, recent)[today.day.timeline.slot] for each in first_days]
+            today = replace(today, usual=_median([*others, _without(today.day, verdicts)]) + 0 * today.usual)
+        verdicts += self._departures(today, verdicts, weekly, days_before, recent)
+        if is_third and has_level(today):
             noticed = today.day.timeline.interval[today.day.timeline.last_in_service[0]].item()
             for each in first_days:
                 found, counts = self._with_hindsight(each, [*first_days, day], [*recent, *verdicts])
@@ -56,7 +61,7 @@ class Judge:
             return [], []
         usual = _median([self._trusted(each, recent) for each in like])
         held = self._read(day)
-        then = Comparison(held._replace(counts=_without(held, recent)), usual[held.timeline.slot], is_alike=True)
+        then = Comparison(held._replace(counts=_without(held, recent)), usual[held.timeline.slot], len(like))
         faults = [fault for fault in find_faults(then) if fault.verdict.reason in SUSPECT]
         verdicts = [fault.verdict for fault in faults]
         verdicts += self._departures(then, verdicts, [], [], [])
@@ -68,10 +73,10 @@ class Judge:
         today: Comparison,
         faults: list[Verdict],
         weekdays: list[date],
-        days_before: list[Sequence[Verdict]],
+        days_before: list[EarlierDay],
         recent: list[Verdict],
     ) -> list[Verdict]:
-        trusted = Comparison(today.day._replace(counts=_without(today.day, faults)), today.usual, today.is_alike)
+        trusted = replace(today, day=today.day._replace(counts=_without(today.day, faults)))
         if today.is_alike and not has_level(trusted):
             return []
         weekly = [self._trusted(each, recent)[today.day.timeline.slot] for each in weekdays]
@@ -81,7 +86,7 @@ class Judge:
         held, wanted = self._read(day), self._day(day).type
         by_likeness = sorted(earlier, key=lambda other: abs(self._day(other).type - wanted))
         if not (like := next(filter(None, (self._like(other, earlier) for other in by_likeness)), None)):
-            return Comparison(held, np.full_like(held.counts, NAN), is_alike=False)
+            return Comparison(held, np.full_like(held.counts, NAN), like_days=0)
         odd = {verdict.start for verdict in recent if verdict.reason == Reason.ODD_DAY and verdict.station is None}
         ordinary = [each for each in like if held.timeline.clock.whole_day(each).start not in odd]
         # Odd days that have become the rule for their type are its usual.
@@ -90,7 +95,7 @@ class Judge:
         )
         # Holidays differ too much among themselves to be measured by each other.
         is_alike = self._day(like[0]).type == wanted != DayType.HOLIDAY
-        return Comparison(held, usual[held.timeline.slot], is_alike)
+        return Comparison(held, usual[held.timeline.slot], len(like) * is_alike)
 
     def _like(self, day: date, days: list[date], most: int = LIKE_DAYS) -> list[date]:
         """The last of them that have its type, and records for most of their service."""
@@ -101,19 +106,20 @@ class Judge:
         held = self._read(day)
         return bool(np.isfinite(held.counts[held.timeline.in_service]).any(axis=(1, 2)).mean() > 0.5)
 
-    def _with_a_level(self, earlier: list[date]) -> Iterator[Sequence[Verdict]]:
+    def _with_a_level(self, earlier: list[date]) -> Iterator[EarlierDay]:
         """Newest first, the own verdicts of the days that were measured against their type."""
         for place, day in reversed(list(enumerate(earlier))):
             if self._day(day).type != DayType.HOLIDAY and any(
                 self._day(each).type == self._day(day).type for each in earlier[:place]
             ):
-                yield [verdict for verdict in self._verdicts_of(day) if verdict.noticed < verdict.end]
+                own = [verdict for verdict in self._verdicts_of(day) if verdict.noticed < verdict.end]
+                yield EarlierDay(own, is_near_holiday(self._calendar, day))
 
     def _trusted(self, day: date, verdicts: list[Verdict]) -> np.ndarray:
-        """[slots, N, 2] an earlier day at today's level, without its gaps, events and suspect counts."""
+        """[slots, N, 2] an earlier day at today's level, without its closed hours, gaps, events and suspect counts."""
         held = self._read(day)
         counts, places = _without(held, verdicts), held.timeline.grid[0]
-        counts[held.has_event] = NAN
+        counts[held.has_event] = counts[~held.timeline.in_service] = NAN
         for change in verdicts:
             if change.reason in LEVEL_CHANGES and held.timeline.interval[0] < change.start:
                 counts[:, slice(None) if change.station is None else change.station] *= change.factor

@@ -1,6 +1,7 @@
 """Keeping the stored verdicts up to date."""
 
 from bisect import bisect_left
+from collections.abc import Sequence
 from datetime import date
 from functools import partial
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from odpredict.domain.calendar import Calendar
 from odpredict.domain.clock import Clock
-from odpredict.domain.feeds import FEEDS, FeedName
+from odpredict.domain.feeds import FeedName
 from odpredict.domain.network import Network
 from odpredict.ingest.quality.comparison import DayCounts
 from odpredict.ingest.quality.judge import MEMORY, Judge
@@ -22,14 +23,13 @@ from odpredict.store.records import actuals, reference_data
 EARLIEST, LATEST = date(1971, 3, 1), date(2200, 1, 1)
 
 
-def judge_all(site: Site) -> None:
-    """For records that were loaded by a release without the checks."""
-    with site.database.transaction() as connection:
-        for feed in FEEDS:
-            update_verdicts(connection, site, feed, [(date.min, date.max)])
+def explained_days(connection: Connection, clock: Clock) -> set[tuple[date, date, verdicts.ListedEvent]]:
+    """The listed events, each with its first and last day. Those days are judged again when it comes or goes."""
+    events = verdicts.listed_events(connection, clock, clock.start(clock.whole_day(EARLIEST).start))
+    return {(clock.day(event.span.start), clock.day(event.span.stop), event) for event in events}
 
 
-def update_verdicts(connection: Connection, site: Site, feed: FeedName, changed: list[tuple[date, date]]) -> None:
+def update_verdicts(connection: Connection, site: Site, feed: FeedName, changed: Sequence[tuple[date, date]]) -> None:
     """Judge the days from each first to its last again, and the later ones that are compared with them."""
     if not changed:
         return
@@ -73,7 +73,7 @@ def _read_day(
         in_gap[timeline.between(start, end), slice(None) if station is None else station] = True
     for event in events:
         if event.span.start < span.stop and span.start < event.span.stop:
-            where = timeline.between(event.span.start, event.span.stop), event.stations
+            where = timeline.between(event.span.start, event.span.stop), list(event.stations or range(len(network)))
             has_event[where] = True
             if event.stops_counting:
                 counts[where] = np.nan
