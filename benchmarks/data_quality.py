@@ -105,9 +105,7 @@ def report(name: str, *, verbose: bool) -> None:
     )
     for one in found if verbose else ():
         if one.station is None or one.reason in {*SUSPECT, *LEVEL_CHANGES, *IN_DOUBT}:
-            print(
-                f"    {one.reason} at {one.station} from {clock.label(one.start)} for {one.end - one.start}: {one.factor}"
-            )
+            print(f"    {one.reason} at {one.station}, {clock.label(one.start)}, {one.end - one.start}: {one.factor}")
     for label, history, follows in (
         ("no checks", plain, False),
         ("verdicts", judged, False),

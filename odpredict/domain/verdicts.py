@@ -23,6 +23,7 @@ class Reason(StrEnum):
     # Taken as true, but not as the usual.
     BLIP = "blip"  # a leap that ended at once, and is too small to be called a spike
     SURGE = "surge"
+    CROWD = "crowd"  # a surge around a listed event
     DIP = "dip"
     ODD_DAY = "odd_day"
     # The usual itself has moved.
@@ -43,7 +44,7 @@ IN_DOUBT = {
     Reason.MAYBE_SPIKE: "leap far above the usual: a suspect spike, left out unless the next interval confirms it",
     Reason.MAYBE_CUMULATIVE: "are suspect, as they rise like cumulative counters",
 }
-UNUSUAL = {Reason.BLIP, Reason.SURGE, Reason.DIP, Reason.ODD_DAY}
+UNUSUAL = {Reason.BLIP, Reason.SURGE, Reason.CROWD, Reason.DIP, Reason.ODD_DAY}
 LEVEL_CHANGES = {Reason.LEVEL_SHIFT, Reason.LEVEL_RETURN}
 
 

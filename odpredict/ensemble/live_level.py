@@ -48,7 +48,9 @@ def follow_live_level(snapshot: Snapshot, request: Request, usual: Prediction, m
         slack = np.exp(TOLERANCE + np.minimum(abs(np.log(levels[1] / levels[0])), MOST_UNSTEADY) / 2)
         wanted = given.clip(levels[1] / slack, levels[1] * slack)
         # What a model got too low is added in the usual proportions, as its own may be all but zero.
-        held = np.where(wanted < given, stations * ratio(wanted, given), stations + (wanted - given) * expected)
+        held = np.where(
+            wanted < given, stations * wanted / np.maximum(given, wanted), stations + (wanted - given) * expected
+        )
         stations = np.where(ordinary, filled(held, stations), stations)
     stations = np.where(ordinary, _follow_stations(snapshot, windows, levels, expected, stations), stations)
     return replace(mixed, stations=stations.astype(np.float32))
@@ -130,7 +132,7 @@ def _follow_stations(
     is_far = (abs(np.log(newest)) > np.log(FAR_STATION)) & (abs(excess) > FEWEST).all(axis=0)
     is_steady = is_far & (abs(np.log(newest / before)) < MOST_UNSTEADY)
     expected = expected * levels[1]
-    own = expected * ratio(counts[1], usual[1])
+    own = expected * counts[1] / np.maximum(usual[1], 1)
     is_surge = is_far & (newest > 1) & (before > ASTRAY)
     ahead = (np.arange(len(stations)) * minutes)[:, None, None]
     # One that is past its peak goes on falling as it did.

@@ -10,7 +10,7 @@ from odpredict.models.base import Model, Prediction, Request
 from odpredict.snapshot import Snapshot
 
 ABSURD_FACTOR = 10  # above or below the expected total
-MARGIN_ABOVE, MARGIN_BELOW = 100, 0.5  # passengers for each station and interval, so that quiet hours pass
+MARGIN_ABOVE, MARGIN_BELOW = 100, 0.1  # passengers for each station and interval, so that empty hours pass
 
 
 class Nonsense(OdpredictError):

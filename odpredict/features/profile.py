@@ -124,9 +124,13 @@ def _level_wild_cells(trips: np.ndarray, is_like: np.ndarray) -> None:
 
 
 def _nearest_known_slot(timeline: Timeline, known: np.ndarray, t: Position) -> Slot:
-    """A time of day that the history lacks, as when service hours grow, borrows the nearest one that it has."""
+    """A time of day that the history lacks, as when service hours grow, borrows the nearest one that it has.
+
+    Round the clock is the default, so there the hours without records are rather those in which the network is shut.
+    """
     slot, known = Slot(timeline.slot[t]), known & timeline.in_service
-    if not timeline.in_service[t] or known[timeline.grid[:, slot]].any() or not known.any():
+    is_lacking = timeline.in_service[t] and known.any() and not known[timeline.grid[:, slot]].any()
+    if not is_lacking or timeline.clock.round_the_clock:
         return slot
     slots = np.unique(timeline.slot[known])
     return Slot(slots[np.abs(slots - slot).argmin()])

@@ -1,31 +1,59 @@
 """A feed's verdicts over a timeline: what they hide, and how they rescale earlier days."""
 
-from collections.abc import Collection, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from datetime import date
+from itertools import groupby
+from typing import NamedTuple
 
 import numpy as np
 
 from odpredict.domain.axes import Interval, Position
+from odpredict.domain.clock import DAY
 from odpredict.domain.verdicts import LEVEL_CHANGES, SUSPECT, UNUSUAL, Reason, Verdict
 from odpredict.snapshot.timeline import NEVER, Timeline
+
+SPELL_DAYS, SPELL_FACTOR = 3, 4
+
+
+class InSpell(NamedTuple):
+    """A departure that is hidden from the issue `known` on, except from the issue `begins` up to the issue `ends`."""
+
+    verdict: Verdict
+    known: Interval
+    begins: Interval
+    ends: Interval
 
 
 class Verdicts:
     def __init__(
         self, timeline: Timeline, stations: int, delay_minutes: int | None, verdicts: Sequence[Verdict]
     ) -> None:
-        self._timeline, self._stations = timeline, stations
+        self._timeline, self._stations, self._delay_minutes = timeline, stations, delay_minutes
         known_from = {at: timeline.clock.known_from(at, delay_minutes) for at in {each.noticed for each in verdicts}}
         self._all = [(known_from[verdict.noticed], verdict) for verdict in verdicts]
         self._changes = [(known, verdict) for known, verdict in self._all if verdict.reason in LEVEL_CHANGES]
         # [T, N], or a single row if it hides nothing: the issue from which each cell is hidden.
-        self.from_scores = self._hidden_from(SUSPECT)
-        self.from_inputs = self._hidden_from({*SUSPECT, Reason.BLIP})
-        self.from_learning = self._hidden_from({*SUSPECT, *UNUSUAL})
-        leaps = self._hidden_from({Reason.MAYBE_SPIKE}) < NEVER
-        self.leaps = leaps if leaps.any() else None  # [T, N]
+        self.from_scores = self._first_issues(self._of(SUSPECT))
+        self.from_inputs = self._first_issues(self._of({*SUSPECT, Reason.BLIP}))
+        self.leaps = self._first_issues(self._of({Reason.MAYBE_SPIKE})) < NEVER
+        self._in_spells = list(self._spells())
+        recurring = {each.verdict for each in self._in_spells}
+        self.from_learning = self._first_issues(
+            [(known, verdict) for known, verdict in self._of({*SUSPECT, *UNUSUAL}) if verdict not in recurring]
+        )
 
     def known_at(self, issue: Interval) -> list[Verdict]:
         return [verdict for known, verdict in self._all if known <= issue]
+
+    def hidden_spells(self, as_of: np.ndarray) -> np.ndarray:
+        """[T, N], or a single row: the cells of spells that are still short, or over, at each position's `as_of`."""
+        hiding, last = [], len(as_of) - 1
+        for verdict, known, begins, ends in self._in_spells:
+            issue = as_of[min(self._timeline.position(verdict.start), last)]
+            if known <= issue and not begins <= issue < ends:
+                hiding.append((known, verdict))
+        return self._first_issues(hiding) < NEVER
 
     def newest_change(self, issue: Interval) -> Interval:
         """When the last level change that is known at `issue` became known; 0 if there is none."""
@@ -47,8 +75,27 @@ class Verdicts:
         ours, its = ([each for each in one._all if each[1].noticed < end] for one in (self, other))
         return ours == its
 
-    def _hidden_from(self, reasons: Collection[Reason]) -> np.ndarray:
-        hiding = [(known, verdict) for known, verdict in self._all if verdict.reason in reasons]
+    def _of(self, reasons: Collection[Reason]) -> list[tuple[Interval, Verdict]]:
+        return [(known, verdict) for known, verdict in self._all if verdict.reason in reasons]
+
+    def _spells(self) -> Iterator[InSpell]:
+        """A station's mild departures on day after day, as during a trade fair, are its usual while they last."""
+        clock = self._timeline.clock
+        found: dict[tuple[int, bool], dict[date, list[tuple[Interval, Verdict]]]] = defaultdict(dict)
+        for known, verdict in self._of({Reason.SURGE, Reason.DIP, Reason.ODD_DAY}):
+            is_mild, day = 1 / SPELL_FACTOR < verdict.factor < SPELL_FACTOR, clock.day(verdict.start)
+            if verdict.station is not None and is_mild and verdict.noticed in clock.whole_day(day):
+                found[verdict.station, verdict.factor > 1].setdefault(day, []).append((known, verdict))
+        for by_day in found.values():
+            for _, numbered in groupby(enumerate(sorted(by_day)), lambda item: item[1] - item[0] * DAY):
+                if len(days := [day for _, day in numbered]) >= SPELL_DAYS:
+                    begins, ends = (
+                        clock.known_from(clock.service(day)[-1], self._delay_minutes)
+                        for day in (days[SPELL_DAYS - 1], days[-1] + DAY)
+                    )
+                    yield from (InSpell(one, known, begins, ends) for day in days for known, one in by_day[day])
+
+    def _first_issues(self, hiding: Sequence[tuple[Interval, Verdict]]) -> np.ndarray:
         table = np.full((len(self._timeline) if hiding else 1, self._stations), NEVER, np.int32)
         spans = self._timeline.position(np.array([(verdict.start, verdict.end) for _, verdict in hiding]))
         for (known, verdict), (start, end) in zip(hiding, spans.tolist(), strict=True):

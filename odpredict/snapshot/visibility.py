@@ -85,10 +85,16 @@ class Visibility:
             case _:
                 masked, hidden_from = history.unusual, verdicts.from_learning
         usable = self.is_outside_gaps(t, name) & ~masked[t] & self._is_before(t, hidden_from)
-        if verdicts.leaps is not None:  # a leap is believed only once the next interval is due, and may confirm it
+        if self._viewpoint.purpose in (Purpose.PAST, Purpose.TRAINING_TARGETS):
+            usable &= ~self._hidden_spells[name].take(t, axis=0, mode="clip")
+        if len(verdicts.leaps) > 1:  # a leap is believed only once the next interval is due, and may confirm it
             is_newest = history.feed(name).known_from.take(t + 1, mode="clip") > self.as_of[t]
             usable &= ~(verdicts.leaps[t] & is_newest[..., None])
         return usable
+
+    @cached_property
+    def _hidden_spells(self) -> dict[FeedName, np.ndarray]:
+        return {name: self._history.feed(name).verdicts.hidden_spells(self.as_of) for name in FEEDS}
 
     def is_outside_gaps(self, t: np.ndarray, name: FeedName) -> np.ndarray:
         """[..., N] where the interval's record is known, and the station is in no gap that has been noticed."""

@@ -32,13 +32,13 @@ def test_a_feed_that_stops_for_one_station_names_it(simulated_site, load):
     today = simulator.frame("counts", date(2024, 3, 19))
     load(site, "counts", today[today.station != "S002"])
     run = issue_forecast(site, site.clock.issue_at("2024-03-19T12:00")).run
-    assert run.reason == f"the live gate counts are missing for {simulator.network.stations[1].name}"
+    assert run.reason == f"the live gate counts are missing for {simulator.network.stations[1].name} since 2024-03-19 06:00"
 
 
 def test_forecasts_go_on_when_the_nightly_records_have_been_missing_for_months(simulated_site, query):
     site, _ = simulated_site(kinds=["od"])
     run = issue_forecast(site, site.clock.issue_at("2024-10-01T08:00")).run
-    assert (run.status, run.reason) == ("degraded", "the card records of 2024-09-30 are missing")
+    assert (run.status, run.reason) == ("degraded", "the card records of 2024-03-21 to 2024-09-30 are missing")
     assert query(site, "select sum(trips) > 100 from od_forecast") == [(True,)]
 
 

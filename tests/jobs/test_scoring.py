@@ -48,7 +48,7 @@ def test_a_day_is_scored_again_only_when_late_records_change_it(simulated_site, 
     score_days(site)
     before = query(site, STORED, "entries")
     assert score_days(site) == []
-    load(site, "counts", "interval_start,interval_end,station,entries\n2024-03-19 08:00,2024-03-19 09:00,S001,9000")
+    load(site, "counts", "interval_start,interval_end,station,entries\n2024-03-19 08:00,2024-03-19 09:00,S001,0")
     assert score_days(site) == [date(2024, 3, 19)]
     assert query(site, STORED, "entries") > before
 

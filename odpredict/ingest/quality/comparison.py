@@ -28,6 +28,7 @@ class Comparison:
     day: DayCounts
     usual: np.ndarray  # [T, N, 2] the median of like days; NaN where none has a count
     like_days: int  # 0 if the usual is that of another type of day, or if there is none
+    has_odd_counts: bool = False  # on those days: some sources round their counts
 
     @property
     def is_alike(self) -> bool:
@@ -78,3 +79,7 @@ def later(values: np.ndarray, fill: float = np.nan) -> np.ndarray:
 def both_measures(values: np.ndarray) -> np.ndarray:
     """[T, N, 1] entries plus exits, and quicker than a sum over so short an axis."""
     return np.add(values[..., :1], values[..., 1:], dtype=np.float32)
+
+
+def is_even(counts: np.ndarray) -> np.ndarray:
+    return np.floor(counts / 2) * 2 == counts  # many times quicker than the remainder of floats

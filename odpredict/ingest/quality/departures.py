@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from odpredict.domain.axes import Interval
 from odpredict.domain.calendar import Calendar, DayType
 from odpredict.domain.clock import DAY
 from odpredict.domain.verdicts import LEVEL_CHANGES, Reason, Verdict
@@ -30,7 +29,7 @@ NETWORK = Limits(odd_day=1.3, rise={2: 1.5, 3: 1.3}, fall={2: 1.5, 3: 1.3}, surg
 STATION = Limits(odd_day=1.6, rise={4: 2.5, 7: 1.6}, fall={2: 2.5, 7: 1.6}, surge=3)  # a festival may last for days
 LONGEST_RUN = max(STATION.rise)
 HOLIDAY_REACH = 3  # days
-NEAR_HOLIDAY = 2.5  # a milder change within a holiday's reach is the holiday's, and will pass
+DRASTIC = 2.5  # a milder change within a holiday's reach is the holiday's, and will pass
 BARELY_KNOWN = 10  # the factor of a surge where fewer than two like days show what is usual
 SHOULDER = 1.5  # a surge reaches as far as the counts stay beyond this factor
 BACK_WITHIN = 1.15
@@ -43,8 +42,8 @@ PSEUDOCOUNT = 10
 
 
 class EarlierDay(NamedTuple):
+    date: date
     verdicts: Sequence[Verdict]
-    is_near_holiday: bool
 
 
 def find_departures(
@@ -85,11 +84,12 @@ def find_departures(
         is_known = knows_stations or limits is NETWORK
         for reason, place, span, times in _surges_and_dips(*series, limits.surge if is_known else BARELY_KNOWN):
             if is_known or reason == Reason.SURGE:
-                verdicts.append(today.verdict(reason, keys[place], span, end, times))
+                is_listed = reason == Reason.SURGE and limits is STATION and today.day.has_event[span, place].any()
+                verdicts.append(today.verdict(Reason.CROWD if is_listed else reason, keys[place], span, end, times))
     return verdicts
 
 
-def is_near_holiday(calendar: Calendar, day: date) -> bool:
+def _is_near_holiday(calendar: Calendar, day: date) -> bool:
     return any(calendar.type(day + away * DAY) == DayType.HOLIDAY for away in range(-HOLIDAY_REACH, HOLIDAY_REACH + 1))
 
 
@@ -134,22 +134,21 @@ def _of_level(
         is_fresh = odd.start - last.noticed < RETURN_DAYS * timeline.clock.slots_per_day
         if is_fresh and not _beyond(level * last.factor, BACK_WITHIN):
             return [odd._replace(reason=Reason.LEVEL_RETURN, factor=1 / last.factor)]
-    run = []
-    for verdicts, near_holiday in (
-        EarlierDay([odd], is_near_holiday(timeline.calendar, timeline.days[0].date)),
-        *days_before,
-    ):
+    run: list[Verdict] = []
+    has_workday, lasting = False, limits.rise if level > 1 else limits.fall
+    for day, verdicts in (EarlierDay(timeline.days[0].date, [odd]), *days_before):
         same = [one for one in verdicts if one.reason == Reason.ODD_DAY and one.station == station]
-        if (
-            not same
-            or (same[0].factor > 1) != (level > 1)
-            or (near_holiday and not _beyond(same[0].factor, NEAR_HOLIDAY))
-        ):
+        if not same or (same[0].factor > 1) != (level > 1):
             break
         run.append(same[0])
-    for days, factor in (limits.rise if level > 1 else limits.fall).items():
-        if len(run) >= days and all(_beyond(one.factor, factor) for one in run[:days]):
-            return [odd._replace(reason=Reason.LEVEL_SHIFT, start=Interval(run[days - 1].start))]
+        has_workday |= timeline.calendar.type(day) == DayType.WORKDAY
+        is_drastic = all(_beyond(one.factor, DRASTIC) for one in run)
+        if not is_drastic and _is_near_holiday(timeline.calendar, day):
+            break
+        # Engineering works and bad weather take weekends.
+        is_telling = has_workday or (is_drastic and station is None)
+        if is_telling and all(_beyond(one.factor, lasting.get(len(run), np.inf)) for one in run):
+            return [odd._replace(reason=Reason.LEVEL_SHIFT, start=run[-1].start)]
     return [odd]
 
 

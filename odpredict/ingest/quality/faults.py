@@ -11,7 +11,7 @@ import numpy as np
 
 from odpredict.domain.verdicts import Reason, Verdict
 from odpredict.features.arrays import filled, ratio
-from odpredict.ingest.quality.comparison import Comparison, both_measures, earlier, later, run_sums, runs
+from odpredict.ingest.quality.comparison import Comparison, both_measures, earlier, is_even, later, run_sums, runs
 
 MOST_A_MINUTE = 5000  # passengers in one direction: more than any station takes
 ERROR_CODES = (9999, 32767, 65535, 99999, 999999)
@@ -23,12 +23,14 @@ SHOULDER = 0.03  # a crowd gathers and fades: the intervals beside it have more 
 CLOSE_FIT = 0.3  # the relative error within which a fault's pattern explains the counts
 CLEARLY = 2.5  # times smaller than the error of the usual
 RISING_HOURS, FEWEST_STEPS = 12, 3
-MAYBE_IN_NETWORK, SURELY_IN_NETWORK, MAYBE_AT_STATION, SURELY_AT_STATION = 0.2, 1.5, 2, 5  # excess over the usual
+SURELY_IN_NETWORK, SURELY_AT_STATION = 1.5, 5  # the excess, as a multiple of the usual
+MAYBE_IN_NETWORK, MAYBE_AT_STATION, NEAR_RUNNING_TOTAL = 1.25, 2.5, 1.6  # factors
 DOUBLE = 1.6, 2.5
-EVEN_IN_NETWORK, EVEN_AT_STATION, EVEN_AT_ANY_LEVEL = 8, 16, 30  # counts in a row; each halves the chance
+EVEN_IN_NETWORK, EVEN_AT_STATION, EVEN_AT_ANY_LEVEL = 8, 16, 24  # counts in a row; each halves the chance
 STUCK_HOURS, STUCK_INTERVALS, STUCK_LEAST = 3, 6, 20
 MOVED_BY_OFFSET, MOVED_OTHERWISE = 0.03, 0.25  # of a usual day's passengers, before a time shift is believed
-SHIFTED_FIT = 0.2
+FIT_OF_OFFSET, FIT_OTHERWISE = 0.35, 0.2  # relative errors
+SHIFTED_LEVEL = 0.6, 1.5
 
 
 class Fault(NamedTuple):
@@ -75,6 +77,9 @@ def _cumulative(today: Comparison) -> Iterator[Fault]:
     counts, usual = today.counts, filled(today.usual)
     steps = counts - earlier(counts)
     rising, known = steps >= 0, ~np.isnan(steps)
+    # An evening peak rises as counters do, but after a fall.
+    never_fell = np.logical_and.accumulate(rising | ~known) & today.is_alike
+    running_total = np.cumsum(usual, axis=0)
 
     def times_too_many(counts: np.ndarray, steps: np.ndarray, usual: np.ndarray, rising: np.ndarray) -> np.ndarray:
         """The excess over the usual since they last fell, as a multiple of it; 0 if the steps do not explain it."""
@@ -85,6 +90,10 @@ def _cumulative(today: Comparison) -> Iterator[Fault]:
         fits = (misfit < CLOSE_FIT * expected) & (excess > CLEARLY * misfit) | is_long & (excess > CLEARLY * expected)
         return np.where(fits & (expected >= FEWEST), ratio(excess, expected), 0)
 
+    def is_like_total(counts: np.ndarray, usual: np.ndarray, total: np.ndarray, least: float) -> np.ndarray:
+        is_near = (counts < NEAR_RUNNING_TOTAL * total) & (total < NEAR_RUNNING_TOTAL * counts)
+        return is_near & (np.minimum(counts, total) > least * usual + FEWEST)
+
     for measure in (0, 1):
         present = known[..., measure]
         all_rise = (rising[..., measure] == present).all(axis=1) & (present.sum(axis=1) >= FEWEST_STEPS)
@@ -92,40 +101,40 @@ def _cumulative(today: Comparison) -> Iterator[Fault]:
         times = times_too_many(*totals, all_rise)
         is_sure = (times > SURELY_IN_NETWORK) & (run_sums(1, all_rise) >= FEWEST_STEPS)
         yield from _in_network(today, Reason.CUMULATIVE, is_sure, all_rise, measure, lead=1)
-        is_likely = (times > MAYBE_IN_NETWORK) & today.is_alike
+        totals = (values[..., measure].sum(axis=1, where=present) for values in (counts, usual, running_total))
+        is_likely = is_like_total(*totals, MAYBE_IN_NETWORK) & never_fell[..., measure].all(axis=1)
         yield from _in_network(today, Reason.MAYBE_CUMULATIVE, is_likely, is_likely, measure)
     if (is_large := counts > 2 * usual + FEWEST).any():
         times = times_too_many(counts, steps, usual, rising) * (
             is_large & (run_sums(steps > 0, rising) >= FEWEST_STEPS)
         )
         yield from _at_stations(today, Reason.CUMULATIVE, times > SURELY_AT_STATION, rising, lead=1)
-        is_likely = (times > MAYBE_AT_STATION) & today.is_alike
+        is_likely = is_like_total(counts, usual, running_total, MAYBE_AT_STATION) & never_fell
+        is_likely &= (is_likely | ~known)[..., ::-1]  # a crowd raises only one of entries and exits at a time
         yield from _at_stations(today, Reason.MAYBE_CUMULATIVE, is_likely, is_likely)
 
 
 def _doubled(today: Comparison) -> Iterator[Fault]:
-    """Rows that were exported twice: every count is even, and twice the usual."""
+    """Rows that were exported twice: every count is even, and about twice the usual."""
+    if not today.has_odd_counts:
+        return
     known = ~np.isnan(today.counts + today.usual)
     counts, usual = np.where(known, today.counts, 0), np.where(known, today.usual, 0)
-    is_even, is_counted = _is_even(counts), counts > 0
+    even, is_counted = is_even(counts), counts > 0
 
-    def is_double(sums: np.ndarray, usual: np.ndarray, is_even: np.ndarray) -> np.ndarray:
-        counted = run_sums(sums, is_even)
-        level = ratio(counted, run_sums(usual, is_even))
-        return (DOUBLE[0] < level) & (level < DOUBLE[1]) & (counted >= FEWEST)
+    def is_double(sums: np.ndarray, usual: np.ndarray, even: np.ndarray) -> np.ndarray:
+        counted = run_sums(sums, even)
+        level = ratio(counted, run_sums(usual, even))
+        return (DOUBLE[0] < level) & (level < DOUBLE[1]) & (counted >= FEWEST) & today.is_alike
 
     for measure in (None, 0, 1):
         some = np.s_[..., :] if measure is None else np.s_[..., measure : measure + 1]
-        all_even, cells = is_even[some].all(axis=(1, 2)), is_counted[some].sum(axis=(1, 2))
-        in_a_row = run_sums(cells, all_even)
-        if today.is_alike:
-            totals = counts[some].sum(axis=(1, 2)), usual[some].sum(axis=(1, 2))
-            is_sure = is_double(*totals, all_even) & (in_a_row >= EVEN_IN_NETWORK)
-        else:  # the level of a new type of day is unknown, but other days show whether odd counts occur
-            is_sure = (in_a_row >= EVEN_AT_ANY_LEVEL) & (usual[some] % 2 == 1).any()
+        all_even, totals = even[some].all(axis=(1, 2)), (values[some].sum(axis=(1, 2)) for values in (counts, usual))
+        in_a_row = run_sums(is_counted[some].sum(axis=(1, 2)), all_even)
+        is_sure = is_double(*totals, all_even) & (in_a_row >= EVEN_IN_NETWORK) | (in_a_row >= EVEN_AT_ANY_LEVEL)
         yield from _in_network(today, Reason.DOUBLED, is_sure, all_even, measure)
-    both_even = is_even.all(axis=2, keepdims=True)
-    if today.is_alike and (enough := run_sums(both_measures(is_counted), both_even) >= EVEN_AT_STATION).any():
+    both_even = even.all(axis=2, keepdims=True)
+    if (enough := run_sums(both_measures(is_counted), both_even) >= EVEN_AT_STATION).any():
         is_sure = enough & is_double(both_measures(counts), both_measures(usual), both_even)
         yield from _at_stations(today, Reason.DOUBLED, is_sure, both_even)
 
@@ -168,17 +177,27 @@ def _time_shifted(today: Comparison) -> Iterator[Fault]:
         # Stamped early, the next day begins in this day's evening.
         opening = int(timeline.in_service.argmax())
         for start in {0, length + shift + opening} if is_offset and shift < 0 else {0}:
-            is_sure = _is_shifted(counted[start:], unshifted[start:], shifted[start:], least)
+            is_sure = _is_shifted(
+                counted[start:],
+                unshifted[start:],
+                shifted[start:],
+                least,
+                FIT_OF_OFFSET if is_offset else FIT_OTHERWISE,
+            )
             if len(sure := start + np.flatnonzero(is_sure & known[start:].any(axis=1))):
                 for span in runs(np.isin(t, sure)):
                     yield Fault(today.verdict(Reason.TIME_SHIFTED, None, range(start, span.stop), span.start))
 
 
-def _is_shifted(counted: np.ndarray, usual: np.ndarray, shifted: np.ndarray, least_moved: float) -> np.ndarray:
+def _is_shifted(
+    counted: np.ndarray, usual: np.ndarray, shifted: np.ndarray, least_moved: float, fit: float
+) -> np.ndarray:
     """[T] judged from the sums of squares up to each interval."""
-    size, as_shifted = np.cumsum(counted**2), np.cumsum((counted - shifted) ** 2)
+    size, overlap, shifted_size = np.cumsum([counted**2, counted * shifted, shifted**2], axis=1)
+    level = filled(ratio(overlap, shifted_size), 1).clip(*SHIFTED_LEVEL)
+    as_shifted = size - 2 * level * overlap + level**2 * shifted_size
     as_scaled = size - filled(ratio(np.cumsum(counted * usual) ** 2, np.cumsum(usual**2)))
-    fits = (as_shifted < SHIFTED_FIT**2 * size) & (as_scaled > np.maximum(CLEARLY**2 * as_shifted, size / 25))
+    fits = (as_shifted < fit**2 * size) & (as_scaled > np.maximum(CLEARLY**2 * as_shifted, size / 25))
     return fits & (np.cumsum(abs(counted - usual)) >= least_moved) & (np.cumsum(counted) >= FEWEST)
 
 
@@ -208,7 +227,3 @@ def _sure_runs(is_sure: np.ndarray, goes_on: np.ndarray, lead: int) -> Iterator[
     for run in runs(goes_on) if is_sure.any() else ():
         if is_sure[run].any():
             yield range(max(run.start - lead, 0), run.stop), run.start + int(is_sure[run].argmax())
-
-
-def _is_even(counts: np.ndarray) -> np.ndarray:
-    return np.floor(counts / 2) * 2 == counts  # many times quicker than the remainder of floats

@@ -11,8 +11,9 @@ import numpy as np
 from odpredict.domain.calendar import Calendar, DayType
 from odpredict.domain.clock import DAY
 from odpredict.domain.verdicts import LEVEL_CHANGES, SUSPECT, Reason, SuspectCounts, Verdict
-from odpredict.ingest.quality.comparison import Comparison, DayCounts, runs
-from odpredict.ingest.quality.departures import LONGEST_RUN, EarlierDay, find_departures, has_level, is_near_holiday
+from odpredict.features.arrays import filled
+from odpredict.ingest.quality.comparison import Comparison, DayCounts, is_even, runs
+from odpredict.ingest.quality.departures import LONGEST_RUN, EarlierDay, find_departures, has_level
 from odpredict.ingest.quality.faults import Fault, find_faults
 
 MEMORY = 35 * DAY
@@ -26,7 +27,7 @@ class Judge:
     def __init__(
         self, calendar: Calendar, read: Callable[[date], DayCounts], verdicts_of: Callable[[date], Sequence[Verdict]]
     ) -> None:
-        self._calendar, self._verdicts_of, self._is_covered = calendar, verdicts_of, cache(self._has_most_records)
+        self._verdicts_of, self._is_covered = verdicts_of, cache(self._has_most_records)
         self._read, self._day = lru_cache(MEMORY.days)(read), lru_cache(2 * MEMORY.days)(calendar.day)
 
     def judge(self, day: date, stored: Sequence[date]) -> tuple[list[Verdict], list[SuspectCounts]]:
@@ -61,7 +62,12 @@ class Judge:
             return [], []
         usual = _median([self._trusted(each, recent) for each in like])
         held = self._read(day)
-        then = Comparison(held._replace(counts=_without(held, recent)), usual[held.timeline.slot], len(like))
+        then = Comparison(
+            held._replace(counts=_without(held, recent)),
+            usual[held.timeline.slot],
+            len(like),
+            self._has_odd_counts(like),
+        )
         faults = [fault for fault in find_faults(then) if fault.verdict.reason in SUSPECT]
         verdicts = [fault.verdict for fault in faults]
         verdicts += self._departures(then, verdicts, [], [], [])
@@ -95,7 +101,7 @@ class Judge:
         )
         # Holidays differ too much among themselves to be measured by each other.
         is_alike = self._day(like[0]).type == wanted != DayType.HOLIDAY
-        return Comparison(held, usual[held.timeline.slot], len(like) * is_alike)
+        return Comparison(held, usual[held.timeline.slot], len(like) * is_alike, self._has_odd_counts(like))
 
     def _like(self, day: date, days: list[date], most: int = LIKE_DAYS) -> list[date]:
         """The last of them that have its type, and records for most of their service."""
@@ -106,14 +112,16 @@ class Judge:
         held = self._read(day)
         return bool(np.isfinite(held.counts[held.timeline.in_service]).any(axis=(1, 2)).mean() > 0.5)
 
+    def _has_odd_counts(self, days: list[date]) -> bool:
+        return any((~is_even(filled(self._read(day).counts))).any() for day in days)
+
     def _with_a_level(self, earlier: list[date]) -> Iterator[EarlierDay]:
         """Newest first, the own verdicts of the days that were measured against their type."""
         for place, day in reversed(list(enumerate(earlier))):
             if self._day(day).type != DayType.HOLIDAY and any(
                 self._day(each).type == self._day(day).type for each in earlier[:place]
             ):
-                own = [verdict for verdict in self._verdicts_of(day) if verdict.noticed < verdict.end]
-                yield EarlierDay(own, is_near_holiday(self._calendar, day))
+                yield EarlierDay(day, [verdict for verdict in self._verdicts_of(day) if verdict.noticed < verdict.end])
 
     def _trusted(self, day: date, verdicts: list[Verdict]) -> np.ndarray:
         """[slots, N, 2] an earlier day at today's level, without its closed hours, gaps, events and suspect counts."""
