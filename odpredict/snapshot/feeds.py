@@ -13,6 +13,7 @@ from odpredict.snapshot.verdicts import Verdicts
 
 # The lag counts the intervals from entry to exit.
 CELL = np.dtype([("origin", "<u2"), ("destination", "<u2"), ("lag", "<u2"), ("trips", "<u2")])
+FRACTIONAL_CELL = np.dtype([*CELL.descr[:-1], ("trips", "<f4")])
 
 
 class Record(NamedTuple):

@@ -15,7 +15,7 @@ from odpredict.domain.network import Network
 from odpredict.domain.timetable import Routing
 from odpredict.domain.verdicts import Verdict
 from odpredict.snapshot.cache import Value
-from odpredict.snapshot.feeds import CELL
+from odpredict.snapshot.feeds import CELL, FRACTIONAL_CELL
 from odpredict.snapshot.history import History
 from odpredict.snapshot.hourly import Hourly, hour_sums
 from odpredict.snapshot.silence import silent_stations
@@ -24,7 +24,6 @@ from odpredict.snapshot.verdicts import by_station
 from odpredict.snapshot.visibility import LaterDays, Purpose, Viewpoint, Visibility
 
 NAN = np.float32("nan")
-RESCALED_CELL = np.dtype([*CELL.descr[:3], ("trips", "<f4")])
 
 
 @dataclass(frozen=True, eq=False)
@@ -312,7 +311,7 @@ class Snapshot:
                 cells = cells[self._visible.has_exited(t[i], cells["lag"])]
             found[i] = cells if usable[i].all() else cells[usable[i][cells["origin"]] & usable[i][cells["destination"]]]
             if (factors := self._visible.level_factors["cards"]) is not None:
-                of_day, found[i] = factors[self.timeline.day[t[i]]], found[i].astype(RESCALED_CELL)
+                of_day, found[i] = factors[self.timeline.day[t[i]]], found[i].astype(FRACTIONAL_CELL)
                 found[i]["trips"] *= of_day[-1] * of_day[found[i]["origin"]] * of_day[found[i]["destination"]]
         return found
 

@@ -21,7 +21,7 @@ def reasons(snapshot):
 
 
 @pytest.fixture
-def network_errors(clean_metro):
+def network_errors(metro, clean_metro):
     """Of the network's entries and exits at horizon 1, beyond the error that the forecast has on clean counts."""
 
     def errors(versions, times, live=True, **options):

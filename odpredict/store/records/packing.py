@@ -3,12 +3,11 @@
 import numpy as np
 import pyarrow as pa
 
-from odpredict.snapshot.feeds import CELL
+from odpredict.snapshot.feeds import CELL, FRACTIONAL_CELL
 
 DECIMALS = 4
 UNITS = 10**DECIMALS  # of a trip, in a cell that holds a fraction
 FRACTION = 0x8000  # marks such a cell, in its destination
-FRACTIONAL_CELL = np.dtype([*CELL.descr[:-1], ("trips", "<f4")])
 
 
 def write_steps(steps: np.ndarray) -> tuple[bytes, bool]:
