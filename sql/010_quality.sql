@@ -7,7 +7,8 @@ create table odpredict_store.verdicts (
     starts timestamptz not null,
     ends timestamptz not null,
     noticed timestamptz not null,      -- the interval whose records reveal it: earlier forecasts could not know
-    factor double precision not null   -- the counts over the usual
+    factor double precision not null,  -- the counts over the usual
+    measure smallint                   -- 0 for entries, 1 for exits, null for both
 );
 create index on odpredict_store.verdicts (feed, judged_on);
 create index on odpredict_store.verdicts (ends);

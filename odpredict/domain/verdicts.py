@@ -45,6 +45,7 @@ IN_DOUBT = {
     Reason.MAYBE_CUMULATIVE: "are suspect, as they rise like cumulative counters",
 }
 UNUSUAL = {Reason.BLIP, Reason.SURGE, Reason.CROWD, Reason.DIP, Reason.ODD_DAY}
+DEPARTURES = UNUSUAL - {Reason.BLIP}
 LEVEL_CHANGES = {Reason.LEVEL_SHIFT, Reason.LEVEL_RETURN}
 
 
@@ -57,6 +58,7 @@ class Verdict(NamedTuple):
     end: Interval
     noticed: Interval
     factor: float = 1  # the counts over the usual; a level change multiplies all counts before `start` by it
+    measure: int | None = None  # 0 for entries, 1 for exits, None for both
 
 
 class SuspectCounts(NamedTuple):
@@ -64,7 +66,7 @@ class SuspectCounts(NamedTuple):
 
     reason: Reason
     station: int
-    measure: int  # 0 for entries, 1 for exits
+    measure: int
     start: Interval
     values: np.ndarray
     usual: np.ndarray  # NaN where no like day has a count

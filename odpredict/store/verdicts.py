@@ -51,15 +51,15 @@ def verdicts_by_day(connection: Connection, clock: Clock, feed: str, first: date
 
 def _read(connection: Connection, clock: Clock, condition: str, parameters: list) -> list[tuple[date, Verdict]]:
     rows = connection.execute(
-        f"""select judged_on, reason, station, factor, date_part('epoch', starts)::bigint,
+        f"""select judged_on, reason, station, factor, measure, date_part('epoch', starts)::bigint,
                    date_part('epoch', ends)::bigint, date_part('epoch', noticed)::bigint
             from odpredict_store.verdicts v where feed = %s and {condition} order by v""",
         parameters,
     )
     number = clock.containing
     return [
-        (day, Verdict(Reason(reason), station, number(start), number(end), number(noticed), factor))
-        for day, reason, station, factor, start, end, noticed in rows
+        (day, Verdict(Reason(reason), station, number(start), number(end), number(noticed), factor, measure))
+        for day, reason, station, factor, measure, start, end, noticed in rows
     ]
 
 
@@ -74,8 +74,8 @@ def replace_verdicts(
     for table in ("verdicts", "suspect_counts"):
         connection.execute(f"delete from odpredict_store.{table} where feed = %s and judged_on = %s", [feed, day])
     with connection.cursor().copy("copy odpredict_store.verdicts from stdin") as copy:
-        for reason, station, start, end, noticed, factor in verdicts:
-            copy.write_row([feed, day, reason.value, station, *map(clock.start, (start, end, noticed)), factor])
+        for reason, station, start, end, noticed, *rest in verdicts:
+            copy.write_row([feed, day, reason.value, station, *map(clock.start, (start, end, noticed)), *rest])
     with connection.cursor().copy("copy odpredict_store.suspect_counts from stdin") as copy:
         for reason, station, measure, start, values, usual in suspects:
             arrays = values.astype(float).round(3).tolist(), usual.tolist()

@@ -16,7 +16,7 @@ from odpredict.settings import parse_settings
 from odpredict.simulation import Simulator, simulated_history
 from odpredict.snapshot import Feed, History, Record, Snapshot, Timeline
 
-FIRST, END = date(2024, 3, 4), date(2024, 3, 30)  # from a Monday to a Friday
+FIRST, END = date(2024, 2, 12), date(2024, 3, 30)  # from a Monday to a Friday
 SETTINGS = {
     "network": {"timezone": "Asia/Shanghai", "interval_minutes": 30, "service_start": "06:00", "service_end": "23:00"},
     "forecast": {"horizons": 2},
@@ -95,6 +95,6 @@ def trained_on():
 @pytest.fixture(scope="session")
 def versions(clean_metro, trained_on):
     """From before Monday the 18th."""
-    trained = trained_on(clean_metro.snapshot(18, 4))
+    trained = trained_on(clean_metro.snapshot(18, 4, history_days=14))
     assert all(version.accepted for version in trained)
     return trained

@@ -62,7 +62,7 @@ def test_a_first_all_night_service_fades_from_the_evening(metro, versions, close
     evening = metro.counts[metro.hours(18, 21, 23), :, 0].sum(axis=1).mean()
     forecasts = (published(versions, metro.snapshot(19, hour, service_ends=all_night)) for hour in (23, 25, 29))
     first, later, last = (each.stations.mean[0, :, 0].sum() / evening for each in forecasts)
-    assert 1 > first > 0.3 > later > 0.08
+    assert 0.8 > first > 2 * later > 0.1
     assert 0.05 < last < 0.3
 
 

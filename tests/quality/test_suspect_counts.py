@@ -136,7 +136,9 @@ def test_a_listed_crowd_explains_a_leap(metro):
 
 
 @pytest.mark.parametrize("day", [4, 5, 9, 16])
-def test_a_fault_on_one_of_the_first_days_of_its_type_does_not_reach_the_profile(metro, clean_metro, day):
+def test_a_fault_on_one_of_the_first_days_of_its_type_does_not_reach_the_profile(metro, day):
+    metro.counts[: metro.at(4, 3)] = np.nan
+    clean_metro = metro.copy()
     metro.counts[metro.at(day, 12), 3, 0] = 50_000
     ours, clean = (published([], each.snapshot(day + 14 - 7 * (day > 15), 12)).usual for each in (metro, clean_metro))
     assert ours.stations[0, 3, 0] == pytest.approx(clean.stations[0, 3, 0], rel=0.2)
@@ -145,7 +147,7 @@ def test_a_fault_on_one_of_the_first_days_of_its_type_does_not_reach_the_profile
 def test_a_training_on_spoiled_days_forecasts_as_one_on_clean_days(metro, clean_metro, trained_on, versions):
     spoil_cell(999_999)(metro, 12, 12, 3)
     accumulate(metro, 7, 0, ALL)
-    ours = published(trained_on(metro.snapshot(18, 4)), metro.snapshot(19, 12))
+    ours = published(trained_on(metro.snapshot(18, 4, history_days=14)), metro.snapshot(19, 12))
     assert ours.model == "blend"
     assert is_close(ours.stations.mean, published(versions, clean_metro.snapshot(19, 12)).stations.mean)
 

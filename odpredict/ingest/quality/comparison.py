@@ -47,11 +47,19 @@ class Comparison:
         """[N, 1] the usual count of each station's busiest interval."""
         return np.fmax.reduce(self.usual, axis=(0, 2))[:, None]
 
-    def verdict(self, reason: Reason, station: int | None, span: range, noticed: int, factor: float = 1) -> Verdict:
+    def verdict(
+        self,
+        reason: Reason,
+        station: int | None,
+        span: range,
+        noticed: int,
+        factor: float = 1,
+        measure: int | None = None,
+    ) -> Verdict:
         """Times are positions in the day."""
         first = Interval(int(self.day.timeline.interval[0]))
         times = first + span.start, first + span.stop, first + int(noticed)
-        return Verdict(reason, station, *times, round(float(factor), DIGITS))
+        return Verdict(reason, station, *times, round(float(factor), DIGITS), measure)
 
 
 def runs(marks: np.ndarray) -> Iterator[range]:

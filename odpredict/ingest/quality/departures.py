@@ -31,6 +31,7 @@ LONGEST_RUN = max(STATION.rise)
 HOLIDAY_REACH = 3  # days
 DRASTIC = 2.5  # a milder change within a holiday's reach is the holiday's, and will pass
 BARELY_KNOWN = 10  # the factor of a surge where fewer than two like days show what is usual
+GOING_ON = 2  # the factor of a surge at a station that had one the day before
 SHOULDER = 1.5  # a surge reaches as far as the counts stay beyond this factor
 BACK_WITHIN = 1.15
 RETURN_DAYS = 21  # for how long a single day at the old level ends a level shift
@@ -82,10 +83,16 @@ def find_departures(
         scopes.append((NETWORK, [None], *(each.sum(axis=-2, keepdims=True) for each in (counts, usual, weekly))))
     for limits, keys, *series in scopes:
         is_known = knows_stations or limits is NETWORK
-        for reason, place, span, times in _surges_and_dips(*series, limits.surge if is_known else BARELY_KNOWN):
+        factors = np.full((len(keys), 1), limits.surge if is_known else BARELY_KNOWN, np.float32)
+        if limits is STATION and days_before:
+            yesterday = [one for one in days_before[0].verdicts if one.reason in (Reason.SURGE, Reason.ODD_DAY)]
+            factors[[one.station for one in yesterday if one.station is not None and one.factor > 1]] = GOING_ON
+        for reason, place, measure, span, times in _surges_and_dips(*series, factors):
             if is_known or reason == Reason.SURGE:
                 is_listed = reason == Reason.SURGE and limits is STATION and today.day.has_event[span, place].any()
-                verdicts.append(today.verdict(Reason.CROWD if is_listed else reason, keys[place], span, end, times))
+                verdicts.append(
+                    today.verdict(Reason.CROWD if is_listed else reason, keys[place], span, end, times, measure)
+                )
     return verdicts
 
 
@@ -153,8 +160,8 @@ def _of_level(
 
 
 def _surges_and_dips(
-    counts: np.ndarray, usual: np.ndarray, weekly: np.ndarray, factor: float
-) -> Iterator[tuple[Reason, int, range, float]]:
+    counts: np.ndarray, usual: np.ndarray, weekly: np.ndarray, factors: np.ndarray
+) -> Iterator[tuple[Reason, int, int, range, float]]:
     """What comes every week, as a market or a Friday night does, is usual."""
 
     def smoothed(values: np.ndarray) -> np.ndarray:
@@ -168,13 +175,13 @@ def _surges_and_dips(
         (Reason.SURGE, counts, highest, counts, usual),
         (Reason.DIP, lowest, counts, usual, counts),
     ):
-        is_core = high > factor * (low + PSEUDOCOUNT)
+        is_core = high > factors * (low + PSEUDOCOUNT)
         size = (high - low) * is_core
         for place, measure in np.argwhere(size.sum(axis=0) >= least).tolist():
             series = np.s_[:, place, measure]
             for run in runs(high_edge[series] > SHOULDER * low_edge[series]):
                 if size[series][run].sum() >= least[place, measure]:
-                    yield reason, place, run, ratio(counts[series][run].sum(), usual[series][run].sum() + 1)
+                    yield reason, place, measure, run, ratio(counts[series][run].sum(), usual[series][run].sum() + 1)
 
 
 def _beyond(level: np.ndarray | float, factor: float) -> np.ndarray:

@@ -5,7 +5,6 @@ records up to the interval in which it notices the fault, so a live forecast and
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
@@ -26,25 +25,21 @@ RISING_HOURS, FEWEST_STEPS = 12, 3
 SURELY_IN_NETWORK, SURELY_AT_STATION = 1.5, 5  # the excess, as a multiple of the usual
 MAYBE_IN_NETWORK, MAYBE_AT_STATION, NEAR_RUNNING_TOTAL = 1.25, 2.5, 1.6  # factors
 DOUBLE = 1.6, 2.5
-EVEN_IN_NETWORK, EVEN_AT_STATION, EVEN_AT_ANY_LEVEL = 8, 16, 24  # counts in a row; each halves the chance
+EVEN_IN_NETWORK, EVEN_AT_STATION = 8, 16  # counts in a row, at twice the usual; each halves the chance
+ANY_LEVEL_IN_NETWORK, ANY_LEVEL_AT_STATION = 24, 30
 STUCK_HOURS, STUCK_INTERVALS, STUCK_LEAST = 3, 6, 20
 MOVED_BY_OFFSET, MOVED_OTHERWISE = 0.03, 0.25  # of a usual day's passengers, before a time shift is believed
 FIT_OF_OFFSET, FIT_OTHERWISE = 0.35, 0.2  # relative errors
 SHIFTED_LEVEL = 0.6, 1.5
 
 
-class Fault(NamedTuple):
-    verdict: Verdict
-    measure: int | None = None  # None for entries and exits alike
-
-
-def find_faults(today: Comparison) -> list[Fault]:
+def find_faults(today: Comparison) -> list[Verdict]:
     """The most telling cause comes first."""
     checks = _cumulative, _impossible, _doubled, _time_shifted, _swapped, _stuck, _leaps
     return [fault for check in checks for fault in check(today)]
 
 
-def _impossible(today: Comparison) -> Iterator[Fault]:
+def _impossible(today: Comparison) -> Iterator[Verdict]:
     counts, limit = today.counts, MOST_A_MINUTE * today.minutes
     # A "station" may stand for a whole line or city, so what it usually counts is possible.
     too_many = counts > np.maximum(limit, filled(3 * today.peak, 2 * limit))
@@ -52,7 +47,7 @@ def _impossible(today: Comparison) -> Iterator[Fault]:
     yield from _at_stations(today, Reason.IMPOSSIBLE, too_many | is_code, too_many | is_code)
 
 
-def _leaps(today: Comparison) -> Iterator[Fault]:
+def _leaps(today: Comparison) -> Iterator[Verdict]:
     """A count far above the station's peak, out of nowhere. It is a crowd if it lasts."""
     counts = today.counts
     if not (counts > ABOVE_PEAK * today.peak + FEWEST).any():
@@ -66,13 +61,13 @@ def _leaps(today: Comparison) -> Iterator[Fault]:
     ended = later(excess, 0) < SHOULDER * excess + usual / 4
     for t, station, measure in np.argwhere(leaps).tolist():
         span, cell = range(t, t + 1), (t, station, measure)
-        yield Fault(today.verdict(Reason.MAYBE_SPIKE, station, span, t), measure)
+        yield today.verdict(Reason.MAYBE_SPIKE, station, span, t, measure=measure)
         if ended[cell]:
             reason = Reason.SPIKE if times[cell] > SPIKE else Reason.BLIP
-            yield Fault(today.verdict(reason, station, span, t + 1), measure)
+            yield today.verdict(reason, station, span, t + 1, measure=measure)
 
 
-def _cumulative(today: Comparison) -> Iterator[Fault]:
+def _cumulative(today: Comparison) -> Iterator[Verdict]:
     """Counts that never fall, and whose steps are the usual counts. For a while, a busy morning looks the same."""
     counts, usual = today.counts, filled(today.usual)
     steps = counts - earlier(counts)
@@ -114,7 +109,7 @@ def _cumulative(today: Comparison) -> Iterator[Fault]:
         yield from _at_stations(today, Reason.MAYBE_CUMULATIVE, is_likely, is_likely)
 
 
-def _doubled(today: Comparison) -> Iterator[Fault]:
+def _doubled(today: Comparison) -> Iterator[Verdict]:
     """Rows that were exported twice: every count is even, and about twice the usual."""
     if not today.has_odd_counts:
         return
@@ -131,24 +126,26 @@ def _doubled(today: Comparison) -> Iterator[Fault]:
         some = np.s_[..., :] if measure is None else np.s_[..., measure : measure + 1]
         all_even, totals = even[some].all(axis=(1, 2)), (values[some].sum(axis=(1, 2)) for values in (counts, usual))
         in_a_row = run_sums(is_counted[some].sum(axis=(1, 2)), all_even)
-        is_sure = is_double(*totals, all_even) & (in_a_row >= EVEN_IN_NETWORK) | (in_a_row >= EVEN_AT_ANY_LEVEL)
+        is_sure = is_double(*totals, all_even) & (in_a_row >= EVEN_IN_NETWORK) | (in_a_row >= ANY_LEVEL_IN_NETWORK)
         yield from _in_network(today, Reason.DOUBLED, is_sure, all_even, measure)
     both_even = even.all(axis=2, keepdims=True)
-    if (enough := run_sums(both_measures(is_counted), both_even) >= EVEN_AT_STATION).any():
+    in_a_row = run_sums(both_measures(is_counted), both_even)
+    if (enough := in_a_row >= EVEN_AT_STATION).any():
         is_sure = enough & is_double(both_measures(counts), both_measures(usual), both_even)
+        is_sure |= in_a_row >= ANY_LEVEL_AT_STATION
         yield from _at_stations(today, Reason.DOUBLED, is_sure, both_even)
 
 
-def _stuck(today: Comparison) -> Iterator[Fault]:
-    """A counter that repeats one value while the usual moves."""
+def _stuck(today: Comparison) -> Iterator[Verdict]:
+    """A counter that repeats one value while the usual moves. Rounded counts do that too."""
     same = (today.counts == earlier(today.counts)) & (today.counts >= STUCK_LEAST)
     needed = max(STUCK_INTERVALS, STUCK_HOURS * 60 // today.minutes) - 1
-    if (same.sum(axis=0) >= needed).any():
+    if today.has_odd_counts and (same.sum(axis=0) >= needed).any():
         moved = run_sums(filled(abs(today.usual - earlier(today.usual))), same)
         yield from _at_stations(today, Reason.STUCK, (run_sums(1, same) >= needed) & (moved > today.counts / 2), same)
 
 
-def _swapped(today: Comparison) -> Iterator[Fault]:
+def _swapped(today: Comparison) -> Iterator[Verdict]:
     """The network's entries are its usual exits, and the other way round."""
     known = ~np.isnan(both_measures(today.counts + today.usual))
     counts, usual = np.where(known, today.counts, 0), np.where(known, today.usual, 0)
@@ -159,7 +156,7 @@ def _swapped(today: Comparison) -> Iterator[Fault]:
     yield from _in_network(today, Reason.SWAPPED, is_sure & today.is_alike, is_better)
 
 
-def _time_shifted(today: Comparison) -> Iterator[Fault]:
+def _time_shifted(today: Comparison) -> Iterator[Verdict]:
     """The network's curve is the usual one, hours early or late, and not the usual one at another level."""
     timeline, length = today.day.timeline, len(today.counts)
     known, usual = (~np.isnan(today.counts)).reshape(length, -1), filled(today.usual).reshape(length, -1)
@@ -186,7 +183,7 @@ def _time_shifted(today: Comparison) -> Iterator[Fault]:
             )
             if len(sure := start + np.flatnonzero(is_sure & known[start:].any(axis=1))):
                 for span in runs(np.isin(t, sure)):
-                    yield Fault(today.verdict(Reason.TIME_SHIFTED, None, range(start, span.stop), span.start))
+                    yield today.verdict(Reason.TIME_SHIFTED, None, range(start, span.stop), span.start)
 
 
 def _is_shifted(
@@ -208,18 +205,18 @@ def _in_network(
     goes_on: np.ndarray,
     measure: int | None = None,
     lead: int = 0,
-) -> Iterator[Fault]:
+) -> Iterator[Verdict]:
     for span, noticed in _sure_runs(is_sure, goes_on, lead):
-        yield Fault(today.verdict(reason, None, span, noticed), measure)
+        yield today.verdict(reason, None, span, noticed, measure=measure)
 
 
 def _at_stations(
     today: Comparison, reason: Reason, is_sure: np.ndarray, goes_on: np.ndarray, lead: int = 0
-) -> Iterator[Fault]:
+) -> Iterator[Verdict]:
     """The arrays are [T, N, 2], or [T, N, 1] for both measures."""
     for station, measure in np.argwhere(is_sure.any(axis=0)).tolist():
         for span, noticed in _sure_runs(is_sure[:, station, measure], goes_on[:, station, measure], lead):
-            yield Fault(today.verdict(reason, station, span, noticed), measure if is_sure.shape[2] > 1 else None)
+            yield today.verdict(reason, station, span, noticed, measure=measure if is_sure.shape[2] > 1 else None)
 
 
 def _sure_runs(is_sure: np.ndarray, goes_on: np.ndarray, lead: int) -> Iterator[tuple[range, int]]:

@@ -10,11 +10,11 @@ import numpy as np
 
 from odpredict.domain.calendar import Calendar, DayType
 from odpredict.domain.clock import DAY
-from odpredict.domain.verdicts import LEVEL_CHANGES, SUSPECT, Reason, SuspectCounts, Verdict
+from odpredict.domain.verdicts import DEPARTURES, LEVEL_CHANGES, SUSPECT, Reason, SuspectCounts, Verdict
 from odpredict.features.arrays import filled
 from odpredict.ingest.quality.comparison import Comparison, DayCounts, is_even, runs
 from odpredict.ingest.quality.departures import LONGEST_RUN, EarlierDay, find_departures, has_level
-from odpredict.ingest.quality.faults import Fault, find_faults
+from odpredict.ingest.quality.faults import find_faults
 
 MEMORY = 35 * DAY
 LIKE_DAYS = 5
@@ -35,8 +35,8 @@ class Judge:
         recent = [verdict for each in stored for verdict in self._verdicts_of(each)]
         earlier = [each for each in stored if not self._day(each).excluded]
         today = self._compare(day, earlier, recent)
-        faults = find_faults(today)
-        verdicts, suspects = [fault.verdict for fault in faults], list(_suspect_counts(today, faults))
+        verdicts = find_faults(today)
+        suspects = list(_suspect_counts(today, verdicts))
         if self._day(day).excluded:
             return verdicts, suspects
         days_before = list(islice(self._with_a_level(earlier), LONGEST_RUN))
@@ -68,9 +68,8 @@ class Judge:
             len(like),
             self._has_odd_counts(like),
         )
-        faults = [fault for fault in find_faults(then) if fault.verdict.reason in SUSPECT]
-        verdicts = [fault.verdict for fault in faults]
-        verdicts += self._departures(then, verdicts, [], [], [])
+        faults = [fault for fault in find_faults(then) if fault.reason in SUSPECT]
+        verdicts = faults + self._departures(then, faults, [], [], [])
         known = {verdict[:4] for verdict in recent}
         return [verdict for verdict in verdicts if verdict[:4] not in known], list(_suspect_counts(then, faults))
 
@@ -96,9 +95,8 @@ class Judge:
         odd = {verdict.start for verdict in recent if verdict.reason == Reason.ODD_DAY and verdict.station is None}
         ordinary = [each for each in like if held.timeline.clock.whole_day(each).start not in odd]
         # Odd days that have become the rule for their type are its usual.
-        usual = _median(
-            [self._trusted(each, recent) for each in (ordinary if 2 * len(ordinary) >= len(like) else like)]
-        )
+        chosen = ordinary if 2 * len(ordinary) >= len(like) else like
+        usual = _median([self._trusted(each, recent, levelled=True) for each in chosen])
         # Holidays differ too much among themselves to be measured by each other.
         is_alike = self._day(like[0]).type == wanted != DayType.HOLIDAY
         return Comparison(held, usual[held.timeline.slot], len(like) * is_alike, self._has_odd_counts(like))
@@ -123,14 +121,21 @@ class Judge:
             ):
                 yield EarlierDay(day, [verdict for verdict in self._verdicts_of(day) if verdict.noticed < verdict.end])
 
-    def _trusted(self, day: date, verdicts: list[Verdict]) -> np.ndarray:
-        """[slots, N, 2] an earlier day at today's level, without its closed hours, gaps, events and suspect counts."""
+    def _trusted(self, day: date, verdicts: list[Verdict], *, levelled: bool = False) -> np.ndarray:
+        """[slots, N, 2] an earlier day at today's level, without its closed hours, gaps, events and suspect counts.
+
+        `levelled` scales its stations' departures back too, or a long festival would soon be the usual.
+        """
         held = self._read(day)
         counts, places = _without(held, verdicts), held.timeline.grid[0]
         counts[held.has_event] = counts[~held.timeline.in_service] = NAN
         for change in verdicts:
             if change.reason in LEVEL_CHANGES and held.timeline.interval[0] < change.start:
                 counts[:, slice(None) if change.station is None else change.station] *= change.factor
+        if levelled:
+            departures = [one for one in self._verdicts_of(day) if one.reason in DEPARTURES and one.station is not None]
+            for departure in departures:
+                counts[_cells(held, departure)] /= departure.factor or NAN
         counts = counts[places]
         counts[places < 0] = NAN
         return counts
@@ -142,13 +147,13 @@ def _without(day: DayCounts, verdicts: Sequence[Verdict]) -> np.ndarray:
     counts[day.in_gap] = NAN
     for verdict in verdicts:
         if verdict.reason in SUSPECT:
-            counts[_cells(day, verdict)] = NAN
+            counts[_cells(day, verdict)[:2]] = NAN
     return counts
 
 
-def _cells(day: DayCounts, verdict: Verdict) -> tuple[slice, slice]:
-    stations = slice(None) if verdict.station is None else slice(verdict.station, verdict.station + 1)
-    return day.timeline.between(verdict.start, verdict.end), stations
+def _cells(day: DayCounts, verdict: Verdict) -> tuple[slice, ...]:
+    one_or_all = (slice(None) if key is None else slice(key, key + 1) for key in (verdict.station, verdict.measure))
+    return day.timeline.between(verdict.start, verdict.end), *one_or_all
 
 
 def _median(days: list[np.ndarray]) -> np.ndarray:
@@ -164,13 +169,13 @@ def _median(days: list[np.ndarray]) -> np.ndarray:
     return median
 
 
-def _suspect_counts(today: Comparison, faults: list[Fault]) -> Iterator[SuspectCounts]:
+def _suspect_counts(today: Comparison, faults: list[Verdict]) -> Iterator[SuspectCounts]:
     """Each count once, under the first reason that names it."""
     unlisted = ~np.isnan(today.counts)
-    for verdict, measure in faults:
+    for verdict in faults:
         if verdict.reason in SUSPECT:
             marks = np.zeros_like(unlisted)
-            marks[(*_cells(today.day, verdict), slice(None) if measure is None else measure)] = True
+            marks[_cells(today.day, verdict)] = True
             marks &= unlisted & ((today.counts > 0) | (today.usual > 0))
             unlisted &= ~marks
             for station, each in np.argwhere(marks.any(axis=0)).tolist():
