@@ -45,8 +45,10 @@ def follow_live_level(snapshot: Snapshot, request: Request, usual: Prediction, m
         levels, is_typical = _levels(windows)
         shown = is_typical & ordinary & ~np.isnan(stations + expected)
         given = ratio(*(values.sum(axis=1, where=shown, keepdims=True) for values in (stations, expected)))
-        slack = np.exp(TOLERANCE + np.minimum(abs(np.log(levels[1] / levels[0])), MOST_UNSTEADY) / 2)
-        wanted = given.clip(levels[1] / slack, levels[1] * slack)
+        slack = TOLERANCE + np.minimum(abs(np.log(levels[1] / levels[0])), MOST_UNSTEADY) / 2
+        # A forecast within the slack of the level stands. The farther beyond it, the less is kept of its own opinion.
+        astray = np.log(np.maximum(given, 1e-6) / levels[1])
+        wanted = levels[1] * np.exp(np.sign(astray) * (slack - abs(abs(astray) - slack)).clip(0))
         # What a model got too low is added in the usual proportions, as its own may be all but zero.
         held = np.where(
             wanted < given, stations * wanted / np.maximum(given, wanted), stations + (wanted - given) * expected

@@ -26,7 +26,7 @@ class Limits(NamedTuple):
 
 
 NETWORK = Limits(odd_day=1.3, rise={2: 1.5, 3: 1.3}, fall={2: 1.5, 3: 1.3}, surge=2)
-STATION = Limits(odd_day=1.6, rise={4: 2.5, 7: 1.6}, fall={2: 2.5, 7: 1.6}, surge=3)  # a festival may last for days
+STATION = Limits(odd_day=1.6, rise={4: 2.5, 10: 1.6}, fall={2: 2.5, 10: 1.6}, surge=3)  # a fair may last a week
 LONGEST_RUN = max(STATION.rise)
 HOLIDAY_REACH = 3  # days
 DRASTIC = 2.5  # a milder change within a holiday's reach is the holiday's, and will pass

@@ -25,7 +25,7 @@ RISING_HOURS, FEWEST_STEPS = 12, 3
 SURELY_IN_NETWORK, SURELY_AT_STATION = 1.5, 5  # the excess, as a multiple of the usual
 MAYBE_IN_NETWORK, MAYBE_AT_STATION, NEAR_RUNNING_TOTAL = 1.25, 2.5, 1.6  # factors
 DOUBLE = 1.6, 2.5
-EVEN_IN_NETWORK, EVEN_AT_STATION = 8, 16  # counts in a row, at twice the usual; each halves the chance
+EVEN_IN_NETWORK, EVEN_AT_STATION = 10, 16  # counts in a row, at twice the usual; each halves the chance
 ANY_LEVEL_IN_NETWORK, ANY_LEVEL_AT_STATION = 24, 30
 STUCK_HOURS, STUCK_INTERVALS, STUCK_LEAST = 3, 6, 20
 MOVED_BY_OFFSET, MOVED_OTHERWISE = 0.03, 0.25  # of a usual day's passengers, before a time shift is believed
@@ -126,7 +126,9 @@ def _doubled(today: Comparison) -> Iterator[Verdict]:
         some = np.s_[..., :] if measure is None else np.s_[..., measure : measure + 1]
         all_even, totals = even[some].all(axis=(1, 2)), (values[some].sum(axis=(1, 2)) for values in (counts, usual))
         in_a_row = run_sums(is_counted[some].sum(axis=(1, 2)), all_even)
-        is_sure = is_double(*totals, all_even) & (in_a_row >= EVEN_IN_NETWORK) | (in_a_row >= ANY_LEVEL_IN_NETWORK)
+        is_sure = is_double(*totals, all_even) & (
+            in_a_row >= (EVEN_IN_NETWORK if measure is None else EVEN_AT_STATION)
+        ) | (in_a_row >= ANY_LEVEL_IN_NETWORK)
         yield from _in_network(today, Reason.DOUBLED, is_sure, all_even, measure)
     both_even = even.all(axis=2, keepdims=True)
     in_a_row = run_sums(both_measures(is_counted), both_even)

@@ -96,7 +96,7 @@ class Judge:
         ordinary = [each for each in like if held.timeline.clock.whole_day(each).start not in odd]
         # Odd days that have become the rule for their type are its usual.
         chosen = ordinary if 2 * len(ordinary) >= len(like) else like
-        usual = _median([self._trusted(each, recent, levelled=True) for each in chosen])
+        usual = _median([self._trusted(each, recent, levelled=len(chosen) > 2) for each in chosen])
         # Holidays differ too much among themselves to be measured by each other.
         is_alike = self._day(like[0]).type == wanted != DayType.HOLIDAY
         return Comparison(held, usual[held.timeline.slot], len(like) * is_alike, self._has_odd_counts(like))
