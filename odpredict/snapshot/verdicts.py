@@ -13,7 +13,7 @@ from odpredict.domain.clock import DAY
 from odpredict.domain.verdicts import LEVEL_CHANGES, SUSPECT, UNUSUAL, Reason, Verdict
 from odpredict.snapshot.timeline import NEVER, Timeline
 
-SPELL_DAYS, SPELL_FACTOR = 3, 4
+SPELL_DAYS, SPELL_FACTOR = 3, 5
 
 
 class InSpell(NamedTuple):

@@ -32,7 +32,10 @@ def test_a_feed_that_stops_for_one_station_names_it(simulated_site, load):
     today = simulator.frame("counts", date(2024, 3, 19))
     load(site, "counts", today[today.station != "S002"])
     run = issue_forecast(site, site.clock.issue_at("2024-03-19T12:00")).run
-    assert run.reason == f"the live gate counts are missing for {simulator.network.stations[1].name} since 2024-03-19 06:00"
+    assert (
+        run.reason
+        == f"the live gate counts are missing for {simulator.network.stations[1].name} since 2024-03-19 06:00"
+    )
 
 
 def test_forecasts_go_on_when_the_nightly_records_have_been_missing_for_months(simulated_site, query):

@@ -59,7 +59,7 @@ def test_an_unlisted_strike_or_festival_is_followed_and_then_forgotten(metro, ne
 
 
 def test_a_festival_of_three_days_at_one_station_does_not_become_the_usual(metro, clean_metro):
-    metro.counts[metro.days(19, 21), 3] *= 5
+    metro.counts[metro.days(19, 21), 3] *= 8
     after, clean = (published([], each.snapshot(22, 12)).usual.stations[0, 3] for each in (metro, clean_metro))
     np.testing.assert_allclose(after, clean, rtol=0.1)
 

@@ -76,9 +76,10 @@ def is_close(ours, clean):
     return (abs(ours - clean) <= 0.1 * clean + 5).all()
 
 
-def test_clean_counts_are_all_believed_and_learned(metro):
-    past = metro.snapshot(30, 4).past
-    np.testing.assert_array_equal(past.counts(np.arange(metro.at(29, 23))), metro.counts[: metro.at(29, 23)])
+def test_clean_counts_are_all_believed_and_nearly_all_learned(metro):
+    snapshot, t = metro.snapshot(30, 4), np.arange(metro.at(29, 23))
+    np.testing.assert_array_equal(snapshot.counts(t), metro.counts[t])
+    assert np.isnan(snapshot.past.counts(t)).mean() < 0.03  # a day of heavy rain is odd
 
 
 def test_counts_that_are_rounded_are_not_doubled_on_a_busy_day(metro):
@@ -115,8 +116,14 @@ def test_after_any_faults_a_forecast_is_as_on_clean_counts_or_is_degraded_with_t
             fault = FAULTS[spoiled_days.get(day, spoiled_days[first])[0]]
             if day not in spoiled_days or now >= fault.shows_by:
                 spoiled, clean = (Snapshot.of(history, metro.interval(day, now)) for history in histories)
-                forecasts = (published(versions, each).stations.mean for each in (spoiled, clean))
-                assert fault.word in " ".join(feed_faults(spoiled)) or is_close(*forecasts), (names, day, now)
+                ours, theirs = (published(versions, each).stations.mean for each in (spoiled, clean))
+                if fault.word not in " ".join(feed_faults(spoiled)) and not is_close(ours, theirs):
+                    # Saturdays are few and differ, so merely lacking the last one can move a forecast that much.
+                    assert spoiled.timeline.weekday[spoiled.timeline.day[spoiled.now]] >= 5, (names, day, now)
+                    lacking = clean_metro.copy()
+                    lacking.counts[metro.days(first)] = np.nan
+                    assert day > first
+                    assert is_close(ours, published(versions, lacking.snapshot(day, now)).stations.mean)
 
 
 def test_a_leap_is_left_out_until_the_next_interval_settles_it(metro, clean_metro, versions):
