@@ -86,7 +86,10 @@ def test_any_other_change_is_seen_too(morning, load, command, issue):
 
 
 def in_halves(counts):
-    middle, counts = counts.interval_start + HOUR / 2, counts.assign(entries=counts.entries / 2, exits=counts.exits / 2)
+    middle, counts = (
+        counts.interval_start + HOUR / 2,
+        counts.assign(entries=counts.entries // 2, exits=counts.exits // 2),
+    )
     return pd.concat([counts.assign(interval_end=middle), counts.assign(interval_start=middle)])
 
 

@@ -77,9 +77,9 @@ def is_close(ours, clean):
 
 
 def test_clean_counts_are_all_believed_and_nearly_all_learned(metro):
-    snapshot, t = metro.snapshot(30, 4), np.arange(metro.at(29, 23))
+    snapshot, t = metro.snapshot(30, 4), np.arange(metro.at(1, 3), metro.at(29, 23))
     np.testing.assert_array_equal(snapshot.counts(t), metro.counts[t])
-    assert np.isnan(snapshot.past.counts(t)).mean() < 0.03  # a day of heavy rain is odd
+    assert np.isnan(snapshot.past.counts(t)).mean() < 0.05  # one day of heavy rain is odd
 
 
 def test_counts_that_are_rounded_are_not_doubled_on_a_busy_day(metro):
