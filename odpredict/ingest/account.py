@@ -12,8 +12,8 @@ from odpredict.store.records.ledger import File
 if TYPE_CHECKING:
     import numpy as np
 
-MOST_REASONS = 5_000
-OTHER_REASONS = "one of too many different faults to list"
+MOST_REASONS = 5_000  # beyond these, a reason no longer quotes its cell
+LISTED_FAULTS = 3
 
 
 class Outcome(StrEnum):
@@ -55,6 +55,15 @@ class LoadReport:
 
 
 @dataclass
+class Fault:
+    """The rows that were rejected for one kind of reason."""
+
+    first_row: int
+    reason: str  # the first row's
+    rows: int = 0
+
+
+@dataclass
 class Account:
     """Counts a file's rows while it is read: each is loaded, skipped or rejected."""
 
@@ -65,7 +74,8 @@ class Account:
     unfinished_row: int | None = None  # the last, if no line break ends it
     notes: list[str] = field(default_factory=list)
     _numbers: dict[str, list["np.ndarray"]] = field(default_factory=lambda: defaultdict(list))
-    _about_unknown_stations: set[str] = field(default_factory=set)
+    sheets: dict[int, str] = field(default_factory=dict)  # each that is read, by how many rows come before it
+    _faults: dict[str, Fault] = field(default_factory=dict)
 
     @property
     def rejected(self) -> int:
@@ -77,24 +87,38 @@ class Account:
         last = self.unfinished_row
         return bool(last) and any(last in part for parts in self._numbers.values() for part in parts[-1:])
 
-    def reject(self, numbers: "np.ndarray", reason: str, *, unknown_station: bool = False) -> None:
-        if unknown_station:
-            self._about_unknown_stations.add(reason)
-        if len(numbers):
-            reason = reason if reason in self.reasons or len(self.reasons) < MOST_REASONS else OTHER_REASONS
-            self.reasons[reason] += len(numbers)
-            self._numbers[reason].append(numbers)
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+
+    def reject(self, numbers: "np.ndarray", reason: str, *, unquoted: str = "", unknown_station: bool = False) -> None:
+        """`unquoted` is the reason without the cell's text, and so the same for all faults of its kind."""
+        if not len(numbers):
+            return
+        if not unknown_station:
+            first_row = int(numbers.min())
+            fault = self._faults.setdefault(unquoted or reason, Fault(first_row, reason))
+            fault.first_row, fault.reason = min((fault.first_row, fault.reason), (first_row, reason))
+            fault.rows += len(numbers)
+        if reason not in self.reasons and len(self.reasons) >= MOST_REASONS:
+            reason = unquoted or reason
+        self.reasons[reason] += len(numbers)
+        self._numbers[reason].append(numbers)
 
     def rejections(self) -> Iterator[tuple[str, list[int]]]:
         return ((reason, part.tolist()) for reason, parts in self._numbers.items() for part in parts)
 
-    def main_reason(self) -> str:
-        """The commonest, apart from unknown stations."""
-        for reason, count in self.reasons.most_common():
-            if reason not in self._about_unknown_stations:
-                others = f" and {count - 1:,} more" if count > 1 else ""
-                return f"row {min(int(part.min()) for part in self._numbers[reason])}{others}: {reason}"
-        return ""
+    def main_reasons(self) -> list[str]:
+        """A sentence for each of the commonest kinds of fault, apart from unknown stations."""
+        sentences = []
+        for fault in sorted(self._faults.values(), key=lambda fault: -fault.rows)[:LISTED_FAULTS]:
+            row = str(fault.first_row)
+            if len(self.sheets) > 1:
+                before = max(rows for rows in self.sheets if rows < fault.first_row)
+                row = f'{fault.first_row - before} of the sheet "{self.sheets[before]}"'
+            others = f" and {fault.rows - 1:,} more" if fault.rows > 1 else ""
+            sentences.append(f"Rejected row {row}{others}: {fault.reason}{'' if fault.reason.endswith('?') else '.'}")
+        return sentences
 
 
 class Refused(InputError):

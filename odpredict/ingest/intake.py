@@ -72,9 +72,7 @@ class Intake:
         return self.names.describe_unknown(self.account.unknown_names) if self.account.unknown_names else None
 
     def why_rejected(self) -> list[str]:
-        lines = []
-        if reason := self.account.main_reason():
-            lines.append(f"Rejected {reason}{'' if reason.endswith('?') else '.'}")
+        lines = self.account.main_reasons()
         if self.unknown_names:
             lines.append(f"Unknown stations: {self.unknown_names}. Add them or their aliases, and load the file again.")
         return lines
@@ -87,7 +85,8 @@ class Intake:
             raise Refused(" ".join([f"refused, as {bad}.", *self.why_rejected()]), account)
 
     def reading(self, schema: Schema) -> Reading:
-        return Reading(lambda: open_tables(self.path, self.layout), schema, self.layout, self.account, self.retried)
+        layouts = self.site.settings.files.layouts(self.kind, self.path.name)
+        return Reading(lambda: open_tables(self.path, *layouts), schema, self.layout, self.account, self.retried)
 
     def _ridership(self) -> None:
         reading, names = self.reading(ridership.SCHEMAS[self.kind]), self.names

@@ -41,7 +41,7 @@ _KEYS_OF_SOME_KINDS = {
     "units": ("weather",),
     "route_types": ("gtfs",),
 }
-_IN_SEVERAL_COLUMNS = ("date", "device", "record_id")
+_IN_SEVERAL_COLUMNS = ("date", "time", "device", "record_id")
 SECONDS_AFTER_MIDNIGHT = {"minutes": 60, "seconds": 1}  # the values of `time_format` that are not strptime's
 UNIX_TIME = "%s"
 FILE_AS_DEVICE = "{file}"  # as the constant `device`, it stands for the file's name

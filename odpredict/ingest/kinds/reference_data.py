@@ -21,7 +21,7 @@ from odpredict.ingest.derive.reference_data import check_station_count
 from odpredict.ingest.parse.columns import Schema, fold, printable
 from odpredict.ingest.parse.moments import TimeReader
 from odpredict.ingest.parse.rows import Reading, Rows
-from odpredict.ingest.parse.times import DAY_SECONDS, NONE, parse_bare_time, parse_time_of_day
+from odpredict.ingest.parse.times import DAY_SECONDS, NONE, parse_as, parse_number_as_time, parse_time_of_day
 from odpredict.ingest.parse.values import BadValue, StationNames, as_id, is_blank, plain_id
 from odpredict.settings.base import nearest
 from odpredict.settings.files import COLUMNS
@@ -121,8 +121,12 @@ def seconds_of_day(rows: Rows, name: str) -> np.ndarray:
     def seconds(text: str) -> float:
         # A spreadsheet keeps a time of day on its day zero, or as a fraction of a day.
         clock = re.sub(r"^(1899-12-3[01]|1900-01-01|1970-01-01)[ T]", "", text.strip())
-        is_bare = re.fullmatch(r"\d{3,4}|0[.,]\d+", clock)
-        found = parse_bare_time(clock, len("0730")) if is_bare else parse_time_of_day(clock)
+        if not re.fullmatch(r"\d+([.,]\d+)?", clock):
+            found = parse_time_of_day(clock)
+        elif rows.layout.time_format:
+            found = parse_as(clock, rows.layout.time_format)
+        else:
+            found = parse_number_as_time(clock, beside_date=True)
         return np.nan if found.seconds == NONE else found.seconds
 
     return rows.parse(name, seconds, np.nan)

@@ -16,11 +16,13 @@ from odpredict.domain.clock import Clock
 from odpredict.ingest import records
 from odpredict.ingest.card_order import CardSample
 from odpredict.ingest.cards import keyed_hash
+from odpredict.ingest.parse.arrays import mask
 from odpredict.ingest.parse.columns import Schema, fold
 from odpredict.ingest.parse.directions import NEITHER, read_directions
 from odpredict.ingest.parse.moments import Instants, TimeReader
 from odpredict.ingest.parse.periods import PeriodReader
-from odpredict.ingest.parse.rows import Rows, mask
+from odpredict.ingest.parse.reshape import PART
+from odpredict.ingest.parse.rows import Rows
 from odpredict.ingest.parse.times import NONE
 from odpredict.ingest.parse.values import BadValue, StationNames, plain_id
 from odpredict.ingest.records import MOST, NAMED_TAP, NOT_GIVEN, NOWHERE, TAP, TRIP, UNKNOWN
@@ -173,8 +175,9 @@ class Converter:
         periods["series"] = records.series_of(first, second, devices)
         # Two names of one station, such as its platforms, are parts of its sum.
         names = ("origin", "destination") if is_od else ("station",)
-        periods["part"] = records.mix(*(rows.parse(name, _spelling, 0) for name in names))
-        seconds, length, values, is_unknown = self._period_reader.read(rows, periods["series"])
+        periods["part"] = records.mix(*(rows.parse(name, _spelling, 0) for name in (*names, PART)))
+        read = self._period_reader.read(rows, records.mix(periods["series"], periods["part"]))
+        seconds, length, values, is_unknown = read.seconds, read.length, read.values, read.is_unknown
         periods["values"] = np.where(is_unknown, UNKNOWN, np.nan_to_num(values, nan=NOT_GIVEN))
         self.has_fractions |= bool((periods["values"][rows.ok] % 1).any())
         into = seconds - self.clock.epoch(self.clock.containing(seconds))

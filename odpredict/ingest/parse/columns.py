@@ -4,15 +4,19 @@ import re
 import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from odpredict.errors import InputError
 from odpredict.ingest.parse.tables import Head
-from odpredict.settings.base import nearest
 from odpredict.settings.files import Layout
 
 UNDECODABLE = "\ufffd"
-_PLAIN = str.maketrans("‘’“”‐‑–—", "''\"\"----", "\u200b\ufeff")
 KEEP = "keep "  # the prefix under which the columns of a layout's filter are read
+_PLAIN = str.maketrans("‘’“”‐‑–—", "''\"\"----", "\u200b\ufeff")
+_STROKED = str.maketrans("øłđħı", "oldhi")
+_DATE_PARTS = ("year", "month", "day")
+_FROM_TITLES = {None: (), "hours": ("count", "trips", "time"), "days": ("count", "trips", "date")}
+_SHAREABLE = ("direction", "device", "record_id")  # these may be read from a column that is also another field
 
 
 @dataclass(frozen=True)
@@ -23,45 +27,57 @@ class Schema:
     also_named: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
 
+class Match(NamedTuple):
+    """What one row gives, if it is the header."""
+
+    head: Head
+    places: dict[str, tuple[int, ...]]  # of each field's columns
+    lacking: list[tuple[str, ...]]  # the groups of fields of which it needs one and has none
+    repeated: list[int]  # columns whose title fits one field
+
+
 def fold(text: str) -> str:
     """Without differences of letter case, width, spacing and typography."""
     plain = text if text.isascii() else unicodedata.normalize("NFKC", text).translate(_PLAIN)
     return " ".join(plain.casefold().split())
 
 
-def _bare(name: str) -> str:
-    return re.sub(r"[^\w\0]|_", "", fold(name)) or name.strip()
+def unaccented(text: str) -> str:
+    """Folded, and without the accents of Latin, Greek and Cyrillic letters."""
+    letters = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", fold(text)))
+    return unicodedata.normalize("NFC", letters).translate(_STROKED)
 
 
-def find_columns(heads: list[Head], schema: Schema, layout: Layout) -> tuple[Head, dict[str, int]]:
-    """The header, and the place of each field that the file has."""
+def bare(name: str) -> str:
+    return re.sub(r"[^\w\0]|_", "", unaccented(name)) or name.strip()
+
+
+def named_columns(layout: Layout) -> dict[str, tuple[str, ...]]:
+    """The titles that the layout gives for each field, and for its filter."""
+    given = layout.columns | {KEEP + name: name for name in layout.keep}
+    return {name: (titles,) if isinstance(titles, str) else titles for name, titles in given.items()}
+
+
+def match_heads(heads: list[Head], schema: Schema, layout: Layout) -> list[Match]:
     if not any(cell.strip() for head in heads for cell in head.cells):
         raise InputError("it is empty. Load a file with a header and rows.")
     if layout.header and heads[0].line:
         heads = [_given_header(heads, list(layout.header))]
-    given = layout.columns | {KEEP + name: name for name in layout.keep}
-    taken = {_bare(name) for name in layout.columns.values()}
+    given = named_columns(layout)
+    supplied = {*layout.constants, *_FROM_TITLES[layout.wide]}
+    taken = {bare(title) for name in layout.columns if name not in _SHAREABLE for title in given[name]}
+    # Each field's ways to be written, and each way's columns.
     wanted = {
-        name: [each for each in (name, *schema.also_named.get(name, ())) if _bare(each) not in taken]
+        name: [(title,) for title in (name, *schema.also_named.get(name, ())) if bare(title) not in taken]
         for name in schema.fields
-    } | {name: [column] for name, column in given.items()}
-    required = [*((name,) for name in given), *schema.required]
-    readings = [(head, _match(head, wanted)) for head in heads]
-    complete = [(head, found) for head, found in readings if all(found.keys() & set(group) for group in required)]
-    if not complete:
-        head, found = max(readings, key=lambda reading: (len(reading[1]), len(reading[0].cells)))
-        lacking = next(group[0] for group in required if not found.keys() & set(group))
-        raise InputError(_explain(head, lacking, given, schema.kind, layout))
-    if len(sheets := {head.sheet: None for head, _ in complete}) > 1:
-        raise InputError(
-            f"the sheets {', '.join(sheets)} all hold {schema.kind}. "
-            f'Pick one in odpredict.toml: [files.{schema.kind}] sheet = "{complete[0][0].sheet}"'
-        )
-    head, found = complete[0]
-    for places in found.values():
-        if len(places) > 1:
-            raise InputError(f'it has {len(places)} columns named "{head.cells[places[0]]}". Rename all but one.')
-    return head, {name: places[0] for name, places in found.items()}
+        if name not in supplied
+    }
+    if "date" in wanted and not taken & set(_DATE_PARTS):
+        wanted["date"].append(_DATE_PARTS)
+    wanted |= {name: [titles] for name, titles in given.items()}
+    needed = [*schema.required, *([("date",)] if layout.wide else [])]
+    required = [*((name,) for name in given), *(group for group in needed if not supplied & set(group))]
+    return [_match(head, wanted, required) for head in heads]
 
 
 def _given_header(heads: list[Head], names: list[str]) -> Head:
@@ -70,36 +86,25 @@ def _given_header(heads: list[Head], names: list[str]) -> Head:
     if fitting is None:
         widest = max(len(head.cells) for head in heads)
         raise InputError(f"its rows have {widest} cells, but `header` names {len(names)}. Correct that setting.")
-    is_header = list(map(_bare, fitting.cells[: len(names)])) == list(map(_bare, names))
+    is_header = list(map(bare, fitting.cells[: len(names)])) == list(map(bare, names))
     return fitting._replace(line=fitting.line - (not is_header), cells=names + [""] * (len(fitting.cells) - len(names)))
 
 
-def _match(head: Head, wanted: Mapping[str, list[str]]) -> dict[str, list[int]]:
+def _match(head: Head, wanted: Mapping[str, list[tuple[str, ...]]], required: list[tuple[str, ...]]) -> Match:
     exact: dict[str, list[int]] = {}
-    bare: dict[str, list[int]] = {}
+    loose: dict[str, list[int]] = {}
     for place, cell in enumerate(head.cells):
         exact.setdefault(cell, []).append(place)
-        bare.setdefault(_bare(cell), []).append(place)
-    found = {
-        name: next((places for each in spellings if (places := exact.get(each) or bare.get(_bare(each)))), None)
-        for name, spellings in wanted.items()
-    }
-    return {name: places for name, places in found.items() if places}
-
-
-def _explain(head: Head, lacking: str, given: Mapping[str, str], kind: str, layout: Layout) -> str:
-    problem, section = f'no column "{given.get(lacking, lacking)}".', f"in odpredict.toml: [files.{kind}]"
-    cells = [cell.strip() for cell in head.cells if cell.strip()]
-    if any(UNDECODABLE in cell or "\0" in cell for cell in cells):
-        return f'{problem} The file is not {layout.encoding} text. Name its encoding {section} encoding = "..."'
-    if kind in ("taps", "trips") and any(re.search(r"\d{4}|\d[:/.-]\d", cell) for cell in cells):
-        # Such a row is not shown, as it may hold a card number.
-        return f'{problem} The file seems to have no header row. Name its columns {section} header = ["...", "..."]'
-    shown = ", ".join(printable(cell) for cell in cells[:40])
-    if lacking in given:
-        return f"{problem} The file has: {shown}. Correct its name {section}"
-    hint = printable(nearest(lacking, cells))
-    return f'{problem} The file has: {shown}. Name it {section} columns = {{ {lacking} = "{hint}" }}'
+        loose.setdefault(bare(cell), []).append(place)
+    places, repeated = {}, []
+    for name, ways in wanted.items():
+        for titles in ways:
+            fitting = [exact.get(title) or loose.get(bare(title), []) for title in titles]
+            if all(fitting):
+                places[name] = tuple(each[0] for each in fitting)
+                repeated = repeated or next((each for each in fitting if len(each) > 1), [])
+                break
+    return Match(head, places, [group for group in required if not places.keys() & group], repeated)
 
 
 def printable(text: str, longest: int = 60) -> str:

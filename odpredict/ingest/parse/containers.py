@@ -14,7 +14,8 @@ import pyarrow as pa
 
 from odpredict.errors import InputError
 from odpredict.ingest import limits
-from odpredict.ingest.parse.tables import Table, parquet_table, text_table, workbook_table
+from odpredict.ingest.parse.tables import Table, parquet_table, text_table
+from odpredict.ingest.parse.workbooks import workbook_tables
 from odpredict.settings.files import Layout
 
 GZIP, ZIP, PARQUET, OLD_WORKBOOK = b"\x1f\x8b", b"PK", b"PAR1", b"\xd0\xcf\x11\xe0"
@@ -63,19 +64,20 @@ def members(archive: zipfile.ZipFile, limit: int = limits.UNPACKED_BYTES) -> lis
     return [each for each in everything if not each.is_dir() and not hidden.search(each.filename)]
 
 
-def open_tables(path: Path, layout: Layout) -> Iterator[Table]:
-    """One table, or one for each data file in a zip."""
+def open_tables(path: Path, *layouts: Layout) -> Iterator[Table]:
+    """One table, or one for each data file in a zip and each chosen sheet."""
     with path.open("rb") as stream:
-        yield from tables_in(stream, layout)
+        yield from tables_in(stream, *layouts)
 
 
-def tables_in(stream: IO[bytes], layout: Layout, *, nested: bool = False) -> Iterator[Table]:
+def tables_in(stream: IO[bytes], *layouts: Layout, nested: bool = False) -> Iterator[Table]:
+    layout = layouts[0]
     magic = stream.read(4)
     stream.seek(0)
     if magic == PARQUET:
-        yield parquet_table(stream, check_unpacked)
+        yield parquet_table(stream, layout, check_unpacked)
     elif magic == OLD_WORKBOOK:
-        yield workbook_table(stream, layout)
+        yield from workbook_tables(stream, layouts)
     elif magic.startswith(GZIP):
         yield text_table(io.BufferedReader(_Metered(gzip.GzipFile(fileobj=stream), stream.tell), 1 << 20), layout)
     elif magic.startswith(ZIP) and not magic[2:3].isalnum():
@@ -83,13 +85,13 @@ def tables_in(stream: IO[bytes], layout: Layout, *, nested: bool = False) -> Ite
         if {"xl/workbook.xml", "content.xml"} & set(archive.namelist()):
             members(archive, limits.WORKBOOK_BYTES)
             stream.seek(0)
-            yield workbook_table(stream, layout)
+            yield from workbook_tables(stream, layouts)
             return
         if nested:
             raise InputError("it holds another zip. Unpack it first.")
         files = members(archive)
         for member in [each for each in files if each.filename.lower().endswith(DATA_SUFFIXES)] or files:
             with archive.open(member) as inner:
-                yield from tables_in(inner, layout, nested=True)
+                yield from tables_in(inner, *layouts, nested=True)
     else:
         yield text_table(stream, layout)

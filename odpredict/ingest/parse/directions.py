@@ -33,6 +33,8 @@ def read_directions(rows: Rows) -> np.ndarray:
     else:
         listed = {ENTRY: layout.entry, EXIT: layout.exit}
     known = {comparable(value): direction for direction, values in listed.items() for value in values}
+    if "direction" in layout.constants:
+        known |= {"entry": ENTRY, "exit": EXIT}
 
     def direction(text: str) -> int:
         found = known.get(comparable(text), None if is_blank(text) else known.get("*"))

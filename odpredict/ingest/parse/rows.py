@@ -1,14 +1,11 @@
 """A file as batches of rows, whose columns are converted one by one while bad rows drop out with their reasons."""
 
-import re
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property
-from itertools import chain
-from string import digits
-from typing import Any, NamedTuple, TypeVar
+from functools import cache, cached_property
+from itertools import chain, groupby
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -16,15 +13,22 @@ import pyarrow.compute as pc
 
 from odpredict.errors import InputError
 from odpredict.ingest.account import Account
-from odpredict.ingest.parse.columns import KEEP, UNDECODABLE, Schema, find_columns, fold, printable
-from odpredict.ingest.parse.tables import Batch, Table
+from odpredict.ingest.parse.arrays import as_text, view
+from odpredict.ingest.parse.columns import KEEP, UNDECODABLE, Schema, printable
+from odpredict.ingest.parse.privacy import CardGuard, are_many
+from odpredict.ingest.parse.reshape import PART, PART_SEPARATOR, NamedBatch, NoHeader, Shape, stacked
+from odpredict.ingest.parse.suggest import explain_lack
+from odpredict.ingest.parse.tables import Table
 from odpredict.ingest.parse.values import (
+    Ambiguous,
     BadValue,
     StationNames,
     UnknownStation,
     as_id,
     comparable,
+    decimal_mark_of,
     is_blank,
+    is_total,
     parse_number,
     tidy,
 )
@@ -32,8 +36,10 @@ from odpredict.settings.files import Layout
 
 T = TypeVar("T")
 REMEMBERED = 300_000  # distinct values of one column
-TOTALS = {"total", "totals", "total:", "grand total", "合计", "总计"}
 HIDDEN = "a value like a card number"
+WITH_CARDS, WITH_TOTALS = ("taps", "trips"), ("counts", "od")
+_MAY_SAY_TOTAL = ("interval_start", "date", "time", "hour", "direction", "device", PART)
+_A_TOTAL = -2  # in place of a station's key
 
 
 @dataclass
@@ -42,79 +48,101 @@ class Reading:
 
     tables: Callable[[], Iterator[Table]]
     schema: Schema
-    layout: Layout
+    layout: Layout  # the first; each batch of rows has its own
     account: Account = field(default_factory=Account)
     only: np.ndarray | None = None  # the numbers of the rows to read, when retrying
-    parsed: dict[str, dict[str, Any]] = field(default_factory=dict)
+    last_checks: list[Callable[[], None]] = field(default_factory=list, init=False)  # run after the last row
 
     def __iter__(self) -> Iterator["Rows"]:
         """The next batch is read while this one is converted."""
-        batches = self._batches()
+        batches, shape = self._registers_whole(self._batches()), None
+        parsed: dict[str, dict[str, Any]] = {}
         with ThreadPoolExecutor(1) as pool:
             coming = pool.submit(next, batches, None)
             while found := coming.result():
                 coming = pool.submit(next, batches, None)
-                yield Rows(self, found)
+                parsed, shape = parsed if found.shape is shape else {}, found.shape
+                yield Rows(self, found, parsed)
+        for check in self.last_checks:
+            check()
 
-    def _batches(self) -> Iterator["NamedBatch"]:
-        earlier = last = 0  # row numbers run on through the files of a zip
-        for table in self.tables():
-            head, places = find_columns(table.heads, self.schema, self.layout)
-            distinct = sorted(set(places.values()))
-            titles = {name: head.cells[place].strip() for name, place in places.items()}
-            for batch in table.read(head, distinct):
+    def _batches(self) -> Iterator[NamedBatch]:
+        earlier = last = 0  # row numbers run on through sheets and the files of a zip
+        for table, shape in self.shapes():
+            if shape.head.sheet:
+                self.account.sheets[earlier] = printable(shape.head.sheet)
+            for batch in table.read(shape.head, shape.read_places):
                 batch.numbers += earlier
                 batch.unfinished = batch.unfinished and batch.unfinished + earlier
                 batch.broken = [(number + earlier, reason) for number, reason in batch.broken]
                 last = max([last, *batch.numbers[-1:].tolist(), *(number for number, _ in batch.broken)])
-                columns = {name: _plain(batch.columns[distinct.index(place)]) for name, place in places.items()}
-                yield NamedBatch(batch, columns, titles, head.separator)
+                yield from shape.reshape(batch)
             earlier = last
 
+    def shapes(self) -> Iterator[tuple[Table, Shape]]:
+        """A pattern may also match sheets of notes, which have none of the columns."""
+        refusal, has_read = None, False
+        for table in self.tables():
+            try:
+                shape = Shape.of(table, self.schema)
+            except NoHeader as lack:
+                is_pattern = any(mark in str(table.layout.sheet) for mark in "*?")
+                if not is_pattern or any(match.places for match in lack.matches):
+                    raise explain_lack(table, self.schema, lack.matches) from None
+                refusal = refusal or explain_lack(table, self.schema, lack.matches)
+                self.account.note(f'The sheet "{printable(table.heads[0].sheet)}" has none of the columns.')
+                continue
+            has_read = True
+            yield table, shape
+        if refusal and not has_read:
+            raise refusal
 
-class NamedBatch(NamedTuple):
-    batch: Batch
-    columns: dict[str, pa.Array]  # by our name for each
-    titles: dict[str, str]  # the file's name for each
-    separator: str
+    @staticmethod
+    def _registers_whole(batches: Iterator[NamedBatch]) -> Iterator[NamedBatch]:
+        """A register's next reading may be anywhere in the file."""
+        for (layout, _), alike in groupby(batches, lambda named: (named.shape.layout, set(named.columns))):
+            yield from [stacked(list(alike))] if layout.cumulative else alike  # noqa: B031
 
 
 class Rows:
     """`ok` marks the rows that are neither skipped nor rejected so far. Values of the other rows mean nothing."""
 
-    def __init__(self, reading: Reading, named: NamedBatch) -> None:
-        self.reading, self.layout, self.account = reading, reading.layout, reading.account
+    def __init__(self, reading: Reading, named: NamedBatch, parsed: dict[str, dict[str, Any]]) -> None:
+        self.reading, self.account, self._parsed = reading, reading.account, parsed
         self.on_unknown_station: Callable[[str], int] | None = None
-        batch, self.columns, self.titles, self.separator = named
-        self.numbers = batch.numbers
-        self.ok = ~self._all_equal(dict.fromkeys(self.columns, ""))
-        if reading.only is not None:
-            self.ok &= np.isin(self.numbers, reading.only)
+        self.shape, self.layout, self.kind = named.shape, named.shape.layout, reading.schema.kind
+        self.columns, self.titles, self.numbers = named.columns, named.shape.titles, named.batch.numbers
+        self.ok = np.ones(len(self.numbers), bool) if reading.only is None else np.isin(self.numbers, reading.only)
         self.account.read += int(self.ok.sum())
-        self.account.unfinished_row = batch.unfinished or self.account.unfinished_row
-        for number, reason in batch.broken:
+        self.account.unfinished_row = named.batch.unfinished or self.account.unfinished_row
+        for number, reason in named.batch.broken:
             if reading.only is None or number in reading.only:
                 self.account.read += 1
                 self.account.reject(np.array([number]), reason)
-        self.skip(self._all_equal(self.titles))  # the header again, where files were joined
-        self._skip_footer()
+        self.skip(named.is_filler)
         for title, values in self.layout.keep.items():
             kept = set(map(comparable, values))
             self.skip(self.parse(KEEP + title, lambda text: comparable(text) not in kept, False))  # noqa: B023
+        for name in (name for name in _MAY_SAY_TOTAL if name in self and self.kind in WITH_TOTALS):
+            says_total = self.parse(name, lambda text: any(map(is_total, text.split(PART_SEPARATOR))), False)
+            if (self.ok & ~says_total).any():  # else the totals are all that the file has
+                self._skip_totals(name, says_total)
 
     def __contains__(self, name: str) -> bool:
         return name in self.columns
 
     def skip(self, where: np.ndarray) -> None:
-        self.account.skipped += int((where & self.ok).sum())
-        self.ok &= ~where
+        if where.any():
+            self.account.skipped += int((where & self.ok).sum())
+            self.ok &= ~where
 
     def reject(self, where: np.ndarray, reason: str) -> None:
-        self.account.reject(self.numbers[where & self.ok], reason)
-        self.ok &= ~where
+        if where.any():
+            self.account.reject(self.numbers[where & self.ok], reason)
+            self.ok &= ~where
 
     def text(self, name: str) -> pa.Array:
-        return _as_text(self.columns[name])
+        return as_text(self.columns[name])
 
     def parse(self, name: str, parse: Callable[[str], T], otherwise: T, column: pa.Array | None = None) -> np.ndarray:
         """Call `parse` once for each distinct cell. An absent column and a rejected row give `otherwise`.
@@ -125,8 +153,8 @@ class Rows:
         if name not in self.columns:
             return np.full((len(self.ok), *np.shape(otherwise)), otherwise, dtype)  # type: ignore[call-overload]
         encoded = pc.dictionary_encode(self.columns[name] if column is None else column, null_encoding="encode")
-        codes, texts = view(encoded.indices, np.int32), _as_text(encoded.dictionary).to_pylist()
-        known = self.reading.parsed.setdefault(f"{name} {parse.__qualname__}", {})
+        codes, texts = view(encoded.indices, np.int32), as_text(encoded.dictionary).to_pylist()
+        known = self._parsed.setdefault(f"{name} {parse.__qualname__}", {})
         if len(known) > REMEMBERED:
             known.clear()
         values = list(map(known.get, texts))
@@ -143,6 +171,8 @@ class Rows:
                         values[code] = known[texts[code]] = parse(texts[code])
                 except BadValue as fault:
                     faults[code] = fault
+                except Ambiguous as fault:
+                    raise InputError(f"{self._quoted(name, texts[code].strip())} {fault}") from None
         if faults:
             self._reject_values(name, codes, texts, faults)
         if isinstance(otherwise, tuple):
@@ -165,14 +195,19 @@ class Rows:
         known = {comparable(word): value for word, value in choices.items()}
         return self.parse(name, chosen, default)
 
+    def number_reader(self, name: str, high: float, *, whole: bool = False) -> Callable[[str], float]:
+        """Reads one cell of a column whose numbers are at most `high`, and usually or never `whole`."""
+        separator = self.shape.head.separator if name in self and pa.types.is_string(self.columns[name].type) else ""
+        decimal = self.layout.decimal if separator else None
+        mark = cache(lambda: decimal_mark_of(self.text(name).unique().to_pylist(), separator))
+        return lambda text: parse_number(text, decimal, separator, whole=whole, high=high, column_mark=mark)
+
     def numbers_in(self, name: str, low: float, high: float, *, whole: bool = False, hint: str = "") -> np.ndarray:
         """NaN where blank."""
+        read = self.number_reader(name, high, whole=whole)
 
         def number(text: str) -> float:
-            is_typed = not pa.types.is_string(self.columns[name].type) or not self.separator
-            value = parse_number(
-                text, None if is_typed else self.layout.decimal, self.separator, whole=whole, high=high
-            )
+            value = read(text)
             if value < low or value > high or (whole and value % 1 > 0):
                 raise BadValue(f"is not a {'whole ' * whole}number from {low:,} to {high:,}{hint}")
             return value
@@ -181,94 +216,55 @@ class Rows:
 
     def stations(self, name: str, names: StationNames, *, optional: bool = False) -> np.ndarray:
         """Their keys, and -1 where an optional one is blank."""
+        holds_cards = cache(lambda: self._guard.holds_cards(name, names))
 
         def key(text: str) -> int:
             try:
                 return -1 if optional and not text.strip() else names.key(text)
             except UnknownStation:
-                if self.on_unknown_station is None or self.looks_like_a_card(text):
+                if self.kind in WITH_TOTALS and is_total(text, of_stations=True):
+                    return _A_TOTAL
+                if self.kind in WITH_CARDS and (holds_cards() or self._guard.is_stray_card(name, text.strip())):
+                    raise MaybeCard("is not a known station. Check `columns`, or load a stations file") from None
+                if self.on_unknown_station is None:
                     raise
                 return self.on_unknown_station(as_id(text))
 
-        return self.parse(name, key, -1)
-
-    def looks_like_a_card(self, text: str) -> bool:
-        """A shifted or wrongly named column can put card numbers anywhere."""
-        if self.reading.schema.kind != "taps":
-            return False
-        lengths, alphabet = self._card_form
-        return any(
-            (len(word) in lengths and set(word) <= alphabet) or sum(map(str.isdigit, word)) >= 8
-            for word in (text.strip(), *re.findall(r"\w+", text))
-            if not re.match(r"\d+[/.-]\d+[/.-]\d+[ T]\d+:", word)
-        )
+        keys = self.parse(name, key, -1)
+        self._skip_totals(name, keys == _A_TOTAL)
+        return np.maximum(keys, -1)
 
     @cached_property
-    def _card_form(self) -> tuple[set[int], set[str]]:
-        cards = [card.strip() for card in self.text("card")[:500].to_pylist() if len(card.strip()) >= 5]
-        alphabet = set("".join(cards))
-        return set(map(len, cards)), alphabet | (set(digits) if alphabet & set(digits) else set())
+    def _guard(self) -> CardGuard:
+        return CardGuard(self.columns, self.layout, self.ok)
 
-    def _skip_footer(self) -> None:
-        """A last row of totals, or a mere rule."""
-        for last in np.flatnonzero(self.ok)[-1:].tolist():
-            cells = {fold(_as_text(column[last : last + 1])[0].as_py()) for column in self.columns.values()}
-            is_sparse = "" in cells or self.reading.schema.kind in ("stations", "weather")
-            if (is_sparse and cells & TOTALS) or not any(map(str.isalnum, "".join(cells))):
-                self.skip(self.numbers == self.numbers[last])
+    def _skip_totals(self, name: str, where: np.ndarray) -> None:
+        if (where & self.ok).any():
+            self.account.note(f"Rows whose {printable(self.titles[name])} is a total were skipped.")
+            self.skip(where)
+
+    def _quoted(self, name: str, text: str, *, may_be_card: bool = False) -> str:
+        """The column's title and the cell, for a message."""
+        title = printable(self.titles.get(name, name))
+        if may_be_card or (self.kind in WITH_CARDS and self._guard.is_stray_card(name, text)):
+            return f"{title} ({HIDDEN})"
+        return f'{title} "{printable(text)}"' if text else title
 
     def _reject_values(self, name: str, codes: np.ndarray, texts: list[str], faults: dict[int, BadValue]) -> None:
         bad = np.flatnonzero(np.isin(codes, list(faults)) & self.ok)
+        self.ok[bad] = False
         bad = bad[np.argsort(codes[bad], kind="stable")]
+        others = [texts[code] for code, fault in faults.items() if not isinstance(fault, UnknownStation)]
+        may_be_cards = self.kind in WITH_CARDS and are_many(others)
         for rows in np.split(bad, np.flatnonzero(np.diff(codes[bad])) + 1):
             text, fault = texts[codes[rows[0]]].strip(), faults[codes[rows[0]]]
-            shown = HIDDEN if self.looks_like_a_card(text) else printable(text)
-            if isinstance(fault, UnknownStation):
-                self.account.unknown_names[shown] += len(rows)
-            cell = "" if not text else f"({shown}) " if shown == HIDDEN else f'"{shown}" '
-            reason = f"{printable(self.titles[name])} {cell}{fault}"
-            self.account.reject(self.numbers[rows], reason, unknown_station=isinstance(fault, UnknownStation))
-        self.ok[bad] = False
-
-    def _all_equal(self, texts: dict[str, str]) -> np.ndarray:
-        equal = np.ones(len(self.numbers), bool)
-        for name, text in texts.items():
-            column = self.columns[name]
-            if pa.types.is_string(column.type):
-                found = pc.equal(pc.ascii_trim_whitespace(column), text) if not text else pc.equal(column, text)
-            else:
-                found = column.is_null() if not text else pa.repeat(False, len(column))
-            equal &= mask(found)
-            if not equal.any():
-                break
-        return equal
+            if is_unknown := isinstance(fault, UnknownStation):
+                self.account.unknown_names[printable(text)] += len(rows)
+            may_be_card = isinstance(fault, MaybeCard) or (may_be_cards and not is_unknown and bool(text))
+            reason = f"{self._quoted(name, text, may_be_card=may_be_card)} {fault}"
+            unquoted = f"{self._quoted(name, '')} {fault}"
+            self.account.reject(self.numbers[rows], reason, unquoted=unquoted, unknown_station=is_unknown)
 
 
-def view(array: pa.Array, dtype: type) -> np.ndarray:
-    """The values of a fixed-width array, without a copy. What lies under a null is undefined."""
-    return np.frombuffer(array.buffers()[1] or b"", dtype, len(array), array.offset * np.dtype(dtype).itemsize)
-
-
-def mask(array: pa.Array) -> np.ndarray:
-    return view(array.cast(pa.uint8()), np.bool_)
-
-
-def _plain(column: pa.Array) -> pa.Array:
-    """Numbers and times stay as they are, and the rest becomes text without nulls."""
-    if pa.types.is_dictionary(column.type):
-        column = column.dictionary_decode()
-    if pa.types.is_floating(column.type):
-        column = pc.if_else(pc.is_nan(column), None, column)
-    stays = (pa.types.is_integer, pa.types.is_floating, pa.types.is_timestamp)
-    return column if any(is_of_type(column.type) for is_of_type in stays) else _as_text(column)
-
-
-def _as_text(column: pa.Array) -> pa.Array:
-    if pa.types.is_floating(column.type):
-        with suppress(pa.ArrowInvalid):  # whole numbers, without an exponent
-            column = column.cast(pa.int64())
-    try:
-        text = column.cast(pa.string())
-    except pa.ArrowException:
-        raise InputError(f"it has a column of the type {column.type}. Save that column as text.") from None
-    return text.fill_null("") if text.null_count else text
+class MaybeCard(BadValue):
+    """A value that must not be shown."""

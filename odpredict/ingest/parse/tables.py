@@ -1,11 +1,10 @@
-"""Text, Parquet and workbooks behind one face: rows that might be the header, and then batches of columns."""
+"""Text and Parquet behind one face: rows that might be the header, and then batches of columns."""
 
 import csv
 import io
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime, time, timedelta
-from typing import IO, Any, NamedTuple
+from typing import IO, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +12,6 @@ from pyarrow import csv as arrow_csv
 
 from odpredict.errors import InputError
 from odpredict.ingest import limits
-from odpredict.settings.base import nearest
 from odpredict.settings.files import Layout
 
 SEPARATORS = ",;\t|"
@@ -42,9 +40,10 @@ class Batch:
 class Table(NamedTuple):
     heads: list[Head]
     read: Callable[[Head, list[int]], Iterator[Batch]]  # some columns of the rows below a head
+    layout: Layout
 
 
-def parquet_table(stream: IO[bytes], check_size: Callable[[int, int], None]) -> Table:
+def parquet_table(stream: IO[bytes], layout: Layout, check_size: Callable[[int, int], None]) -> Table:
     from pyarrow import parquet
 
     try:
@@ -61,47 +60,7 @@ def parquet_table(stream: IO[bytes], check_size: Callable[[int, int], None]) -> 
             yield Batch(np.arange(len(batch)) + done + 1, [batch[name] for name in wanted])
             done += len(batch)
 
-    return Table([Head(0, names)], read)
-
-
-def workbook_table(stream: IO[bytes], layout: Layout) -> Table:
-    from python_calamine import CalamineError, CalamineWorkbook
-
-    try:
-        book = CalamineWorkbook.from_filelike(stream)
-        names = book.sheet_names
-        if layout.sheet is not None:
-            by_name = {str(place): name for place, name in enumerate(names, 1)} | {name.lower(): name for name in names}
-            if str(layout.sheet).lower() not in by_name:
-                hint = nearest(str(layout.sheet), names)
-                raise InputError(f'it has no sheet "{layout.sheet}". The nearest one is "{hint}".')
-            names = [by_name[str(layout.sheet).lower()]]
-        sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in names}
-    except CalamineError:
-        raise InputError("it is not a readable workbook. Save it again as xlsx, without a password.") from None
-    heads = [
-        Head(line, [_cell_text(cell) for cell in row], sheet=name)
-        for name, sheet in sheets.items()
-        for line, row in enumerate(sheet.to_python(skip_empty_area=False, nrows=TITLE_LINES), 1)
-    ]
-
-    def read(head: Head, places: list[int]) -> Iterator[Batch]:
-        rows = sheets[head.sheet].to_python(skip_empty_area=False)[head.line :]
-        columns = [pa.array([_cell_text(row[place]) for row in rows], pa.string()) for place in places]
-        yield Batch(np.arange(len(rows)) + head.line + 1, columns)
-
-    return Table(heads, read)
-
-
-def _cell_text(cell: Any) -> str:
-    if isinstance(cell, float):
-        return str(int(cell)) if cell.is_integer() and abs(cell) < 1e15 else repr(cell).upper()
-    if isinstance(cell, datetime):  # a workbook keeps times as fractions of a day, which fall just short
-        return (cell + timedelta(milliseconds=5)).isoformat(" ", "seconds")
-    if isinstance(cell, timedelta):
-        seconds = round(cell.total_seconds())
-        return f"{seconds // 3600}:{time(0, seconds // 60 % 60, seconds % 60):%M:%S}"
-    return str(cell)
+    return Table([Head(0, names)], read, layout)
 
 
 def text_table(stream: IO[bytes], layout: Layout) -> Table:
@@ -125,7 +84,7 @@ def text_table(stream: IO[bytes], layout: Layout) -> Table:
             yield batch
             done, block = done + length, ""
 
-    return Table(heads, read)
+    return Table(heads, read, layout)
 
 
 def _rest_of_line(text: IO[str]) -> str:

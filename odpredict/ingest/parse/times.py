@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import date, datetime, timedelta
 from functools import cache
 from typing import NamedTuple
@@ -10,7 +11,8 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from odpredict.ingest.parse.columns import fold
-from odpredict.ingest.parse.values import BadValue, is_blank
+from odpredict.ingest.parse.values import Ambiguous, BadValue, is_blank
+from odpredict.settings.files import SECONDS_AFTER_MIDNIGHT, UNIX_TIME
 
 DAY_SECONDS, HOUR, QUARTER = 86_400, 3_600, 900
 NONE = np.iinfo(np.int64).min // 4
@@ -18,16 +20,26 @@ EPOCH = datetime(1970, 1, 1)
 EARLIEST, LATEST = (int((datetime(year, 1, 1) - EPOCH).total_seconds()) for year in (1971, 2201))
 SPREADSHEET_EPOCH = 25_569  # 1 January 1970, as a spreadsheet counts days
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-NOT_A_TIME = "is not a date or time. Write it like 2024-03-04 07:30"
+NOT_A_TIME = "is not a date or time. Write it like 2024-03-04 07:30, or set `time_format`"
 
 # Splits a cell into its date and its time of day. Each has few distinct values, and is parsed once.
 DATE_AND_TIME = (
     r"^\s*(?P<date>|.*?\d[日.]?)(?:^|[\sT,]+(?:at )?)(?P<time>(?:[上下]午\s*)?\d{1,2}[:h时]\d.*|\d{1,2} ?[AaPp][Mm])$"
 )
 TIME_OF_DAY = re.compile(
-    r"(?P<half>[上下]午)? ?(?P<hour>\d{1,2})(?:[:h时](?P<minute>\d\d?)分?(?::?(?P<second>\d\d?)(?:[.,:]\d+)?秒?)?)?"
+    r"(?P<half>[上下]午)? ?(?P<hour>\d{1,2})(?::(?P<minute>\d\d?)分?(?::?(?P<second>\d\d?)(?:[.,:]\d+)?秒?)?)?"
     r" ?(?P<meridiem>[ap])?(?:\.?m\.?)? ?(?P<zone>z|utc|gmt)? ?(?:(?P<sign>[+-])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?"
 )
+# Other ways to write an hour or a band, and what each stands for: 7h30, H07, 07시, 0700-0715, 23:00 to last train.
+_RESPELLINGS = (
+    (r"(?<=\d)[h时時시] ?(?=\d)", ":"),
+    (r"(?<![a-z])h(?:rs?|ours?)?(?![a-z])[_.]?|uhr|시간대|時台|[시時时点()\[\]]", ""),
+    (r"^(\d\d)(\d\d) ?- ?(\d\d)(\d\d)$", r"\1:\2-\3:\4"),
+    (r" to \D+$|after|onwards|이후|以降|以后", ""),
+)
+_BAND = re.compile(r"(\d[\d: apm.]*?) *(?:-|~|to|a|bis) *(\d[\d: apm.]*)")
+_BEFORE = re.compile("before|이전|以前")
+_DATE_CODES, _TIME_CODES = re.compile("%[YymdbBjcxsG]"), re.compile("%[HIMSXcs]")
 
 
 class Moment(NamedTuple):
@@ -35,14 +47,32 @@ class Moment(NamedTuple):
 
     midnight: int = NONE
     seconds: int = NONE
-    offset: int = NONE
+    offset: int = NONE  # from UTC
+    length: int = NONE  # of a band. 07:00-08:00 has both an offset and a length, and its column must decide
 
 
 def parse_time_of_day(text: str) -> Moment:
-    """Hours past 24 run into the next day, as in timetables."""
+    """A time, or a band by its start. Hours past 24 run into the next day, as in timetables."""
     if is_blank(text):
         return Moment()
-    match = TIME_OF_DAY.fullmatch(fold(text))
+    plain = fold(text)
+    for pattern, respelled in _RESPELLINGS if plain.strip("0123456789:") else ():
+        plain = re.sub(pattern, respelled, plain).strip()
+    if _BEFORE.search(plain) and (end := _clock(_BEFORE.sub("", plain).strip()).seconds) >= HOUR:
+        return Moment(seconds=end - HOUR, length=HOUR)
+    band = _BAND.fullmatch(plain)
+    if not band or band[1].count(":") > max(1, band[2].count(":")):
+        return _clock(plain)
+    start, end = _clock(band[1]).seconds, _clock(band[2]).seconds
+    if "m" in band[2] and "m" not in band[1]:  # 1-2 pm
+        start = (end - (end - start) % (12 * HOUR)) % DAY_SECONDS
+    length = (end - start) % DAY_SECONDS or DAY_SECONDS
+    length += (length % 60 == 59) + 60 * (length % 300 == 240)  # it ends on its last second or minute
+    return Moment(NONE, start, -end if TIME_OF_DAY.fullmatch(plain) and end <= 12 * HOUR else NONE, length)
+
+
+def _clock(plain: str) -> Moment:
+    match = TIME_OF_DAY.fullmatch(plain)
     if not match:
         raise BadValue(NOT_A_TIME)
     hour, minute, second = (int(match[part] or 0) for part in ("hour", "minute", "second"))
@@ -56,39 +86,71 @@ def parse_time_of_day(text: str) -> Moment:
     return Moment(NONE, hour * HOUR + minute * 60 + second, offset if match["sign"] or match["zone"] else NONE)
 
 
-def parse_bare_time(text: str, width: int) -> Moment:
-    """Beside a date column, digits alone are a time of day: 730 or 73000, by the column's width, or 0.3125 of a day."""
-    digits = text.strip()
-    if re.fullmatch(r"0[.,]\d+", digits):
-        return Moment(seconds=round(float(digits.replace(",", ".")) * DAY_SECONDS))
-    if re.fullmatch(r"\d{1,6}", digits):
-        padded = digits.zfill(6 if max(width, len(digits)) > 4 else 4 if width > 2 else 2)
-        return parse_time_of_day(":".join(re.findall("..", padded)))
+def parse_number_as_time(number: str, *, beside_date: bool) -> Moment:
+    """Only the numbers that have one meaning. `beside_date`: the date has a column of its own."""
+    whole, _, fraction = number.replace(",", ".").partition(".")
+    value = float(f"{whole}.{fraction}")
+    if value < 1 or (len(whole) <= 2 and value.is_integer() and value < 30):  # a spreadsheet's time, or an hour
+        return Moment(seconds=round(value * (DAY_SECONDS if value < 1 else HOUR)))
+    if beside_date and len(number) == len(whole) == 6:
+        return parse_as(number, "%H%M%S")
+    if re.fullmatch(r"(19|20|21)\d{6}(\d{4}|\d{6})?", whole):
+        return parse_as(whole, "%Y%m%d%H%M%S"[: len(whole) - 2])
+    if re.fullmatch(r"1[0-8]\d{8}(\d{3})?", whole):
+        return parse_as(whole, UNIX_TIME)
+    if re.fullmatch(r"[3-6]\d{4}", whole) and (fraction or not beside_date):
+        days, seconds = divmod(round((value - SPREADSHEET_EPOCH) * DAY_SECONDS), DAY_SECONDS)
+        return Moment(days * DAY_SECONDS, seconds or NONE)
+    ways = '"%Y%m%d%H" or, for Unix time, "%s"' if len(whole) > 6 else '"%H%M", "%H%M%S", "minutes" or "seconds"'
+    raise Ambiguous(f"can be read in several ways. Say which in odpredict.toml, such as time_format = {ways}")
+
+
+def formats_for(codes: str, *, is_date: bool) -> list[str]:
+    """What a column may be written in: a `time_format`, or its part for a date or a time alone. None of them
+    if it says nothing about such a column."""
+    split = found.start() if (found := _TIME_CODES.search(codes)) else len(codes)
+    if is_date:
+        return [codes, codes[:split].rstrip(" T_-,")] if _DATE_CODES.search(codes) else []
+    return [codes, codes[split:] or codes] if found or codes in SECONDS_AFTER_MIDNIGHT else []
+
+
+def parse_as(text: str, codes: str) -> Moment:
+    """By a `time_format`."""
+    text = re.sub(r"^(\d+)[.,]0+$", r"\1", text.strip()) if not re.search("[.,]", codes) else text.strip()
+    if codes in (*SECONDS_AFTER_MIDNIGHT, UNIX_TIME) and re.fullmatch(r"\d{1,13}(\.\d+)?", text):
+        if codes == UNIX_TIME:
+            return Moment(int(text.partition(".")[0][:10]), 0, 0)
+        if (seconds := round(float(text) * SECONDS_AFTER_MIDNIGHT[codes])) < 2 * DAY_SECONDS:
+            return Moment(seconds=seconds)
+    if re.fullmatch("(%[YymdHMS])+", codes):  # strptime would take the 130 of 01:30 for 13:00
+        width = len(codes) + 2 * codes.count("Y")
+        text = text.zfill(width) if codes.startswith("%H") or len(text) == width - 1 else text
+        text = text if len(text) == width else ""
+    for hour in (0, *range(24, 30)):  # strptime knows no hours past 23
+        with suppress(ValueError):
+            found = datetime.strptime(text, codes.replace("%H", str(hour)) if hour else codes)
+            seconds, offset = (hour + found.hour) * HOUR + found.minute * 60 + found.second, found.utcoffset()
+            return Moment(
+                _midnight(found.year, found.month, found.day) if _DATE_CODES.search(codes) else NONE,
+                seconds if _TIME_CODES.search(codes) else NONE,
+                NONE if offset is None else int(offset.total_seconds()),
+            )
     raise BadValue(NOT_A_TIME)
 
 
 def parse_date(text: str, order: Callable[[str, bool], str]) -> Moment:
-    """A date, or a whole time that is written as one number. `order` settles what the text itself leaves open."""
-    if is_blank(text):
-        return Moment()
+    """`order` settles what the text itself leaves open."""
     plain = fold(text)
-    if match := re.fullmatch(r"((?:19|20|21)\d\d)(\d\d)(\d\d)(?:\.0+|[t _]?(\d\d)(\d\d)(\d\d)?(z?))?", plain):
-        clock = parse_time_of_day(f"{match[4]}:{match[5]}:{match[6] or 0}{match[7]}") if match[4] else Moment()
-        return clock._replace(midnight=_midnight(int(match[1]), int(match[2]), int(match[3])))
-    if match := re.fullmatch(r"(\d{10})(\d{3})?(\.\d+)?", plain):
-        return Moment(int(match[1]), 0, 0)
-    if re.fullmatch(r"[3-6]\d{4}([.,]\d+)?", plain):
-        days, seconds = divmod(round((float(plain.replace(",", ".")) - SPREADSHEET_EPOCH) * DAY_SECONDS), DAY_SECONDS)
-        return Moment(days * DAY_SECONDS, seconds or NONE)
-    if match := re.fullmatch(r"(.{6,}) (\d\d?)\.(\d\d)(?:\.(\d\d))?", plain):
-        clock = parse_time_of_day(f"{match[2]}:{match[3]}:{match[4] or 0}")
-        return clock._replace(midnight=parse_date(match[1], order).midnight)
+    if match := re.fullmatch(r"(\d{8})[t _](\d{4}|\d{6})(z?)", plain):
+        return parse_number_as_time(match[1] + match[2], beside_date=False)._replace(offset=0 if match[3] else NONE)
+    if match := re.fullmatch(r"(.{6,}) (\d\d?\.\d\d(?:\.\d\d)?)", plain):
+        return _clock(match[2].replace(".", ":"))._replace(midnight=parse_date(match[1], order).midnight)
     numbers = re.findall(r"\d+", plain)
     months = [MONTHS.index(word[:3]) + 1 for word in re.findall("[a-z]{3,}", plain) if word[:3] in MONTHS]
     if len(months) == 1 and len(numbers) == 2:
         day, year = numbers[::-1] if len(numbers[0]) == 4 else numbers
         return Moment(_midnight(int(year), months[0], int(day)))
-    if len(numbers) != 3 or re.search(r"[a-z]", re.sub(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*", "", plain)):
+    if len(numbers) != 3 or re.search(r"[a-z:]", re.sub(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*", "", plain)):
         raise BadValue(NOT_A_TIME)
     letters = "ymd" if len(numbers[0]) == 4 else order(plain, len(numbers[2]) == 4)
     parts = dict(zip(letters, map(int, numbers), strict=True))

@@ -9,11 +9,18 @@ from difflib import get_close_matches
 
 from odpredict.domain.network import Station
 from odpredict.errors import InputError
-from odpredict.ingest.parse.columns import fold
+from odpredict.ingest.parse.columns import fold, unaccented
 
 NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "null", "none", "\\n", "-", "--", "—"}
 GROUPED = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+") for mark in ".,"}
 NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?")
+PLAIN_NUMBER = re.compile(r"\d{1,15}(?P<fraction>\.\d\d?|\.\d{4,})?", re.ASCII)
+_USUAL_MARKS = {",": ".", ";": ",", "\t": ".", "|": "."}  # the decimal mark that goes with each separator
+_TOTAL = re.compile(
+    r"(^|.*\W)(sub|grand)?(total[es]?|totaal|totales|gesamt|summe|toplam|итого|всего)\W*$|(sub)?totals?\W.*"
+    r"|all( stations| stops)?|todas|todos|[合总總小]计|[合總総小]計|[합총소]?계|전체"
+)
+_WHOLE_NETWORK = {"system", "systemwide", "system-wide", "network", "overall", "sum"}
 
 
 class BadValue(ValueError):
@@ -24,19 +31,36 @@ class UnknownStation(BadValue):
     """No station has this id, name or alias."""
 
 
+class Ambiguous(InputError):
+    """A cell can be read in two ways, so the file needs a setting. Its text goes on as that of a BadValue."""
+
+
+def is_total(text: str, *, of_stations: bool = False) -> bool:
+    """Whether a label marks a row that adds up others."""
+    return bool(_TOTAL.fullmatch(fold(text))) or (of_stations and fold(text) in _WHOLE_NETWORK)
+
+
 def is_blank(text: str) -> bool:
     return text.strip().lower() in NO_VALUE
 
 
 def parse_number(
-    text: str, decimal: str | None, separator: str, *, whole: bool = False, high: float = math.inf
+    text: str,
+    decimal: str | None,
+    separator: str,
+    *,
+    whole: bool = False,
+    high: float = math.inf,
+    column_mark: Callable[[], str | None] = lambda: None,
 ) -> float:
-    """NaN if blank. `decimal` is the layout's setting; without it, the separator and the highest possible
-    value hint at the decimal mark."""
+    """NaN if blank. `decimal` is the layout's setting. Without it, a cell such as 1.234 is settled by the highest
+    possible value, the other cells of its column, the separator, and whether the numbers are usually whole."""
+    if (simple := PLAIN_NUMBER.fullmatch(text)) and not (simple["fraction"] and decimal == ","):
+        return float(text)
     if is_blank(text):
         return math.nan
     digits = re.sub(r"(?<=\d)[ '’](?=\d{3})", "", fold(text).replace("−", "-"))
-    mark = decimal or _decimal_mark(digits, separator, whole, high)
+    mark = decimal or _decimal_mark(digits, separator, whole, high, column_mark)
     integral, _, fraction = digits.partition(mark)
     if GROUPED[thousands := "," if mark == "." else "."].fullmatch(integral):
         integral = integral.replace(thousands, "")
@@ -46,25 +70,44 @@ def parse_number(
     return float(plain)
 
 
-def _decimal_mark(digits: str, separator: str, whole: bool, high: float) -> str:
+def decimal_mark_of(texts: Iterable[str], separator: str) -> str | None:
+    """What the cells of a column show, if they agree."""
+    numbers = [text.strip() for text in texts if re.fullmatch(r"\s*[+-]?[\d.,]*\d\s*", text)]
+    shown = {mark for number in numbers if (mark := _evident_mark(number))}
+    unmarked = [number for number in numbers if number.isdigit()]
+    if not shown and separator == "," and (not unmarked or max(map(len, unmarked)) > 3):
+        return "."  # were points to group thousands, some numbers would be too small for one, and no others lack it
+    return shown.pop() if len(shown) == 1 else None
+
+
+def _evident_mark(digits: str) -> str | None:
     marks = re.findall("[.,]", digits)
-    if not marks:
+    if marks and not GROUPED[marks[-1]].fullmatch(digits):
+        return marks[-1]
+    return _other_mark(marks[-1]) if len(marks) > 1 else None
+
+
+def _other_mark(mark: str) -> str:
+    return "," if mark == "." else "."
+
+
+def _decimal_mark(digits: str, separator: str, whole: bool, high: float, column_mark: Callable[[], str | None]) -> str:
+    mark = "," if "," in digits else "."
+    if (evident := _evident_mark(digits)) or mark not in digits:
+        return evident or "."
+    if abs(int(digits.replace(mark, ""))) > high:
+        return mark
+    if not separator or mark == separator:  # a workbook's or a quoted number
         return "."
-    last, other = marks[-1], "," if marks[-1] == "." else "."
-    if not GROUPED[last].fullmatch(digits):
-        return last
-    if len(marks) > 1:
-        return other
-    if abs(int(digits.replace(last, ""))) > high:
-        return last
-    if separator in ",":  # also where there is no separator, as in a workbook
-        return "."
-    if whole and not digits.endswith("000"):
-        return other
-    if not whole and (last, separator) in ((",", ";"), (".", "\t"), (".", "|")):
-        return last
-    raise InputError(
-        f'"{digits}" may have a decimal mark or a thousands separator. '
+    if shown := column_mark():
+        return shown
+    is_usual, is_round = mark == _USUAL_MARKS.get(separator), digits.endswith("000")
+    if is_usual and (not whole or (is_round and separator == ",")):
+        return mark
+    if whole and not is_usual and not is_round:
+        return _other_mark(mark)
+    raise Ambiguous(
+        "may have a decimal mark or a thousands separator. "
         'Name the file\'s decimal mark in odpredict.toml: decimal = "." or decimal = ","'
     )
 
@@ -92,6 +135,10 @@ def comparable(text: str) -> str | float:
     return float(plain) if NUMBER.fullmatch(plain) and len(plain) < 16 else fold(text)
 
 
+def _unspaced(text: str) -> str:
+    return plain_id(fold(text).replace(" ", ""))
+
+
 class StationNames:
     """Finds a station's key by id, name or alias, trying the exact spelling first."""
 
@@ -99,7 +146,7 @@ class StationNames:
         self.stations = dict(enumerate(stations))
         self._tiers: list[tuple[Callable[[str], str], bool, dict[str, set[int]]]] = [
             (spell, by_id, {})
-            for spell in (str.strip, fold, lambda text: plain_id(fold(text).replace(" ", "")))
+            for spell in (str.strip, fold, _unspaced, lambda text: _unspaced(unaccented(text)))
             for by_id in (True, False)
         ]
         for key, station in self.stations.items():
@@ -110,6 +157,9 @@ class StationNames:
         for spell, by_id, index in self._tiers if station.listed else ():
             for text in (station.id,) if by_id else (station.name, *station.aliases):
                 index.setdefault(spell(text), set()).add(key)
+
+    def __contains__(self, text: str) -> bool:
+        return any(spell(text) in index for spell, _, index in self._tiers)
 
     def key(self, text: str) -> int:
         for spell, _, index in self._tiers:
