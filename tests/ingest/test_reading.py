@@ -162,7 +162,7 @@ def test_a_file_that_cannot_be_read_gets_its_cause_and_leaves_no_trace(make_agen
         (zipped(a=CLEAN + "\n" * 3_000_000), "limit of 200 times"),
         ("x" * (2 << 20), "line longer"),
     ):
-        with pytest.raises(InputError, match=f"^file-.*{cause}"):
+        with pytest.raises(InputError, match=f"(?s)^file-.*{cause}"):
             agency.load("taps", content)
     assert agency.sql("select kind from ingested_files") == [("stations",)]
 

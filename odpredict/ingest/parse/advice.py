@@ -11,9 +11,10 @@ from odpredict.settings.files import Layout
 def advise(problem: str, kind: str, layout: Layout, *changes: dict[str, Any]) -> InputError:
     """Each of `changes` gives one whole block: the present layout with these keys set."""
     present = layout.model_dump(mode="json", exclude_unset=True, exclude_none=True)
-    blocks = []
+    defaults, blocks = Layout().model_dump(mode="json"), []
     for change in changes:
-        keys = {key: value for key, value in (present | change).items() if value not in (None, {})}
+        merged = present | change
+        keys = {key: merged[key] for key in defaults if key in merged and merged[key] != defaults[key]}
         title = f"[[files.{kind}]]" if {"match", "sheet"} & keys.keys() else f"[files.{kind}]"
         blocks.append("\n".join([title, *(f"{key} = {_as_toml(value)}" for key, value in keys.items())]))
     where = "in odpredict.toml" + (", in place of the present layout" if present else "")
