@@ -1,4 +1,4 @@
-# One site: PostgreSQL, the Prefect server and its workers. See docs/deploying.md.
+# One site: PostgreSQL, the Prefect server, its workers and the live page. See docs/deploying.md.
 name: odpredict
 
 # Only `prefect` builds this image. Compose's builder can refuse several services that build one tag.
@@ -21,6 +21,7 @@ x-site: &site
     PREFECT_API_AUTH_STRING: admin:${PREFECT_PASSWORD:?Set PREFECT_PASSWORD in docker/.env}
     ODPREDICT_WEBHOOK_URL: ${ODPREDICT_WEBHOOK_URL:-}
     ODPREDICT_HEARTBEAT_URL: ${ODPREDICT_HEARTBEAT_URL:-}
+    ODPREDICT_DASHBOARD_TOKEN: ${ODPREDICT_DASHBOARD_TOKEN:-}
     ODPREDICT_OPEN_METEO_KEY: ${ODPREDICT_OPEN_METEO_KEY:-}
 
 x-worker: &worker
@@ -86,6 +87,18 @@ services:
     <<: [*worker, *cpu-image]
     # Without a GPU this worker retrains too. With one, set CPU_WORKER_POOLS=cpu.
     command: odpredict worker ${CPU_WORKER_POOLS:-cpu gpu} --with-healthcheck --wait=300
+
+  page:
+    <<: [*service, *site, *cpu-image]
+    command: odpredict serve --host 0.0.0.0
+    depends_on:
+      setup: { condition: service_completed_successfully }
+    ports:
+      - ${LISTEN_ON:-127.0.0.1}:4201:4201
+    healthcheck:
+      test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:4201/healthz')"]
+      interval: 30s
+      start_period: 30s
 
   worker-gpu:
     <<: *worker

@@ -15,6 +15,18 @@ class InputError(OdpredictError):
     """A file, time, name or id that cannot be used."""
 
 
+class BadParameter(InputError):
+    """One of a request's parameters, by the name that the read API gives it."""
+
+    def __init__(self, parameter: str, message: str) -> None:
+        super().__init__(message)
+        self.parameter = parameter
+
+
+class UnknownView(InputError):
+    pass
+
+
 class DatabaseUnreachable(OdpredictError):
     """The one failure that is worth a retry."""
 

@@ -14,6 +14,7 @@ from odpredict.progress import Progress
 if TYPE_CHECKING:
     from odpredict.site import Site
 
+DEFAULT_PORT = 4200  # Prefect's; the page has the next
 SITE_HELP = "The site's folder. Default: ODPREDICT_SITE, else the current folder."
 SiteOption = Annotated[Path | None, typer.Option("--site", metavar="DIR", help=SITE_HELP)]
 Names = Annotated[list[str] | None, typer.Option("--model", metavar="NAME", help="Train only this. May be repeated.")]

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from odpredict.cli.common import SiteOption, chosen_folder, open_site, print_table, progress_bars, say
+from odpredict.cli.common import DEFAULT_PORT, SiteOption, chosen_folder, open_site, print_table, progress_bars, say
 from odpredict.errors import OdpredictError, SettingsError
 from odpredict.runtime.prefect.names import Pool
 
@@ -20,8 +20,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-DEFAULT_PORT = 4200
-PORT_HELP = "The port of Prefect's UI and API, on loopback."
+PORT_HELP = "The port of Prefect's UI and API, on loopback. The live page has the next."
 Wait = Annotated[float, typer.Option(min=0, metavar="SECONDS", help="Wait this long for the Prefect server to answer.")]
 DEMO_QUERY = """select interval_start::timestamp as time, name, entries::int, exits::int, model
 from station_forecast join stations on station_id = station
@@ -31,13 +30,13 @@ where issued_at = (select max(issued_at) from forecast_runs) and horizon = 1 ord
 @app.command()
 def demo(
     port: Annotated[
-        int | None, typer.Option(min=1, max=65535, help=f"{PORT_HELP} Default: 4200, or the next free.")
+        int | None, typer.Option(min=1, max=65534, help=f"{PORT_HELP} Default: 4200, or the next free.")
     ] = None,
     folder: Annotated[Path | None, typer.Option("--site", metavar="DIR", help="Default: ./odpredict-demo.")] = None,
 ) -> None:
     """Make a simulated site, train, start everything, and print a worker's first forecast."""
     from odpredict.runtime.local import processes
-    from odpredict.runtime.postgres.server import is_free
+    from odpredict.runtime.logins import site_logins
     from odpredict.runtime.prefect import connection
     from odpredict.serve.report import write_report
     from odpredict.simulation.demo import prepare
@@ -50,8 +49,8 @@ def demo(
     for name in [name for name in os.environ if name.startswith(("ODPREDICT_", "PREFECT_"))]:
         if name != "ODPREDICT_DEBUG" and os.environ.pop(name) and name.endswith("_URL"):
             say(f"The demo does not use {name}. Unset it before you run other commands on the demo.")
-    port = port or next(filter(is_free, range(DEFAULT_PORT, DEFAULT_PORT + 100)))
-    processes.require_port(path, port)
+    port = port or next(filter(processes.are_free, range(DEFAULT_PORT, DEFAULT_PORT + 100)))
+    processes.require_ports(path, port)
     with progress_bars() as progress:
         site = prepare(path, progress)
     say("Starting Prefect and its workers")
@@ -67,6 +66,7 @@ def demo(
     print("The busiest stations of the simulated network, as a worker has just forecast them:\n")
     print_table(*read_views(site.database, DEMO_QUERY))
     print(f"\nA new forecast follows every {site.clock.minutes} minutes.")
+    print(f"The live page: {site_logins(path).dashboard_link}")
     print(f"Prefect's UI:  {api_url.removesuffix('/api')}\nIts password:  odpredict logins{where}")
     print(f"The report:    {report}")
     print(f'Ask:           odpredict sql{where} "select * from od_forecast order by trips desc limit 10"')
@@ -75,11 +75,11 @@ def demo(
 
 @app.command()
 def up(
-    port: Annotated[int, typer.Option(min=1, max=65535, help=PORT_HELP)] = DEFAULT_PORT,
+    port: Annotated[int, typer.Option(min=1, max=65534, help=PORT_HELP)] = DEFAULT_PORT,
     detach: Annotated[bool, typer.Option("--detach", help="Return once everything runs.")] = False,
     folder: SiteOption = None,
 ) -> None:
-    """Run the database, the Prefect server and a worker for each pool, and deploy."""
+    """Run the database, the Prefect server, a worker for each pool and the live page, and deploy."""
     from odpredict.runtime.local import processes
     from odpredict.runtime.logins import API_VARIABLE
     from odpredict.runtime.state import Role, RunState
@@ -99,7 +99,7 @@ def up(
     with suppress(KeyboardInterrupt):
         processes.up(site, port)
         say(f"The site is up. Prefect: {_address(state.read().api_url)}  Logs: {state.logs}")
-        say("`odpredict logins` prints the password.")
+        say(f"The live page: {state.read().dashboard_url}  `odpredict logins` prints its token and Prefect's password.")
         say("Stop it with `odpredict down`" + ("." if detach else " or Ctrl-C."))
         if detach:
             return
@@ -137,7 +137,8 @@ def logins(
     found = site_logins(_existing_folder(folder))
     if not found.prefect_api_url:
         say("No Prefect server runs for this site. Start one with `odpredict up`.")
-    lines = (f"{key:20} {value}" for key, value in found._asdict().items() if value)
+    shown = found._asdict() | {"dashboard_link": found.dashboard_link}
+    lines = (f"{key:20} {value}" for key, value in shown.items() if value)
     print(json.dumps(found._asdict()) if as_json else "\n".join(lines))
 
 

@@ -1,11 +1,11 @@
-"""Commands that fetch weather, and write reports and exports."""
+"""Commands that fetch weather, serve the page, and write reports and exports."""
 
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from odpredict.cli.common import From, SiteOption, To, open_site, progress_bars, say
+from odpredict.cli.common import DEFAULT_PORT, From, SiteOption, To, open_site, progress_bars, say
 from odpredict.errors import SettingsError
 
 app = typer.Typer()
@@ -20,6 +20,23 @@ def weather(folder: SiteOption = None) -> None:
     if fetched.skipped:
         raise SettingsError(fetched.skipped)
     print(fetched)
+
+
+@app.command()
+def serve(
+    port: Annotated[int, typer.Option(min=1, max=65535, help="The port to listen on.")] = DEFAULT_PORT + 1,
+    host: Annotated[str, typer.Option(metavar="ADDRESS", help="0.0.0.0 is every interface.")] = "127.0.0.1",
+    folder: SiteOption = None,
+) -> None:
+    """Serve the live page and the read API. `odpredict logins` prints the token that they need."""
+    from odpredict.runtime.logins import token_to_serve
+    from odpredict.serve.server import address_of, listen, run
+
+    site = open_site(folder)
+    token = token_to_serve(site.folder)
+    with listen(host, port) as listener:
+        say(f"The live page and the read API are at {address_of(listener)}. `odpredict logins` prints the token.")
+        run(site, token, listener)
 
 
 @app.command()
@@ -41,7 +58,7 @@ def export(
     view: Annotated[str, typer.Argument(metavar="VIEW", help="Such as od_forecast or station_actual.")],
     start: From,
     end: To,
-    output: Annotated[Path, typer.Option(metavar="FILE", help="Ending in .csv, .parquet or .xlsx.")],
+    output: Annotated[Path, typer.Option(metavar="FILE", help="Ending in .csv, .json, .parquet or .xlsx.")],
     folder: SiteOption = None,
 ) -> None:
     """Write a view's rows in a range to a file. A bare date is the start of that service day."""

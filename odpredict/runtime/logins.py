@@ -6,16 +6,18 @@ from contextlib import suppress
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import NamedTuple
+from urllib.parse import urlencode
 
 from odpredict.errors import SettingsError
 from odpredict.runtime.postgres.cluster import HOST
 from odpredict.runtime.state import RunState
-from odpredict.site import STATE_FOLDER
+from odpredict.site import STATE_FOLDER, site_folder
 
 API_VARIABLE = "PREFECT_API_URL"
 LOGIN_VARIABLE = "PREFECT_API_AUTH_STRING"
 SERVER_LOGIN_VARIABLE = "PREFECT_SERVER_API_AUTH_STRING"
 TOKEN_VARIABLE = "ODPREDICT_DASHBOARD_TOKEN"
+TOKEN_FILE = "dashboard-token"
 
 
 class PrefectLogin(NamedTuple):
@@ -31,16 +33,29 @@ class Logins(NamedTuple):
     dashboard_url: str | None
     dashboard_token: str | None
 
+    @property
+    def dashboard_link(self) -> str | None:
+        return self.dashboard_url and f"{self.dashboard_url}/?{urlencode({'token': self.dashboard_token})}"
+
 
 def site_logins(folder: Path) -> Logins:
-    return Logins(*prefect_login(folder), RunState(folder).read().dashboard_url, dashboard_token(folder))
+    running = RunState(folder).read()
+    return Logins(*prefect_login(folder), running.dashboard_url, running.dashboard_token or dashboard_token(folder))
 
 
 def dashboard_token(folder: Path) -> str | None:
     """None on a machine that has neither the variable nor the site's folder."""
     if given := os.environ.get(TOKEN_VARIABLE):
         return given
-    return kept_secret(folder, "dashboard-token") if (folder / STATE_FOLDER).is_dir() else None
+    return kept_secret(folder, TOKEN_FILE) if (folder / STATE_FOLDER).is_dir() else None
+
+
+def token_to_serve(folder: Path) -> str:
+    """Away from the site's folder, the token is kept in the current one, where `logins` then finds it."""
+    if token := dashboard_token(folder):
+        return token
+    (site_folder(None) / STATE_FOLDER).mkdir(exist_ok=True)
+    return kept_secret(site_folder(None), TOKEN_FILE)
 
 
 def prefect_login(folder: Path) -> PrefectLogin:

@@ -27,6 +27,7 @@ class Role(StrEnum):
     SERVER = "server"
     DEPLOY = "deploy"
     WORKER = "worker"
+    PAGE = "page"
     FEED = "feed"
     ANY = ""
 
@@ -38,6 +39,7 @@ class Running(NamedTuple):
     auth_string: str | None = None
     ready: bool = False
     dashboard_url: str | None = None
+    dashboard_token: str | None = None
 
 
 def python_module(name: str, *arguments: str) -> list[str]:

@@ -1,1 +1,1 @@
-"""What users read: the status, exports and the report."""
+"""What users read: the status, exports, the page and the read API."""

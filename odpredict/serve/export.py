@@ -1,4 +1,4 @@
-"""A view's rows to a CSV, Parquet or xlsx file, a piece at a time."""
+"""A view's rows to a CSV, JSON, Parquet or xlsx file, a piece at a time."""
 
 import codecs
 import math
@@ -17,10 +17,10 @@ from pyarrow import parquet
 from odpredict.errors import InputError
 from odpredict.output import replacing
 from odpredict.site import Site
-from odpredict.store.query import csv_chunks
+from odpredict.store.query import csv_chunks, texts
 from odpredict.store.views import View, When, arrow_tables
 
-SUFFIXES = (".csv", ".parquet", ".xlsx")
+SUFFIXES = (".csv", ".json", ".parquet", ".xlsx")
 SHEET_ROWS = 1_048_575  # below the header
 
 
@@ -28,9 +28,12 @@ def export_view(site: Site, name: str, start: When | None, end: When | None, out
     """Returns the number of rows. A view without times, such as stations, is written whole."""
     suffix = output.suffix.lower()
     if suffix not in SUFFIXES:
-        raise InputError(f"Cannot tell the format of {output.name}. End its name with .csv, .parquet or .xlsx.")
+        raise InputError(f"Cannot tell the format of {output.name}. End its name with .csv, .json, .parquet or .xlsx.")
     with replacing(output) as draft, site.database.transaction(read_only=True) as connection:
         view = View(connection, site.clock, name)
+        if suffix == ".json":
+            with closing(texts(connection, view.json_query(start, end, {}))) as objects:
+                return _write_json(objects, draft)
         query = view.query(start, end, {}, disarmed=suffix == ".csv")
         if suffix == ".csv":
             with closing(csv_chunks(connection, query)) as chunks:
@@ -57,6 +60,16 @@ def _write_csv(chunks: Iterable[bytes], path: Path) -> int:
             file.write(codecs.BOM_UTF8)
             shutil.copyfileobj(unmarked, file)
     return lines - 1
+
+
+def _write_json(objects: Iterable[str], path: Path) -> int:
+    rows = 0
+    with path.open("w", encoding="utf-8") as file:
+        file.write("[")
+        for rows, text in enumerate(objects, 1):
+            file.write(f"{',' * (rows > 1)}\n{text}")
+        file.write("\n]\n")
+    return rows
 
 
 def _write_parquet(tables: Iterator[pa.Table], path: Path) -> int:

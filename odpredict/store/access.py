@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import lru_cache
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
@@ -38,7 +39,7 @@ def as_analyst(database: Database, query: str | None = None) -> Iterator[Connect
         if analyst:
             login = make_conninfo(database.url, user=analyst.role, password=analyst.password)
             with suppress(DatabaseUnreachable):
-                connection = stack.enter_context(Database(login, database.timezone).connection())
+                connection = stack.enter_context(_pool(login, database.timezone).connection())
         if query and connection is owner:
             refuse_private_reads(owner, query)
         connection.execute("set default_transaction_read_only = on")
@@ -48,6 +49,11 @@ def as_analyst(database: Database, query: str | None = None) -> Iterator[Connect
                 with suppress(psycopg.errors.InsufficientPrivilege), connection.transaction():
                     connection.execute("select set_config('role', %s, true)", [analyst.role])
             yield connection
+
+
+@lru_cache(maxsize=1)
+def _pool(login: str, timezone: str) -> Database:
+    return Database(login, timezone)
 
 
 def read_views(database: Database, query: str) -> tuple[list[str], list[tuple[Any, ...]]]:

@@ -35,6 +35,13 @@ def csv_chunks(connection: Connection, query: str) -> Generator[bytes, None, Non
             yield from _copy(connection, query, columns)
 
 
+def texts(connection: Connection, query: str) -> Generator[str, None, None]:
+    """The values of a query's one text column, as they come."""
+    with connection.cursor().copy(f"copy ({query}) to stdout") as copy:
+        for (text,) in copy.rows():
+            yield text
+
+
 def one_statement(query: str) -> str:
     """Without its closing semicolon."""
     return re.sub(r";\s*(--[^\n']*)?$", "", query.strip())

@@ -1,9 +1,9 @@
 """Reading the public views in bulk."""
 
 import io
-from collections.abc import Generator, Iterable, Mapping
-from contextlib import closing
-from datetime import date, datetime
+from collections.abc import Generator, Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from datetime import date, datetime, time
 from functools import cached_property
 from itertools import islice
 
@@ -14,14 +14,15 @@ from psycopg.postgres import types
 from pyarrow import csv
 
 from odpredict.domain.clock import DAY, Clock
-from odpredict.errors import InputError, first_line
+from odpredict.errors import BadParameter, InputError, UnknownView, first_line
 from odpredict.settings.base import nearest
 from odpredict.store.database import Connection, scalar
 from odpredict.store.query import csv_chunks, describe
 
 When = str | date | datetime
 # A view's rows belong to the first of these that it has.
-TIME_COLUMNS = ("interval_start", "hour_start", "time", "service_date", "issued_at", "trained_until", "loaded_at")
+PERIOD_COLUMNS = ("interval_start", "hour_start", "period_start", "time")
+TIME_COLUMNS = (*PERIOD_COLUMNS, "service_date", "date", "start", "issued_at", "trained_until", "loaded_at")
 KEY_COLUMNS = ("origin", "destination", "station", "from_station", "to_station", "issued_at", "mode", "target", "model")
 KEY_COLUMNS_WITHOUT_TIME = ("station_id", "file_id", "row_number")
 ARROW_TYPES = {
@@ -31,6 +32,8 @@ ARROW_TYPES = {
     "date": pa.date32(),
     "timestamp": pa.timestamp("us"),
 }
+INSTANT, DATE = types["timestamptz"].oid, types["date"].oid
+SORTABLE = {INSTANT, *(types[name].oid for name in (*ARROW_TYPES, "text", "varchar", "time"))}
 ACTUALS = ("station_actual", "od_actual")  # their passengers are read as integers, unless the site has fractions
 CHUNKS_A_TABLE = 256
 # A spreadsheet runs text that starts like this, unless it is a plain number.
@@ -42,21 +45,36 @@ class View:
         names = [row[0] for row in connection.execute("select viewname from pg_views where schemaname = 'odpredict'")]
         self.name = name.strip().lower().removeprefix("odpredict.")
         if self.name not in names:
-            raise InputError(f'There is no view "{name}". The nearest valid one is "{nearest(self.name, names)}".')
+            raise UnknownView(f'There is no view "{name}". The nearest valid one is "{nearest(self.name, names)}".')
         self._connection, self._clock = connection, clock
         self._identifier = sql.Identifier("odpredict", self.name)
         self._types = dict(describe(connection, f"select * from {self._identifier.as_string()}"))
-        self.time_column = next((column for column in TIME_COLUMNS if column in self._types), None)
+        timed = (column for column in TIME_COLUMNS if self._types.get(column) in (INSTANT, DATE))
+        self.time_column = next(timed, None)
 
     def query(
         self, start: When | None, end: When | None, equal: Mapping[str, object], *, disarmed: bool = False
     ) -> str:
         """The rows of a range in order. `disarmed` puts an apostrophe before text that would run as a formula."""
         columns = sql.SQL(", ").join(self._column(name, disarmed) for name in self._types)
-        keys = dict.fromkeys((self.time_column, *KEY_COLUMNS, "horizon", *KEY_COLUMNS_WITHOUT_TIME))
-        order = ", ".join(f"v.{key}" for key in keys if key in self._types) or "1"
-        statement = sql.SQL("select {} {} order by {}")
-        return statement.format(columns, self._rows(start, end, equal), sql.SQL(order)).as_string()
+        return sql.SQL("select {} {} {}").format(columns, self._rows(start, end, equal), self._order()).as_string()
+
+    def json_query(
+        self,
+        start: When | None,
+        end: When | None,
+        equal: Mapping[str, object],
+        *,
+        since: datetime | None = None,
+        skip: int = 0,
+        limit: int | None = None,
+    ) -> str:
+        """The same rows, each as the text of a JSON object. The keywords pick a part of them."""
+        rows = self._rows(start, end, equal)
+        if since and self.time_column:
+            rows += sql.SQL(" and {} >= {}").format(sql.Identifier(self.time_column), since)
+        statement = sql.SQL("select to_json(part.*)::text from (select * {} {} limit {} offset {}) part")
+        return statement.format(rows, self._order(), limit, skip).as_string()
 
     def has_more_than(self, rows: int, start: When | None, end: When | None) -> bool:
         statement = sql.SQL("select exists (select {} offset {})").format(self._rows(start, end, {}), rows)
@@ -66,6 +84,12 @@ class View:
     def _has_fractions(self) -> bool:
         query = "select exists (select from odpredict.ingested_files where status = 'loaded' and has_fractions)"
         return scalar(self._connection, query)
+
+    def _order(self) -> sql.Composable:
+        """The other columns settle ties, so that a range always comes in the same order."""
+        keys = dict.fromkeys((self.time_column, *KEY_COLUMNS, "horizon", *KEY_COLUMNS_WITHOUT_TIME, *self._types))
+        columns = [sql.Identifier("v", key) for key in keys if key and self._types.get(key) in SORTABLE]
+        return sql.SQL("order by {}").format(sql.SQL(", ").join(columns)) if columns else sql.SQL("")
 
     def _column(self, name: str, disarmed: bool) -> sql.Composable:
         oid, identifier = self._types[name], sql.Identifier(name)
@@ -77,22 +101,34 @@ class View:
             value = sql.SQL("case when {0} ~ {1} then '''' || {0} else {0} end").format(value, FORMULA)
         return sql.SQL("{} as {}").format(value, identifier)
 
-    def _rows(self, start: When | None, end: When | None, equal: Mapping[str, object]) -> sql.Composable:
-        tests: list[sql.Composable] = [sql.SQL("true")]
-        if start is not None and end is not None:
-            self._clock.span(self._moment(start), self._moment(end))  # refuses a reversed range
-        for given, test, is_end in ((start, "{} >= {}", False), (end, "{} < {}", True)):
-            if given is not None and self.time_column:
-                tests.append(sql.SQL(test).format(sql.Identifier(self.time_column), self._bound(given, is_end)))
-        for name, wanted in equal.items():
-            if name not in self._types:
-                raise InputError(
-                    f'{self.name} has no column "{name}". The nearest valid one is "{nearest(name, self._types)}".'
-                )
-            several = wanted if isinstance(wanted, Iterable) and not isinstance(wanted, str) else [wanted]
-            values = [*map(str, several), None]  # the null lets the list be empty
-            tests.append(sql.SQL("{} in ({})").format(sql.Identifier(name), sql.SQL(", ").join(values)))
+    def _rows(self, start: When | None, end: When | None, equal: Mapping[str, object]) -> sql.Composed:
+        tests = [sql.SQL("true"), *self._in_range(start, end), *(self._equals(*pair) for pair in equal.items())]
         return sql.SQL("from {} v where {}").format(self._identifier, sql.SQL(" and ").join(tests))
+
+    def _in_range(self, start: When | None, end: When | None) -> Iterator[sql.Composable]:
+        with _blaming("from"):
+            first = None if start is None else self._moment(start)
+        with _blaming("to"):
+            last = None if end is None else self._moment(end)
+            if first and last:
+                self._clock.span(first, last)  # refuses a reversed range
+        for moment, is_end in ((first, False), (last, True)):
+            if moment and self.time_column:
+                yield self._bound(self.time_column, moment, is_end)
+
+    def _equals(self, name: str, wanted: object) -> sql.Composable:
+        if name not in self._types:
+            advice = f'The nearest valid one is "{nearest(name, self._types)}".'
+            raise BadParameter(name, f'{self.name} has no column "{name}". {advice}')
+        several = wanted if isinstance(wanted, Iterable) and not isinstance(wanted, str) else [wanted]
+        values = [*map(str, several), None]  # the null lets the list be empty
+        try:
+            test = sql.SQL("{} in ({})").format(sql.Identifier(name), sql.SQL(", ").join(values))
+            with self._connection.transaction():
+                describe(self._connection, f"select 1 from {self._identifier.as_string()} where {test.as_string()}")
+        except (psycopg.DataError, psycopg.errors.UndefinedFunction) as error:
+            raise BadParameter(name, f"That is no value for {name}: {first_line(error)}.") from None
+        return test
 
     def _moment(self, given: When) -> datetime:
         """A bare date is the turn of that service day, or for issues its first one."""
@@ -102,11 +138,27 @@ class View:
             return clock.start(clock.whole_day(date.fromisoformat(str(given).strip())).start)
         return moment
 
-    def _bound(self, given: When, is_end: bool) -> date | datetime:
-        clock, moment = self._clock, self._moment(given)
-        if self.time_column != "service_date":
-            return moment
-        return clock.day(clock.next_boundary(moment) - 1) + DAY if is_end else clock.day(clock.interval(moment))
+    def _bound(self, column: str, moment: datetime, is_end: bool) -> sql.Composable:
+        """A day or an event is in a range if any of it is."""
+        clock, test = self._clock, sql.SQL("{} < {}" if is_end else "{} >= {}")
+        day = clock.day(clock.next_boundary(moment) - 1) + DAY if is_end else clock.day(clock.interval(moment))
+        if self._types[column] == DATE:
+            return test.format(sql.Identifier(column), day)
+        if column == "start" and "end" in self._types and not is_end:
+            return sql.SQL('"end" > {}').format(moment)
+        if column == "period_start" and "period" in self._types:
+            midnight = clock.local(datetime.combine(day, time()))
+            days, hours = (test.format(sql.Identifier(column), bound) for bound in (midnight, moment))
+            return sql.SQL("(period = 'day' and {} or period <> 'day' and {})").format(days, hours)
+        return test.format(sql.Identifier(column), moment)
+
+
+@contextmanager
+def _blaming(parameter: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise BadParameter(parameter, str(error)) from None
 
 
 def arrow_tables(connection: Connection, query: str, timezone: str) -> Generator[pa.Table, None, None]:

@@ -18,6 +18,7 @@ import requests
 
 from odpredict.domain.clock import DAY
 from odpredict.ingest import load_file
+from odpredict.runtime.local.processes import are_free
 from odpredict.runtime.state import RunState
 from odpredict.simulation import Simulator
 from odpredict.site import Site
@@ -55,8 +56,12 @@ def eventually(check, seconds=120):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    """With the next one free too, for the live page."""
+    while True:
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            port = probe.getsockname()[1]
+        if are_free(port):
+            return port
 
 
 class Pager(ThreadingHTTPServer):

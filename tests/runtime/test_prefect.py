@@ -96,6 +96,13 @@ def test_the_server_takes_nothing_without_the_password_that_only_the_owner_can_r
     assert {path.stat().st_mode & 0o777 for path in files if password in path.read_bytes()} == {0o600}
 
 
+def test_up_serves_the_page_on_the_next_port_to_those_with_the_token(live):
+    url, token = live.logins["dashboard_url"], live.logins["dashboard_token"]
+    assert url == f"http://127.0.0.1:{int(live.port) + 1}"
+    assert requests.get(f"{url}/api/v1/stations", timeout=30).status_code == 401
+    assert requests.get(f"{url}/api/v1/stations", {"token": token}, timeout=30).json()["rows"]
+
+
 def test_a_second_up_starts_nothing_more_even_among_many_automations(live):
     def blank(name, tags):
         trigger, actions = {"type": "event", "posture": "Reactive", "expect": ["none"]}, [{"type": "do-nothing"}]
@@ -408,6 +415,7 @@ def test_down_leaves_no_process_and_no_secret_behind(live):
         Cluster(live.site.folder).password_file.read_text(),
         "secret-token",
         live.logins["prefect_auth_string"][6:],
+        live.logins["dashboard_token"],
     )
     published = str([live.api(f"{what}/filter", {}) for what in ("deployments", "work_pools", "flow_runs", "logs")])
     published += str(live.api("automations/filter", {"sort": "NAME_DESC"}))

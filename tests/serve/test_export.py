@@ -1,3 +1,4 @@
+import json
 import re
 from datetime import date, datetime
 from functools import partial
@@ -17,7 +18,12 @@ from odpredict.store import views
 
 ROOT = Path(__file__).parents[2]
 DAY = "--from", "2024-03-07", "--to", "2024-03-08"
-READERS = {"csv": pd.read_csv, "parquet": pd.read_parquet, "xlsx": partial(pd.read_excel, engine="openpyxl")}
+READERS = {
+    "csv": pd.read_csv,
+    "json": pd.read_json,
+    "parquet": pd.read_parquet,
+    "xlsx": partial(pd.read_excel, engine="openpyxl"),
+}
 
 
 def test_every_format_holds_the_whole_range_though_it_is_written_in_pieces(
@@ -48,6 +54,7 @@ def test_text_stays_text(make_site, load, command, tmp_path):
     for suffix in READERS:
         command("export", "stations", *DAY, "--output", tmp_path / f"s.{suffix}")
     assert pd.read_parquet(tmp_path / "s.parquet")[["station_id", "name"]].equals(stations)
+    assert [row["name"] for row in json.loads((tmp_path / "s.json").read_bytes())] == names
     cells = list(openpyxl.load_workbook(tmp_path / "s.xlsx").active.iter_rows(min_row=2, max_col=2))
     assert [[cell.value for cell in row] for row in cells] == stations.to_numpy().tolist()
     assert {(cell.data_type, cell.hyperlink) for row in cells for cell in row} == {("s", None)}
@@ -63,6 +70,7 @@ def test_the_repeated_hour_stays_two_hours(make_site, load, command, tmp_path):
         command("export", "weather", "--from", "2024-10-26", "--to", "2024-10-27", "--output", tmp_path / f"w.{suffix}")
     times = ["2024-10-27 01:00:00+01:00", "2024-10-27 01:00:00+00:00"]
     assert pd.read_csv(tmp_path / "w.csv").time.tolist() == times
+    assert [row["time"].replace("T", " ") for row in json.loads((tmp_path / "w.json").read_bytes())] == times
     assert list(map(str, pd.read_parquet(tmp_path / "w.parquet").time)) == times
     cells = openpyxl.load_workbook(tmp_path / "w.xlsx").active["A"][1:]
     assert [(cell.value, cell.number_format[-7:]) for cell in cells] == [
@@ -113,7 +121,7 @@ def test_every_example_answers_and_every_view_is_exported_and_documented(forecas
     site, _ = forecast_site("[alerts]\nload_factor = 0.1")
     load(site, "weather", "time,temperature_c\n" + "".join(f"2024-03-07 {h:02}:00,1\n" for h in range(24)) + "never,1")
     load(site, "events", "start,end,station,kind,attendance\n2024-03-07 18:00,2024-03-07 20:00,S001,crowd,900")
-    load(site, "calendar", "date,kind\n2024-03-11,holiday")
+    load(site, "calendar", "date,kind\n2024-03-11,holiday\n2024-03-07,workday")
     write_outlook(site, site.clock.issue_at("2024-03-07T05:00"))
     score_days(site)
     manual, examples = (ROOT / "docs/sql.md").read_text(encoding="utf-8"), sorted(ROOT.glob("sql/examples/*.sql"))

@@ -49,9 +49,23 @@ def up(site: Site, port: int) -> bool:
     return is_new
 
 
-def require_port(folder: Path, port: int) -> None:
-    if not (is_free(port) or any(RunState(folder).processes(Role.SERVER))):
-        raise PortTaken(f"Port {port} is in use. Choose another with --port, or stop what listens there.")
+def page_port(port: int) -> int:
+    """The live page's, from Prefect's."""
+    return port + 1
+
+
+def are_free(port: int) -> bool:
+    return is_free(port) and is_free(page_port(port))
+
+
+def require_ports(folder: Path, port: int, *, runs_server: bool = True) -> None:
+    advice = "Choose another with --port, or stop what listens there."
+    if runs_server and not (is_free(port) or any(RunState(folder).processes(Role.SERVER))):
+        raise PortTaken(f"Port {port} is in use. {advice}")
+    if not (is_free(page_port(port)) or any(RunState(folder).processes(Role.PAGE))):
+        raise PortTaken(
+            f"Port {page_port(port)}, the one after Prefect's, is for the live page and is in use. {advice}"
+        )
 
 
 def down(folder: Path) -> bool:
@@ -87,12 +101,12 @@ def _launch(site: Site, state: RunState, port: int) -> None:
     given = given_api_url()
     # A shell may name this site's own server, for Prefect's command line, while that server is down.
     runs_server = not given or (given == own_api_url(port) and is_free(port))
-    if runs_server:
-        require_port(site.folder, port)
+    require_ports(site.folder, port, runs_server=runs_server)
+    ports = str(port if runs_server else 0), str(page_port(port))
     state.write(Running())
     with holding(state.life_lock) as life, (state.logs / "supervisor.log").open("ab") as log:
         supervisor = subprocess.Popen(
-            python_module("odpredict.runtime.local.supervisor", str(site.folder), str(port if runs_server else 0)),
+            python_module("odpredict.runtime.local.supervisor", str(site.folder), *ports),
             env=os.environ | {MARK_VARIABLE: state.mark(Role.SUPERVISOR)},
             cwd=state.home,
             stdin=subprocess.DEVNULL,

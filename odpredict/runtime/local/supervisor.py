@@ -2,6 +2,7 @@
 
 import os
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -13,7 +14,8 @@ from odpredict.errors import OdpredictError
 from odpredict.runtime import postgres
 from odpredict.runtime.local import server
 from odpredict.runtime.local.processes import last_line, own_api_url, stop_processes
-from odpredict.runtime.logins import API_VARIABLE, given_login, own_server_login
+from odpredict.runtime.logins import API_VARIABLE, given_login, own_server_login, token_to_serve
+from odpredict.runtime.postgres.cluster import HOST
 from odpredict.runtime.prefect.connection import client_environment
 from odpredict.runtime.state import MARK_VARIABLE, READY_VARIABLE, Role, Running, RunState, python_module
 from odpredict.simulation.demo_feed import is_demo
@@ -67,11 +69,12 @@ class Child:
 
 
 class Supervisor:
-    def __init__(self, site: Site, port: int | None) -> None:
+    def __init__(self, site: Site, port: int | None, page_port: int) -> None:
         """With no port, the Prefect server is somebody else's."""
         self.site, self.port, self.state = site, port, RunState(site.folder)
         self.api_url = own_api_url(port) if port else os.environ[API_VARIABLE]
         self.login = own_server_login(site.folder) if port else None
+        self.page_port = page_port
         self.is_embedded = not os.environ.get(DATABASE_VARIABLE)
         self.children: list[Child] = []
 
@@ -90,7 +93,9 @@ class Supervisor:
             self._stop_children()
 
     def _start(self) -> None:
-        self.state.write(Running(self.api_url, self.login))
+        page_url, token = f"http://{HOST}:{self.page_port}", token_to_serve(self.site.folder)
+        running = Running(self.api_url, self.login, dashboard_url=page_url, dashboard_token=token)
+        self.state.write(running)
         self._stop_children()  # of a supervisor that was killed
         environment = client_environment(self.site, self.api_url, self.login or given_login())
         environment |= {DATABASE_VARIABLE: self.site.database.url, SITE_VARIABLE: str(self.site.folder)}
@@ -106,10 +111,11 @@ class Supervisor:
         ready.unlink(missing_ok=True)
         work = python_module("odpredict", "worker", "cpu", "gpu", WAIT_FOR_SERVER)
         self._add(Role.WORKER, work, environment | {READY_VARIABLE: str(ready)})
+        self._add(Role.PAGE, python_module("odpredict", "serve", f"--port={self.page_port}"), environment)
         if is_demo(self.site.folder):
             self._add(Role.FEED, python_module("odpredict.simulation.demo_feed"), environment)
-        self._wait_until(ready.exists)
-        self.state.write(Running(self.api_url, self.login, ready=True))
+        self._wait_until(lambda: ready.exists() and _listens(self.page_port))
+        self.state.write(running._replace(ready=True))
 
     def _wait_until(self, is_done: Callable[[], bool]) -> None:
         while not is_done():
@@ -137,8 +143,13 @@ class Supervisor:
                 os.truncate(log, 0)
 
     def _stop_children(self) -> None:
-        stop_processes(self.state, Role.DEPLOY, Role.FEED, Role.WORKER, Role.SERVER)
+        stop_processes(self.state, Role.DEPLOY, Role.PAGE, Role.FEED, Role.WORKER, Role.SERVER)
         self.children = []
+
+
+def _listens(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex((HOST, port)) == 0
 
 
 def _note(text: str) -> None:
@@ -148,7 +159,7 @@ def _note(text: str) -> None:
 def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     try:
-        Supervisor(Site.load(sys.argv[1]), int(sys.argv[2]) or None).run()
+        Supervisor(Site.load(sys.argv[1]), int(sys.argv[2]) or None, int(sys.argv[3])).run()
     except OdpredictError as error:
         sys.exit(str(error))
 
