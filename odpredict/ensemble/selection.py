@@ -9,12 +9,13 @@ import numpy as np
 
 from odpredict.domain.runs import Task
 from odpredict.ensemble.blend import Blend
+from odpredict.ensemble.entrants import Entrants
 from odpredict.ensemble.targets import Target
 from odpredict.ensemble.trial import USUAL, Contender, Role, Trial
 from odpredict.ensemble.validation import split_days, validation_cases
 from odpredict.errors import InputError, first_line
 from odpredict.models.base import Model, State, Training
-from odpredict.models.versions import Version, model_class, spec_of, stamped
+from odpredict.models.versions import Version, spec_of, stamped
 from odpredict.plugins import BLEND, PROFILE, ModelSpec, Need, installed_models
 from odpredict.progress import Progress
 from odpredict.settings.training import TrainingSettings
@@ -24,7 +25,7 @@ log = logging.getLogger(__name__)
 
 SLOWEST_SHARE = 1 / 30  # of an interval; a slower model is stored and scored, but the blend does not wait for it
 CLEAR_GAIN = 0.01
-AUDITION_EFFORT = 1 / 8
+BRIEF_NOTE = "; trained only briefly, as it earned no weight"
 TRIAL_SHARE = 0.5  # of one model's time budget
 DailyErrors = Mapping[str, Mapping[Target, float]]  # by the day's ordinal
 
@@ -65,19 +66,6 @@ def _train_task(
     split = split_days(snapshot, task)
     if not (cases := validation_cases(snapshot, task, split.validation)):
         return []
-    models, broken = dict[str, Model](), list[Version]()
-
-    def fit(name: str, effort: float) -> None:
-        options, minutes = settings.of(name), settings.max_minutes
-        try:
-            models[name] = model_class(name).fit(
-                Training(snapshot, split, options, task, minutes, settings.seed, progress, effort)
-            )
-        except Exception as error:
-            log.debug("%s failed", name, exc_info=True)
-            models.pop(name, None)
-            broken.append(_failed(Version(name, State(), task), f"its training failed: {first_line(error)}"))
-
     incumbents = {version.model: version for version in current}
     current_blend = incumbents.pop(BLEND, None)
     rivals = {}
@@ -85,25 +73,17 @@ def _train_task(
         if model := _load(version):
             has_seen = (version.trained_until or 0) > snapshot.timeline.interval[split.validation.min()] + 1
             rivals[Contender(name, Role.CURRENT)] = model.as_challenger() if has_seen else model.as_incumbent()
-
-    def hold_trial() -> Trial:
-        contenders = {Contender(name): model.as_challenger() for name, model in models.items()} | rivals
-        return Trial(snapshot, cases, contenders, TRIAL_SHARE * 60 * settings.max_minutes, progress)
-
-    brief = _auditioning(settings, names)
-    for name in names:
-        fit(name, AUDITION_EFFORT if name in brief else 1)
-    trial = hold_trial()
-    if earned := brief & trial.weighted_models([Contender(name) for name in models]):
-        for name in sorted(earned):
-            fit(name, 1)
-        trial = hold_trial()
-    versions = [
-        _judge(trial, Version(name, stamped(name, model.save()), task), incumbents.get(name))
-        for name, model in models.items()
-    ]
-    remark = "; trained only briefly, as it earned no weight"
-    versions = [replace(one, note=one.note + remark * (one.model in brief - earned)) for one in versions] + broken
+    entrants = Entrants(Training(snapshot, split, None, task, settings.max_minutes, settings.seed, progress), settings)
+    seconds = TRIAL_SHARE * 60 * settings.max_minutes
+    trial = entrants.train(
+        names, _weighted(current_blend), lambda new: Trial(snapshot, cases, {**new, **rivals}, seconds, progress)
+    )
+    versions = []
+    for name, model in entrants.models.items():
+        version = _judge(trial, Version(name, stamped(name, model.save()), task), incumbents.get(name))
+        versions.append(replace(version, note=version.note + BRIEF_NOTE * (name in entrants.brief)))
+    for name, failure in entrants.failures.items():
+        versions.append(_failed(Version(name, State(), task), f"its training failed: {failure}"))
     members = {name: Contender(name, Role.CURRENT) for name in incumbents}
     if current_blend:
         with suppress(InputError):
@@ -124,10 +104,10 @@ def _train_task(
     return [*versions, published]
 
 
-def _auditioning(settings: TrainingSettings, names: Sequence[str]) -> set[str]:
-    """A model with settings of its own is wanted for itself, and so are those that have no other kind beside them."""
-    found = {name for name in names if spec_of(name).auditions}
-    return found - set(settings.model_extra or ()) if len(found) < len(names) else set()
+def _weighted(blend: Version | None) -> set[str]:
+    with suppress(InputError):
+        return Blend.load(blend.state).weighted_models() if blend else set()
+    return set()
 
 
 def _blend(trial: Trial, task: Task, members: list[Contender], most_seconds: float) -> Version:

@@ -154,7 +154,7 @@ class Trainer:
         lost = [f"{self._lost_steps:,} of {self._planned_steps:,} steps"] if self._lost_steps else []
         lost += dict.fromkeys(self._left_out)
         cut = f"[training] max_minutes = {self._budget / 60:g} cut it short, and left out {', '.join(lost)}"
-        return "; ".join(filter(None, [self._device_fault, lost and cut])) or None
+        return "; ".join(filter(None, [self._device_fault, cut if lost else None])) or None
 
     def train(
         self,

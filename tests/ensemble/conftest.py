@@ -5,7 +5,7 @@ from datetime import date, datetime
 
 import pytest
 
-from odpredict.ensemble import selection
+from odpredict.ensemble import entrants
 from odpredict.models import profile, versions
 from odpredict.models.base import Prediction, State
 from odpredict.settings import parse_settings
@@ -65,5 +65,5 @@ def fake_models(monkeypatch):
         as_incumbent = as_challenger
 
     monkeypatch.setattr(versions, "model_class", Fake)
-    monkeypatch.setattr(selection, "model_class", Fake)
+    monkeypatch.setattr(entrants, "model_class", Fake)
     return behaviours

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from odpredict.domain.runs import Task
-from odpredict.ensemble import selection, trial
+from odpredict.ensemble import entrants, selection, trial
 from odpredict.ensemble.selection import train_versions
 from odpredict.ensemble.validation import split_days, validation_cases
 from odpredict.errors import InputError, TooLittleHistory
@@ -60,7 +60,7 @@ def test_a_new_network_is_set_against_one_of_the_current_version_s_and_not_again
     weeks, fake_models, monkeypatch
 ):
     fake_models["residual"] = 0.6
-    current, fake = train(weeks[0], ["residual"]), selection.model_class
+    current, fake = train(weeks[0], ["residual"]), entrants.model_class
     monkeypatch.setattr(fake, "as_incumbent", lambda _: fake("residual", 0.4))
     fake_models["residual"] = 0.5
     assert train(weeks[1], ["residual"], current)["residual"].accepted
@@ -134,3 +134,11 @@ def test_no_model_earns_a_weight_for_exits_that_are_never_counted(known_at, fake
     snapshot._history.gates.totals[..., 1] = np.nan
     fake_models |= {"residual": 0.5, "hybrid_glm": 0.2}
     assert "briefly" in train(snapshot, ["hybrid_glm", "residual"])["hybrid_glm"].note
+
+
+def test_a_model_that_has_a_weight_is_retrained_in_full_without_an_audition(weeks, fake_models):
+    fake_models |= {"residual": 0.5, "pianet": 0.8}
+    current = train(weeks[0], ["pianet", "residual"])
+    fake_models |= {"pianet": 0.2, "efforts": []}
+    train(weeks[1], ["pianet", "residual"], current)
+    assert fake_models["efforts"] == [("pianet", 1), ("residual", 1)]

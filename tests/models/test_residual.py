@@ -175,6 +175,14 @@ def test_it_trains_and_forecasts_at_any_hour_for_a_site_with(site):
         assert (prediction.od[forecast] >= 0).all() and (prediction.stations[forecast] >= 0).all()
 
 
+def test_it_follows_the_profile_into_hours_of_service_that_no_day_has_yet(model):
+    known = history(feeds=["gates"])
+    known.gates.parts[known.timeline.slot >= known.timeline.slot[at(known).now]] = 0
+    snapshot = at(known)
+    usual = profile.predict(snapshot, snapshot.targets).stations
+    assert predicted(model, snapshot).stations.sum() == pytest.approx(usual.sum(), rel=0.2)
+
+
 def test_trips_that_began_to_arrive_only_yesterday_are_forecast(model):
     known = history()
     known.cards.parts[known.timeline.ordinal[known.timeline.day] < NOON.toordinal() - 1] = 0
