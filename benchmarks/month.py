@@ -112,7 +112,7 @@ class Operation:
         for kind in ("stations", "links", "counts"):
             self.simulator.write(kind, self.inbox(kind), FIRST_DAY - HISTORY, FIRST_DAY)
         self.cards_until = FIRST_DAY - HISTORY
-        self.nightly_due = self.retraining_due = False
+        self.nightly_due = self.retraining_due = self.needs_new_weights = False
         self.retrain_every = options.retrain_weeks * WEEK
         self.seconds: list[float] = []  # of each live forecast, with its look into the inbox
         self.published: dict[tuple[datetime, str], tuple[float, str]] = {}  # horizon 1: entries and the run's status
@@ -146,6 +146,7 @@ class Operation:
         self.deliver()
         if self.suffers(Fault.DAMAGED_WEIGHTS):
             self.sql("update odpredict_store.versions set weights = 'damaged' where model = 'residual' returning id")
+            self.needs_new_weights = True
         if not self.suffers(Fault.WORKER_DOWN):
             self.work()
         self.now += 1
@@ -156,6 +157,9 @@ class Operation:
         if self.nightly_due:
             self.night()
             self.nightly_due = False
+            if self.needs_new_weights:  # an operator answers the alarm
+                retrain(self.site, self.now)
+                self.needs_new_weights = False
         if self.retraining_due and not self.suffers(Fault.NO_RETRAINING):
             retrain(self.site, self.now)
             self.retraining_due = False
@@ -296,13 +300,14 @@ def report(operation: Operation, second_week: list[float], last_week: list[float
         print(f"RMSE of {target}: published models {published or float('nan'):.2f}, profile {profile:.2f}")
 
     truth = operation.simulator.frame("counts", FIRST_DAY, operation.end_day)
-    due, missing, wrong, statuses = set(), set(), [], Counter()
+    due, missing, not_ok, wrong, statuses = set(), set(), set(), [], Counter()
     for start, station, entries in truth[["interval_start", "station", "entries"]].itertuples(index=False):
         if not clock.in_service(interval := clock.interval(start)):
             continue
         due.add(interval)
         forecast, status = operation.published.get((start.tz_convert("UTC"), station), (0, None))
         statuses[status] += 1
+        not_ok |= {interval} if status != "ok" else set()
         if status is None or start.tz_convert("UTC") not in operation.with_od:
             missing.add(interval)
         elif status == "ok" and not 1 / WRONG_FACTOR < (forecast + PADDING) / (entries + PADDING) < WRONG_FACTOR:
@@ -312,6 +317,8 @@ def report(operation: Operation, second_week: list[float], last_week: list[float
     lost = sorted(set(days(FIRST_DAY, operation.end_day - DAY)) - with_trips)
     growth = median(last_week) / median(second_week)
     print("Station forecasts:", ", ".join(f"{count} {status}" for status, count in statuses.most_common() if status))
+    degraded = [interval for interval in not_ok if clock.day(interval) >= operation.end_day - WEEK]
+    print(f"Intervals of the last week that are not ok: {len(degraded)}", *map(clock.label, sorted(degraded)[:5]))
     print(f"Intervals without a forecast: {len(missing)} of {len(due)}", *map(clock.label, sorted(missing)[:5]))
     print(f"Wrong forecasts published as ok: {len(wrong)}", *wrong[:40])
     print(f"Days whose taps were lost: {len(lost)}", *lost[:5])
