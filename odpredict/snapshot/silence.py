@@ -48,5 +48,9 @@ def _silent(past: "Snapshot", history_days: int) -> np.ndarray:
 
 
 def _has_records(snapshot: "Snapshot", t: np.ndarray) -> np.ndarray:
-    """[N]"""
-    return np.any([snapshot.has_record(t, feed).any(axis=0) for feed in FEEDS], axis=0)
+    """[N]. Trips without exit times give no exits, so a station may be named only as their destination."""
+    heard = np.any([snapshot.has_record(t, feed).any(axis=0) for feed in FEEDS], axis=0)
+    if not heard.all() and np.isnan(snapshot.counts(t, "cards")[..., 1]).all():
+        for cells in snapshot.cells(t):
+            heard[cells["destination"]] = True
+    return heard
