@@ -1,6 +1,6 @@
 """The trains on each link in an interval, from the timetable."""
 
-from datetime import date, datetime, timedelta
+from datetime import date
 from typing import NamedTuple
 
 import numpy as np
@@ -11,25 +11,24 @@ from odpredict.domain.clock import DAY
 from odpredict.domain.timetable import DAY_MINUTES, TIMETABLE_HOURS, ServiceDays
 from odpredict.snapshot import Snapshot
 
-HOUR = timedelta(hours=1)
-
 
 class Service(NamedTuple):
     """Each has a value for each of the network's `tracks`."""
 
     trains: np.ndarray  # an hour; NaN without a timetable
-    runs: np.ndarray  # whether those who enter now can count on it, if only for its first train or its last
+    runs: np.ndarray  # whether those who enter now can count on it, if only by waiting for its next train
     train_capacity: np.ndarray  # NaN where it is not known
 
 
 def service_at(snapshot: Snapshot, t: Position) -> Service:
     """A service file's row wins over GTFS. Closures are not taken off."""
     timeline, tracks = snapshot.timeline, snapshot.network.tracks
-    start = timeline.clock.start(timeline.interval[t]).replace(tzinfo=None)
-    before, trains, after = (_feed_trains(snapshot, start + hours * HOUR) for hours in (-1, 0, 1))
-    runs = before + trains + after != 0
-    in_feed = ~np.isnan(trains)
-    if not runs[in_feed].any():  # passengers without a single train: the feed does not describe this time
+    start = timeline.clock.start(timeline.interval[t])
+    today, yesterday = (_feed_day(snapshot, start.date() - back * DAY) for back in (0, 1))
+    trains, daily = today[start.hour] + yesterday[start.hour + 24], today.sum(axis=0)
+    # A feed's hours are ragged: the first train reaches the far end late, and some branches have only peak trains.
+    runs, in_feed = daily + trains != 0, ~np.isnan(trains)
+    if not trains[in_feed].any():  # passengers without a single train: the feed does not describe this time
         trains, runs = np.full(len(tracks), np.nan), np.ones(len(tracks), bool)
 
     is_workday = timeline.day_type[timeline.day[t]] == DayType.WORKDAY
@@ -38,16 +37,10 @@ def service_at(snapshot: Snapshot, t: Position) -> Service:
     rate = rates[:, minutes].mean(axis=1)[line]
     given = np.where(in_feed, rate > 0, ~np.isnan(rate))
     if (given & in_feed).any():  # a feed's rare branches and expresses stay rare
-        daily = np.nan_to_num(_feed_day(snapshot, start.date()).sum(axis=0))
         most = np.zeros(len(rates))
-        np.maximum.at(most, line, daily)
+        np.fmax.at(most, line, daily)
         rate = rate * np.divide(daily, most[line], out=np.ones(len(line)), where=in_feed & (most[line] > 0))
     return Service(np.where(given, rate, trains), np.where(given, rate > 0, runs), capacities[line, minutes[0]])
-
-
-def _feed_trains(snapshot: Snapshot, wall: datetime) -> np.ndarray:
-    """In the hour of a local time: the day's own trains, and those of the day before that run past midnight."""
-    return _feed_day(snapshot, wall.date())[wall.hour] + _feed_day(snapshot, wall.date() - DAY)[wall.hour + 24]
 
 
 def _feed_day(snapshot: Snapshot, day: date) -> np.ndarray:

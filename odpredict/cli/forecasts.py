@@ -1,5 +1,6 @@
 """Commands that train, forecast and score."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -77,6 +78,22 @@ def outlook(at: At = None, folder: SiteOption = None) -> None:
 
     site = open_site(folder)
     print(f"{write_outlook(site, site.clock.issue_at(at))} intervals written")
+
+
+@app.command("what-if")
+def what_if(
+    events: Annotated[Path, typer.Argument(metavar="EVENTS_FILE", help="Closures, crowds or adjustments.")],
+    name: Annotated[str, typer.Option("--name", metavar="NAME", help="Its name in the scenario views.")],
+    at: At = None,
+    folder: SiteOption = None,
+) -> None:
+    """Work out what some events would do to the outlook. Nothing is published."""
+    from odpredict.jobs import what_if as job
+
+    site = open_site(folder)
+    with progress_bars() as progress:
+        summary = job.what_if(site, events, name, site.clock.issue_at(at), progress=progress)
+    print(summary)
 
 
 @app.command()

@@ -1,5 +1,6 @@
 """What happens at a station, on a link or on the whole network for a time."""
 
+from collections.abc import Hashable
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -33,6 +34,10 @@ class Event(NamedTuple):
     @property
     def covered(self) -> Intervals:
         return Intervals(self.start, self.end) if self.whole is None else self.whole
+
+    @property
+    def identity(self) -> Hashable:
+        return self.exact[0] if self.exact else self.start, self.station, self.to_station, self.kind, self.line
 
     def is_known_at(self, issue: Interval) -> bool:
         return self.known_from is None or self.known_from <= issue

@@ -38,6 +38,8 @@ def divert(snapshot: Snapshot, targets: np.ndarray, prediction: Prediction, live
         assert diversion
         for place in places[run]:
             counts, trips = stations[place], None if od is None else od[place]
+            if trips is not None:
+                _open_to_diverted(diversion, counts, trips)
             shift = _shift(diversion, shut, counts, trips)
             seen = _seen_in_counts(snapshot, targets[place], shift, live_excess[place]) * ~shut[:, None]
             if seen.any():  # it would count twice
@@ -49,6 +51,16 @@ def divert(snapshot: Snapshot, targets: np.ndarray, prediction: Prediction, live
                 journeys[place] = diversion.without_those_who_give_up(trips)
                 od[place] = diversion.between_gates(journeys[place])
     return Diverted(replace(wanted, od=od, stations=stations), journeys)
+
+
+def _open_to_diverted(diversion: Diversion, counts: np.ndarray, trips: np.ndarray) -> None:
+    """A station that no trip has ever named has no forecast. If passengers are diverted to it, it has just those."""
+    is_known, has_trips = ~np.isnan(counts), trips[diversion.origin, diversion.destination] > 0
+    exists = is_known.any(axis=1)
+    gates = np.concatenate([diversion.entry[has_trips], diversion.exit[has_trips]])
+    if len(new := np.setdiff1d(gates[gates >= 0], np.flatnonzero(exists))):
+        exists[new] = True
+        counts[np.ix_(new, is_known.any(axis=0))] = trips[np.ix_(new, exists)] = trips[np.ix_(exists, new)] = 0
 
 
 def _shift(diversion: Diversion, shut: np.ndarray, counts: np.ndarray, trips: np.ndarray | None) -> np.ndarray:

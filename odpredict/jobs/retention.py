@@ -6,7 +6,7 @@ from odpredict.domain.clock import DAY
 from odpredict.site import Site
 from odpredict.store.database import server_time
 from odpredict.store.partitions import PartitionKind, current_partitions, drop_expired_partitions
-from odpredict.store.retention import delete_empty_runs, delete_unused_versions
+from odpredict.store.retention import delete_empty_runs, delete_scenarios, delete_unused_versions
 
 
 class Removed(NamedTuple):
@@ -27,5 +27,6 @@ def apply_retention(site: Site) -> Removed:
         current_partitions(connection)
         partitions = drop_expired_partitions(connection, PartitionKind.MAIN, main_since)
         partitions += drop_expired_partitions(connection, PartitionKind.DETAIL, detail_since)
+        delete_scenarios(connection, main_since)
         runs = delete_empty_runs(connection, main_since)
         return Removed(partitions, runs, delete_unused_versions(connection, detail_since))

@@ -104,8 +104,9 @@ class Snapshot:
         return Snapshot(history, Viewpoint(issue, level_as_of=self._viewpoint.level_as_of))
 
     def under(self, scenario: Sequence[Event]) -> "Snapshot":
-        """As if these events were loaded too."""
-        history = replace(self._history, events=[*self._history.events, *scenario], _whole=None)
+        """As if these events were loaded too. As in a file, each replaces one of the same kind, start and place."""
+        events = {event.identity: event for event in (*self._history.events, *scenario)}
+        history = replace(self._history, events=list(events.values()), _whole=None)
         return Snapshot(history, self._viewpoint) if scenario else self
 
     def training_view(self, t: Position, left_out: tuple[int, ...] = ()) -> "Snapshot":

@@ -4,8 +4,10 @@ from collections.abc import Iterable, Mapping
 from datetime import date, datetime
 from functools import partial
 from itertools import groupby
+from typing import Any
 
 import numpy as np
+from psycopg.types.json import Jsonb
 
 from odpredict.domain.axes import Interval, Intervals
 from odpredict.domain.calendar import Calendar
@@ -130,10 +132,20 @@ def _weather(connection: Connection, spans: list[Span]) -> Weather:
 
 
 def read_events(connection: Connection, clock: Clock, start: datetime, end: datetime) -> list[Event]:
+    return _events(connection, clock, "odpredict_store.events e where ends > %s and starts < %s", [start, end])
+
+
+def supposed_events(connection: Connection, clock: Clock, rows: list[dict[str, Any]]) -> list[Event]:
+    """The rows of an events file as they would be read if they were loaded, and known already."""
+    source = "jsonb_populate_recordset(null::odpredict_store.events, %s) e"
+    return [event._replace(known_from=None) for event in _events(connection, clock, source, [Jsonb(rows)])]
+
+
+def _events(connection: Connection, clock: Clock, source: str, given: list[Any]) -> list[Event]:
     rows = connection.execute(
-        """select starts, ends, known_at, station, kind, to_station, name, category, attendance, factor, line
-           from odpredict_store.events e where ends > %s and starts < %s order by e""",
-        [start, end],
+        f"""select starts, ends, known_at, station, kind, to_station, name, category, attendance, factor, line
+            from {source} order by e""",
+        given,
     )
     return [
         Event(

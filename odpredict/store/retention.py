@@ -1,4 +1,4 @@
-"""Deleting the runs and model versions that have expired."""
+"""Deleting the runs, what-ifs and model versions that have expired."""
 
 from datetime import datetime
 
@@ -13,6 +13,10 @@ def delete_empty_runs(connection: Connection, started_before: datetime) -> int:
                where (s.issued_at, s.outlook) = (r.issued_at, r.task = 'outlook'))""",
         [started_before],
     ).rowcount
+
+
+def delete_scenarios(connection: Connection, created_before: datetime) -> None:
+    connection.execute("delete from odpredict_store.scenarios where created_at < %s", [created_before])
 
 
 def delete_unused_versions(connection: Connection, created_before: datetime) -> int:

@@ -2,6 +2,7 @@ import math
 
 import pytest
 
+from odpredict.ingest import load_file
 from odpredict.jobs.forecast import issue_forecast
 from odpredict.jobs.outlook import write_outlook
 
@@ -90,3 +91,25 @@ def test_status_reports_the_trips_that_have_no_route(red_line, command):
     assert (
         "200 trips of the newest forecast (25.0%) have no route, most of all from A to F" in outcome.out + outcome.err
     )
+
+
+def test_one_express_trip_carries_only_a_few_and_only_in_its_own_hour(make_site, load, query, tmp_path):
+    site = make_site('interval_minutes = 60\nservice_start = "07:00"\nservice_end = "10:00"')
+    feed = {
+        "stops": "stop_id\nA\nB\nC\nD",
+        "routes": "route_id,route_type\nM,1",
+        "trips": "trip_id,route_id\nslow,M\nfast,M",
+        "frequencies": "trip_id,start_time,end_time,headway_secs\nslow,06:00:00,11:00:00,600",
+        "stop_times": "trip_id,stop_id,stop_sequence,departure_time\nfast,A,1,08:05:00\nfast,D,2,08:15:00\n"
+        "slow,A,1,06:00:00\nslow,B,2,06:10:00\nslow,C,3,06:20:00\nslow,D,4,06:30:00",
+    }
+    for name, text in feed.items():
+        (tmp_path / f"{name}.txt").write_text(text)
+    load_file(site, "gtfs", tmp_path)
+    rows = "".join(f"2024-03-06 0{hour}:00,2024-03-06 {hour + 1:02}:00,A,D,100\n" for hour in (7, 8, 9))
+    load(site, "od", "interval_start,interval_end,origin,destination,trips\n" + rows)
+    outlook(site)
+    express = """select trains, round(passengers) from line_outlook where from_station || to_station = 'AD'
+                 order by interval_start limit 3"""
+    # It saves 20 minutes, and its mean wait is 25 minutes longer.
+    assert query(site, express) == [(0, 0), (1, 16), (0, 0)]

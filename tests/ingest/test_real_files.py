@@ -3,14 +3,21 @@ import shlex
 from datetime import date
 from io import StringIO
 from pathlib import Path
+from zipfile import ZipFile
 
+import numpy as np
 import pandas as pd
 import pytest
 
+from odpredict.assignment.assignment import assignment_for
+from odpredict.assignment.service import service_at
+from odpredict.assignment.supply import Supply
 from odpredict.errors import InputError
 from odpredict.ingest import load_file
 from odpredict.simulation import Simulator
 from odpredict.site import Site
+from odpredict.snapshot import Snapshot
+from odpredict.store.history import read_history
 
 QUICK = ("--model", "profile")
 SHANGHAI = """
@@ -81,12 +88,51 @@ def test_a_year_of_bay_area_trips_loads_whole_and_then_trains_and_forecasts(make
     )
 
 
-def test_the_new_york_feed_gives_its_stations_and_links(make_agency, shared_data):
-    agency = make_agency(stations="")
-    load_file(agency.site, "gtfs", shared_data / "gtfs/nyc_subway.zip")
+def test_the_new_york_feed_gives_every_pair_a_route_and_each_link_the_trains_of_its_stop_times(
+    make_agency, shared_data
+):
+    agency = make_agency("interval_minutes = 60", "America/New_York", stations="")
+    load_file(agency.site, "gtfs", feed := shared_data / "gtfs/nyc_subway.zip")
     assert agency.one("select count(*) from stations") == 413
-    first = "select line, minutes from odpredict_store.links where from_key = 0 and to_key = 1"
-    assert agency.one(first) == ("1", 1.5)
+    assert agency.one("select line, minutes from links where (from_station, to_station) = ('101', '103')") == ("1", 1.5)
+
+    with ZipFile(feed) as archive:
+        calls, trips, routes, calendar = (
+            pd.read_csv(archive.open(f"{name}.txt"), dtype=str)
+            for name in ("stop_times", "trips", "routes", "calendar")
+        )
+    calls["station"] = calls["stop_id"].str[:3]
+    calls["next"] = calls.groupby("trip_id")["station"].shift(-1)
+    served = set(calls["station"])
+    on_workdays = trips[trips["service_id"].isin(calendar.query("tuesday == '1'")["service_id"])].merge(
+        routes, on="route_id"
+    )
+    calls = calls.merge(on_workdays, on="trip_id").assign(
+        hour=lambda calls: calls["departure_time"].str[:2].astype(int) % 24
+    )
+    counted = calls.groupby(["hour", "route_short_name", "station", "next"]).size()
+
+    clock = agency.site.clock
+    for day in ("2018-07-11", "2024-03-06"):  # a Wednesday that the feed has, and one long after its end
+        issue = clock.issue_at(f"{day}T00:00")
+        with agency.site.database.transaction() as connection:
+            snapshot = Snapshot.of(read_history(connection, agency.site.settings, range(issue, issue + 24)), issue)
+        ids, tracks = snapshot.network.ids, snapshot.network.tracks
+        ours = {
+            (hour, link.line, ids[link.from_key], ids[link.to_key]): trains
+            for hour in range(24)
+            for link, trains in zip(tracks, service_at(snapshot, snapshot.now + hour).trains, strict=True)
+            if trains
+        }
+        assert ours == counted.to_dict()
+    pairs = np.ix_(*[[snapshot.network.keys[station] for station in served]] * 2)
+    assert all(Supply.at(snapshot, snapshot.now + hour).served[pairs].all() for hour in range(24))
+    od, peak = np.zeros((5, len(ids), len(ids)), np.float32), assignment_for(Supply.at(snapshot, snapshot.now + 8))
+    od[0][pairs] = 1
+    assert np.isfinite(peak.routes.cost[pairs]).all()
+    passengers = peak.loader.loads(od, 60).passengers.sum(axis=0)
+    # No train runs to Jamaica - 179 St in that hour, so a few wait for a later one.
+    assert passengers[np.array(peak.supply.trains) == 0].sum() < 0.005 * passengers.sum()
 
 
 def test_the_page_on_your_own_data_leads_to_a_forecast(new_database, tmp_path, monkeypatch, command):

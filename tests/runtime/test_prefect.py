@@ -76,7 +76,7 @@ def pretend_live(live, issue):
 
 
 def test_up_deploys_seven_flows_to_two_pools_in_the_sites_zone(live):
-    flows = ("ingest-cards", "ingest-weather", "retrain", "forecast", "score", "maintenance", "backfill")
+    flows = ("ingest-cards", "ingest-weather", "retrain", "forecast", "score", "maintenance", "backfill", "what-if")
     assert len(live.api("deployments/filter", {})) == len(flows)
     for flow in flows:
         deployment = live.deployment(flow)
@@ -194,6 +194,15 @@ def test_a_typo_in_a_form_is_refused_without_an_alarm_and_the_next_real_failure_
     (message,) = eventually(lambda: live.pager.about("backfill"))
     assert message["text"].startswith("odpredict Test 地铁: backfill") and "for another site" in message["text"]
     assert live.pager.about("retrain") == []
+
+
+def test_the_what_if_form_takes_events_as_rows_and_refuses_an_unknown_line(live):
+    tomorrow, line = live.today + DAY, live.simulator.network.lines[0]
+    closure = {"start": str(tomorrow), "end": str(tomorrow), "line": line}
+    works = live.start("what-if", name="works", events=[closure])
+    typo = live.start("what-if", name="typo", events=f"start,end,kind,line\n{tomorrow},{tomorrow},closed,Mauve")
+    assert "buses an hour" in live.completed(works)
+    assert (live.ended(typo)["name"], "Mauve" in live.ended(typo)["message"]) == ("Refused", True)
 
 
 def test_an_alarm_that_the_webhook_turns_away_is_sent_again_and_is_no_slack_markup(live, hiccup):

@@ -34,6 +34,7 @@ def schedules(site: Site) -> dict[str, list[Schedule]]:
         "score": cron(f"{ready + SCORE_AFTER:%-M %-H} * * *"),
         "maintenance": cron(f"{ready + MAINTENANCE_AFTER:%-M %-H} * * *"),
         "backfill": [],
+        "what-if": [],
     }
 
 
