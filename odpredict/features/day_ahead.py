@@ -49,6 +49,11 @@ def smoothed(values: np.ndarray) -> np.ndarray:
     return total
 
 
+def beyond(values: np.ndarray, threshold: float) -> np.ndarray:
+    """What exceeds a threshold in either direction."""
+    return values - np.clip(values, -threshold, threshold)
+
+
 def table(features: Catalogue[Source], source: Source, shape: tuple[int, ...]) -> np.ndarray:
     """[*shape, features]"""
     columns = np.empty((len(features), *shape), np.float32)

@@ -3,16 +3,34 @@
 Hours are counted back from the newest count, and targets are in passengers an hour, so they serve any interval.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from odpredict.features.catalogue import Catalogue, Group
+from odpredict.features.catalogue import Builder, Catalogue, Group
 from odpredict.features.day_ahead import CUSHION
 
 LEAST_HOURS = 3
-LAST_HOURS_LAST, WHOLE_DAY_LASTS, HANDOVER = 0.7, 0.55, 0.6  # the first gives way to the second, hour by hour
+HOURS_AHEAD = (1, 2, 4, 8)  # at which a term's coefficients are given
+ORDINARY_DEPARTURE, STEEPEST_TREND = 0.3, 0.08  # as shares: of a station's hour, and of the network's
+
+
+class Analogues(NamedTuple):
+    """[targets, N, 2] the excess that followed on earlier days that began like today."""
+
+    network: np.ndarray
+    station: np.ndarray
+
+
+class Split(NamedTuple):
+    """[hours, N, 2] a station's own excess, without the network's."""
+
+    ordinary: np.ndarray
+    surge: np.ndarray
+    slump: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -25,47 +43,186 @@ class DaySoFar:
     baseline: np.ndarray
     crowd: np.ndarray
     crowd_doubt: np.ndarray
-    crowd_change: np.ndarray  # since the morning
+    analogues: Analogues
     hours_ahead: np.ndarray  # [targets, 1, 1] from 1
+    still_to_come: np.ndarray  # [N, 2] the baseline of the rest of the day
     neighbours: np.ndarray  # [N, some] the nearest stations
 
     @cached_property
+    def terms(self) -> np.ndarray:
+        """[TERMS, targets, N, 2]"""
+        terms = np.empty((len(TERMS), *self.baseline.shape), np.float32)
+        for values, term in zip(terms, TERMS.values(), strict=True):
+            values[...] = term.build(self)
+        return terms
+
+    @cached_property
     def start(self) -> np.ndarray:
-        """What the correction starts from: the baseline at today's level, and the crowd."""
-        fresh = HANDOVER ** (self.hours_ahead - 1)
-        level = fresh * LAST_HOURS_LAST * last_hours(self) + (1 - fresh) * WHOLE_DAY_LASTS * whole_day(self)
-        return self.baseline * (1 + level.clip(-1, 1)) + self.crowd
+        """What the correction starts from: a regression on the terms, with the coefficients that need no training."""
+        doublings = np.log2(self.hours_ahead.ravel())
+        coefficients = np.array([np.interp(doublings, np.log2(HOURS_AHEAD), term.lasts) for term in TERMS.values()])
+        change = np.einsum("kt,ktnm->tnm", coefficients.astype(np.float32), self.terms)
+        return np.maximum(self.baseline + self.crowd + change, 0)
 
     @cached_property
     def scale(self) -> np.ndarray:
         """The unit of the correction. It grows with a surge, whose size has nothing to do with the usual counts."""
-        return self.start + CUSHION + 0.5 * np.abs(self.excess[0]) + 0.15 * np.abs(self.visitors(0.9))
-
-    def visitors(self, staying: float) -> np.ndarray:
-        """Unexpected exits less unexpected entries: people who will travel back. The reverse for exits."""
-        both_ways = self.expected.any(axis=0).all(axis=-1, keepdims=True)
-        return both_ways * fading_sum(self.excess[..., ::-1] - self.excess, staying)
+        return np.maximum(self.start, self.baseline / 2) + CUSHION + 0.5 * self.own.surge[0] + 0.15 * visitors(self)
 
     @cached_property
-    def ordinary(self) -> tuple[np.ndarray, np.ndarray]:
-        """`excess` and `expected`, with little weight where a crowd was about."""
-        weights = np.square(self.plain)
-        return self.excess * weights, self.expected * weights
+    def weights(self) -> np.ndarray:
+        """Hours with a crowd say little about the day."""
+        return np.square(self.plain)
+
+    @cached_property
+    def limit(self) -> np.ndarray:
+        """Of an excess that is no surge."""
+        return ORDINARY_DEPARTURE * self.expected + 4 * np.sqrt(self.expected) + CUSHION
 
     @cached_property
     def network(self) -> tuple[np.ndarray, np.ndarray]:
-        """[hours, 1, 2] the same for all stations together, without their surges."""
-        excess, expected = self.ordinary
-        excess = np.clip(excess, -expected / 2 - 2 * CUSHION, expected + 2 * CUSHION)
-        return excess.sum(axis=1, keepdims=True), expected.sum(axis=1, keepdims=True)
+        """[hours, 1, 2] `excess` and `expected` of all stations together, without the surges and slumps of a few."""
+        expected = (self.weights * self.expected).sum(axis=1, keepdims=True)
+        excess = np.zeros_like(expected)
+        for _ in range(3):
+            common = excess / (expected + 1) * self.expected
+            own = np.clip(self.excess - common, -self.limit, self.limit)
+            excess = (self.weights * (common + own)).sum(axis=1, keepdims=True)
+        return excess, expected
+
+    @cached_property
+    def own(self) -> Split:
+        excess, expected = self.network
+        own = self.excess - excess / (expected + 100) * self.expected * self.plain
+        ordinary = np.clip(own, -self.limit, self.limit)
+        rest = self.weights * (own - ordinary)
+        return Split(self.weights * ordinary, rest.clip(0), rest.clip(max=0))
+
+    def station_ratio(self, excess: np.ndarray, kept: float, cushion: np.ndarray | float) -> np.ndarray:
+        return fading_sum(excess, kept) / (fading_sum(self.weights * self.expected, kept) + cushion)
+
+    def network_ratio(self, kept: float) -> np.ndarray:
+        """Quiet hours say little about a busy one, so the target's size is part of the cushion."""
+        excess, expected = self.network
+        cushion = 100 + 0.1 * np.nansum(self.baseline, axis=1, keepdims=True)
+        return fading_sum(excess, kept) / (fading_sum(expected, kept) + cushion)
+
+    def travelling_back(self, excess: np.ndarray) -> np.ndarray:
+        """[N, 2] the unexpected exits that no unexpected entries have followed yet, as entries."""
+        both_ways = self.expected.any(axis=0).all(axis=-1, keepdims=True)
+        return both_ways * fading_sum(excess[..., 1:] - excess[..., :1], 0.95) * np.array([1, 0], np.float32)
 
 
 def fading_sum(values: np.ndarray, kept: float) -> np.ndarray:
-    return np.tensordot(kept ** np.arange(len(values), dtype=np.float32), values, 1)
+    """Each hour counts `kept` times as much as the one after it."""
+    return np.einsum("h,h...->...", np.float32(kept) ** np.arange(len(values), dtype=np.float32), values)
 
 
-def _ratio(both: tuple[np.ndarray, np.ndarray], kept: float, cushion: np.ndarray | float) -> np.ndarray:
-    return fading_sum(both[0], kept) / (fading_sum(both[1], kept) + cushion)
+class Term(NamedTuple):
+    build: Builder[DaySoFar]  # in passengers an hour
+    lasts: tuple[float, ...]  # at HOURS_AHEAD, by least squares over three cities; training moves them for a site
+
+
+TERMS: dict[str, Term] = {}
+
+
+def term(*lasts: float) -> Callable[[Builder[DaySoFar]], Builder[DaySoFar]]:
+    return lambda build: TERMS.setdefault(build.__name__, Term(build, lasts)).build
+
+
+@term(0.5, 0.05, 0, 0)
+def network_last_hour(today: DaySoFar) -> np.ndarray:
+    return today.baseline * today.network_ratio(0)
+
+
+@term(0.6, 0.9, 0.4, 0)
+def network_trend(today: DaySoFar) -> np.ndarray:
+    trend = today.network_ratio(0) - today.network_ratio(0.5)
+    return today.baseline * trend.clip(-STEEPEST_TREND, STEEPEST_TREND)
+
+
+@term(0.45, 0.8, 0.8, 0.65)
+def network_whole_day(today: DaySoFar) -> np.ndarray:
+    return today.baseline * today.network_ratio(0.95)
+
+
+@term(0.3, 0.25, 0.1, 0)
+def network_on_its_way(today: DaySoFar) -> np.ndarray:
+    """Those who have just entered are about to leave."""
+    return today.baseline * today.network_ratio(0)[..., :1] * np.array([0, 1], np.float32)
+
+
+@term(0.16, 0.16, 0.1, 0)
+def station_last_hour(today: DaySoFar) -> np.ndarray:
+    fewer = np.minimum((today.baseline + CUSHION) / (today.expected[0] + CUSHION), 1)
+    return today.own.ordinary[0] * np.sqrt(fewer)
+
+
+@term(0.12, 0.08, 0.08, 0.1)
+def station_last_hours(today: DaySoFar) -> np.ndarray:
+    return today.baseline * today.station_ratio(today.own.ordinary, 0.7, 30 + 0.3 * today.baseline)
+
+
+@term(0.25, 0.3, 0.3, 0.35)
+def station_other_way(today: DaySoFar) -> np.ndarray:
+    """The morning's exits for the evening's entries, and the reverse."""
+    return today.baseline * today.station_ratio(today.own.ordinary, 1, 100 + today.baseline[..., ::-1])[..., ::-1]
+
+
+@term(0.15, 0.1, 0, 0)
+def neighbours_last_hour(today: DaySoFar) -> np.ndarray:
+    last_hour = today.own.ordinary[0], today.weights[0] * today.expected[0]
+    excess, expected = (values[today.neighbours].sum(axis=1) for values in last_hour)
+    return today.baseline * excess / (expected + 100 + today.baseline)
+
+
+@term(0.15, 0.08, 0.05, 0)
+def surge(today: DaySoFar) -> np.ndarray:
+    return today.own.surge[0]
+
+
+@term(0.3, 0, 0, 0)
+def surge_growth(today: DaySoFar) -> np.ndarray:
+    """One that has been building for two hours has further to go."""
+    last, before = today.own.surge[:2]
+    return np.minimum((last - before).clip(0), 3 * before)
+
+
+@term(0.45, 0.27, 0.1, 0.1)
+def surge_in_proportion(today: DaySoFar) -> np.ndarray:
+    return today.baseline * today.station_ratio(today.own.surge, 0, 30).clip(max=3)
+
+
+@term(0.07, 0.15, 0.35, 0.25)
+def surge_all_day(today: DaySoFar) -> np.ndarray:
+    return today.baseline * today.station_ratio(today.own.surge, 0.8, 50 + today.baseline / 2).clip(max=3)
+
+
+@term(0.9, 0.65, 0.4, 0.15)
+def slump(today: DaySoFar) -> np.ndarray:
+    return today.baseline * today.station_ratio(today.own.slump, 0, CUSHION)
+
+
+@term(0.05, 0.05, 0.02, 0)
+def visitors(today: DaySoFar) -> np.ndarray:
+    """An unlisted crowd that has arrived and not left."""
+    return today.travelling_back(today.own.surge).clip(0)
+
+
+@term(0.05, 0.25, 0.5, 0.45)
+def visitors_spread_over_the_day(today: DaySoFar) -> np.ndarray:
+    back = today.travelling_back(today.own.ordinary + today.own.surge)
+    return back * today.baseline / (today.still_to_come + CUSHION)
+
+
+@term(0.35, 0.35, 0.35, 0.3)
+def days_like_today(today: DaySoFar) -> np.ndarray:
+    return today.analogues.network
+
+
+@term(0.2, 0.2, 0.2, 0.1)
+def days_like_the_stations(today: DaySoFar) -> np.ndarray:
+    return today.analogues.station
 
 
 FEATURES = Catalogue[DaySoFar]()
@@ -78,40 +235,14 @@ def hours_ahead(today: DaySoFar) -> np.ndarray:
 
 
 @feature(group=Group.COUNTS_TODAY)
-def last_hours(today: DaySoFar) -> np.ndarray:
-    """Quiet hours say little about a busy one."""
-    return _ratio(today.ordinary, 0.5, 30 + 0.15 * today.baseline)
-
-
-@feature(group=Group.COUNTS_TODAY)
-def whole_day(today: DaySoFar) -> np.ndarray:
-    return _ratio(today.ordinary, 0.95, 50 + 0.5 * today.baseline)
-
-
-@feature(group=Group.COUNTS_TODAY)
-def level_applied(today: DaySoFar) -> np.ndarray:
+def change_applied(today: DaySoFar) -> np.ndarray:
     return (today.start - today.baseline - today.crowd) / today.scale
-
-
-@feature(group=Group.COUNTS_TODAY)
-def start_in_scale(today: DaySoFar) -> np.ndarray:
-    return today.start / today.scale
 
 
 @feature(group=Group.USUAL)
 def rise(today: DaySoFar) -> np.ndarray:
     """The target against the last hour, as expected."""
     return (today.baseline + today.crowd + CUSHION) / (today.expected[0] + CUSHION)
-
-
-@feature(group=Group.COUNTS_TODAY)
-def excess_last_hour(today: DaySoFar) -> np.ndarray:
-    return today.excess[0] / today.scale
-
-
-@feature(group=Group.COUNTS_TODAY)
-def excess_hour_before(today: DaySoFar) -> np.ndarray:
-    return today.excess[1] / today.scale
 
 
 @feature(group=Group.COUNTS_TODAY)
@@ -125,70 +256,14 @@ def ratio_hour_before(today: DaySoFar) -> np.ndarray:
 
 
 @feature(group=Group.COUNTS_TODAY)
-def ratio_two_hours_before(today: DaySoFar) -> np.ndarray:
-    return today.excess[2] / (today.expected[2] + CUSHION)
-
-
-@feature(group=Group.COUNTS_TODAY)
 def ratio_change(today: DaySoFar) -> np.ndarray:
     return ratio_last_hour(today) - ratio_hour_before(today)
 
 
 @feature(group=Group.COUNTS_TODAY)
-def network_last_hour(today: DaySoFar) -> np.ndarray:
-    return _ratio(today.network, 0, 300)
-
-
-@feature(group=Group.COUNTS_TODAY)
-def network_last_hours(today: DaySoFar) -> np.ndarray:
-    return _ratio(today.network, 0.5, 300)
-
-
-@feature(group=Group.COUNTS_TODAY)
-def network_whole_day(today: DaySoFar) -> np.ndarray:
-    return _ratio(today.network, 1, 300)
-
-
-@feature(group=Group.COUNTS_TODAY)
-def network_against_station(today: DaySoFar) -> np.ndarray:
-    return network_last_hours(today) - last_hours(today)
-
-
-@feature(group=Group.COUNTS_TODAY)
-def neighbours_last_hour(today: DaySoFar) -> np.ndarray:
-    excess, expected = (values[0][today.neighbours].sum(axis=1) for values in (today.excess, today.expected))
-    return excess / (expected + 3 * CUSHION)
-
-
-@feature(group=Group.COUNTS_TODAY)
-def other_way_last_hour(today: DaySoFar) -> np.ndarray:
-    """Exits for entries, and entries for exits."""
-    return today.excess[0, :, ::-1] / today.scale
-
-
-@feature(group=Group.COUNTS_TODAY)
 def other_way_ratio(today: DaySoFar) -> np.ndarray:
+    """Exits for entries, and entries for exits."""
     return ratio_last_hour(today)[..., ::-1]
-
-
-@feature(group=Group.COUNTS_TODAY)
-def other_way_whole_day(today: DaySoFar) -> np.ndarray:
-    return _ratio(today.ordinary, 1, 50)[..., ::-1]
-
-
-@feature(group=Group.COUNTS_TODAY)
-def other_way_network(today: DaySoFar) -> np.ndarray:
-    return network_last_hour(today)[..., ::-1]
-
-
-@feature(group=Group.COUNTS_TODAY)
-def recent_visitors(today: DaySoFar) -> np.ndarray:
-    return today.visitors(0.7) / today.scale
-
-
-@feature(group=Group.COUNTS_TODAY)
-def all_visitors(today: DaySoFar) -> np.ndarray:
-    return today.visitors(1) / today.scale
 
 
 @feature(group=Group.EVENTS)
@@ -199,11 +274,6 @@ def crowd_now(today: DaySoFar) -> np.ndarray:
 @feature(group=Group.EVENTS)
 def crowd_doubt_now(today: DaySoFar) -> np.ndarray:
     return today.crowd_doubt / today.scale
-
-
-@feature(group=Group.EVENTS)
-def crowd_change(today: DaySoFar) -> np.ndarray:
-    return today.crowd_change / today.scale
 
 
 @feature(group=Group.EVENTS)

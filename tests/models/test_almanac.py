@@ -130,7 +130,7 @@ def test_a_crowd_raises_exits_before_it_and_entries_after_it():
     outlook = town.outlook(42)
     assert (crowd(outlook, measure=EXITS).argmax(), crowd(outlook).argmax()) == (17, 20)
     assert crowd(outlook).sum() == approx(6000, rel=0.15)
-    assert outlook.special[20].tolist() == [True, False, False, False]
+    assert outlook.special[20, [STADIUM, SUBURB, HARBOUR]].tolist() == [True, False, False]
 
 
 def test_a_crowd_scales_with_its_attendance():

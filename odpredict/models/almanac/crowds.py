@@ -5,19 +5,23 @@ from typing import NamedTuple
 import numpy as np
 
 from odpredict.features.arrays import filled
-from odpredict.models.almanac import curves
+from odpredict.models.almanac import curves, likeness
 from odpredict.models.almanac.curves import bell
+from odpredict.models.almanac.likeness import Sources
 from odpredict.models.almanac.logbook import HOURS, Crowd, Logbook
 from odpredict.models.almanac.usual import usual_day
 
 # Before any event has been seen.
-ATTENDANCE, SHARE, SHARE_DOUBT = 10_000, 0.2, 0.7
+ATTENDANCE, SHARE, SHARE_DOUBT = 10_000, 0.25, 0.7
 STADIUM = 50_000  # a larger crowd spreads over the town, so the station's part grows as the square root
 WALK_KM, SPILL, SPILL_KM, SPILL_DOUBT = 1.2, 0.15, 0.5, 0.1
-# What the prior is worth, in events.
-PRIOR_WEIGHT, TIMING_PRIOR_WEIGHT = 0.15, 0.5
-UNRELATED, OPEN_MIND, LEAST_DOUBT = 0.1, 0.15, 0.1
-HALF_LIFE_DAYS = 60
+PRIOR_WEIGHT, UNRELATED = 0.3, 0.1  # what the prior and an event of another venue and category are worth, in events
+# Standard deviations between the events of one venue and category: as shares of their mean turnout,
+TURNOUT = Sources(kind=0.7, time_of_day=0.07, day_type=0.05, weekday=0.07, attendance=0.15, season=0.08, run=0.07)
+TURNOUT_NOISE, WITHOUT_ATTENDANCE = 0.15, 0.35
+# and against what is left to chance in their timing.
+TIMING = Sources(kind=0.8, time_of_day=0.3, day_type=0.3, weekday=0.5, attendance=0.5, season=0.2, run=0.2)
+OPEN_MIND, ANY_OF_ITS_KIND, LEAST_DOUBT = 0.05, 0.1, 0.1
 MOST_ALIKE, MOST_RELATED = 80, 20
 ORDINARY_NOISE, HOLIDAY_NOISE = 0.05, 0.15  # of a count without a crowd, as a share of it
 FOCUS = 0.2  # a crowd is counted with its curve to this power as weights, between a plain sum and a projection
@@ -28,6 +32,7 @@ class Seen(NamedTuple):
     """One direction of a past crowd."""
 
     share: float  # of `size` that used the station; NaN if too many of its hours have no counts
+    variance: float  # of that measurement
     timing: np.ndarray  # [curves] probabilities
     spill: dict[int, list[float]]  # the numerator and denominator of each nearby station's ratio to the venue's
 
@@ -100,18 +105,26 @@ def _expect(book: Logbook, crowd: Crowd, measure: int, as_of: int) -> Expected:
 
     others, shares, timings = _lessons(book, related[:MOST_RELATED], measure)
     weights = np.array([_relatedness(book, crowd, other) for other in others])
-    broad_share = (weights @ shares + 2 * PRIOR_WEIGHT * SHARE) / (weights.sum() + 2 * PRIOR_WEIGHT)
+    broad_share = max(float(_mixed(weights, shares, SHARE, PRIOR_WEIGHT)), 0.01)
     weights *= bell(np.log([(other.hours + 0.1) / (crowd.hours + 0.1) for other in others]), 0.2)
     weights *= shares.clip(0, 1.5 * SHARE) / SHARE
     timing = _mixed(weights / max(weights.sum(), 1), timings, default, 1)
 
     others, shares, timings = _lessons(book, alike[:MOST_ALIKE], measure)
-    weights = np.array([_likeness(book, crowd, other) for other in others])
-    by_size = weights * (0.05 + bell(np.array([_size_gap(book, crowd, other) for other in others]), 0.6))
-    share = max(float(_mixed(by_size, shares, broad_share, PRIOR_WEIGHT)), 0)
-    variance = _mixed(by_size, np.square(shares - share), (SHARE_DOUBT * max(broad_share, 0.02)) ** 2, 0.5)
-    weights *= (shares / max(share, 0.01)).clip(0.05, 2)  # an event that drew nobody says nothing of the timing
-    timing = (1 - OPEN_MIND) * _mixed(weights, timings, timing, TIMING_PRIOR_WEIGHT) + OPEN_MIND * default
+    alike = likeness.correlations(book, both := [crowd, *others], [attendance(book, one) for one in both])
+    level = max(float(_mixed(np.ones(len(others)), shares, broad_share, PRIOR_WEIGHT)), 0.01)
+    unknown = WITHOUT_ATTENDANCE * np.array([not one.attendance for one in both])
+    noise = level**2 * (TURNOUT_NOISE**2 + unknown[1:] ** 2) + [seen(book, one, measure).variance for one in others]
+    deviations = TURNOUT._replace(kind=TURNOUT.kind * max(broad_share / level, 1), run=TURNOUT.run + unknown[0])
+    share = max(broad_share + likeness.weights(alike, deviations, noise / level**2) @ (shares - broad_share), 0)
+    by_size = alike[0, 1:, Sources._fields.index("attendance")] + 0.05
+    variance = _mixed(by_size, np.square(shares - share), (SHARE_DOUBT * broad_share) ** 2, 0.5)
+    # An event that drew nobody says nothing of the timing.
+    telling = (shares / level).clip(0.05, 1.5)
+    any_of_its_kind = _mixed(telling, timings, timing, 1)
+    timing = (timing + likeness.weights(alike, TIMING, 1 / telling) @ (timings - timing)).clip(0)
+    timing = (1 - OPEN_MIND - ANY_OF_ITS_KIND) * timing / timing.sum()
+    timing += OPEN_MIND * default + ANY_OF_ITS_KIND * any_of_its_kind
 
     here = [
         seen(book, other, measure) for other in (*others, *related[:MOST_RELATED]) if other.station == crowd.station
@@ -147,15 +160,6 @@ def _relatedness(book: Logbook, crowd: Crowd, other: Crowd) -> float:
     return (1 if related else UNRELATED) * float(np.exp(-0.5 * (_size_gap(book, crowd, other) / 1.2) ** 2))
 
 
-def _likeness(book: Logbook, crowd: Crowd, other: Crowd) -> float:
-    """Of two events of one venue and category."""
-    time_of_day = 0.3 + np.exp(-0.5 * ((other.start % HOURS - crowd.start % HOURS) / 1.5) ** 2)
-    weekday = 1 if (crowd.day - other.day) % 7 == 0 else 0.6
-    day_type = 1 if book.days.is_off(crowd.day) == book.days.is_off(other.day) else 0.7
-    recency = 0.2 + 0.5 ** ((crowd.day - other.day) / HALF_LIFE_DAYS)
-    return float(time_of_day * weekday * day_type * recency * (2 if crowd.name and other.name == crowd.name else 1))
-
-
 def seen(book: Logbook, crowd: Crowd, measure: int) -> Seen:
     return book.remembered.get((crowd, measure)) or book.cached(
         ("seen", crowd, measure), lambda: _seen(book, crowd, measure)
@@ -169,7 +173,7 @@ def _seen(book: Logbook, crowd: Crowd, measure: int) -> Seen:
     known, excess, variance = ~np.isnan(excess), filled(excess), noise(book, crowd, filled(usual), hours)
     shares, prior = curves.shares(crowd, measure, edges), curves.prior(crowd, measure)
     if prior @ shares @ known[:, 0] < 0.6:
-        return Seen(np.nan, prior, {})
+        return Seen(np.nan, 0, prior, {})
     # Weighted least squares for each curve's height, and the evidence for that curve.
     precision = known[:, 0] / (variance[:, 0] + np.square(MISFIT * excess[:, 0].clip(0)) / hours)
     information = np.square(shares) @ precision + (1.5 * SHARE * size(book, crowd)) ** -2
@@ -178,11 +182,13 @@ def _seen(book: Logbook, crowd: Crowd, measure: int) -> Seen:
     curve = timing @ shares
     weights = curve**FOCUS * known[:, 0] / variance[:, 0]
     passengers = weights @ excess[:, 0] / (weights @ curve)
+    doubt = np.square(weights) @ variance[:, 0] / (weights @ curve) ** 2
     at_venue = max(passengers, 0) * curve[:, None]
     weights = at_venue * known / (2 * variance + np.square(0.1 * at_venue) / hours)
     evidence = np.column_stack([(weights * excess).sum(axis=0), (weights * at_venue).sum(axis=0)])
     spill = dict(zip(stations[1:], evidence[1:].tolist(), strict=True))
-    return Seen(float(passengers / size(book, crowd)), curves.blurred(timing).astype(np.float32), spill)
+    people = size(book, crowd)
+    return Seen(float(passengers / people), float(doubt / people**2), curves.blurred(timing).astype(np.float32), spill)
 
 
 def _counts_and_usual(book: Logbook, crowd: Crowd, measure: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -9,13 +9,14 @@ import numpy as np
 from odpredict.models.almanac.logbook import ENTRIES, Crowd
 
 DELAYS = np.linspace(-4, 4, 49)  # hours
-WIDTHS = np.array([0.08, 0.14, 0.24, 0.12, 0.22, 0.42, 0.8, 1.4])  # the scale of a logistic distribution, in hours
+WIDTHS = np.array([0.078, 0.155, 0.233, 0.12, 0.22, 0.42, 0.8, 1.4])  # the scale of a logistic distribution, in hours
 STRAGGLERS = np.array([0.02, 0.02, 0.02, 0.25, 0.25, 0.2, 0.2, 0.2])  # for each width: who pass early or late
+ABRUPT = 3  # the first widths: nobody leaves before the end, or arrives after the doors have shut
 STRAGGLERS_DELAY, STRAGGLERS_WIDTH = -0.3, 0.45
 SURPRISES, SURPRISES_SPREAD = 0.15, 2.0  # the share of events that are hours off their listed time
 SHORT, LONG = 3, 6  # hours: people come and go throughout a long event
 TIDY = 0.05  # at first a curve is as likely as its stragglers plus this, since few crowds have none
-BLUR = 0.12  # hours
+BLUR, PUNCTUAL = 0.2, 0.4  # hours; the share of events that are timed just as an earlier one
 REACH = 5  # hours on either side
 
 
@@ -35,7 +36,10 @@ def shares(crowd: Crowd, measure: int, edges: np.ndarray) -> np.ndarray:
     late = times - (crowd.end if measure == ENTRIES else crowd.start) - DELAYS[:, None, None]
     widths, share = WIDTHS[:, None], STRAGGLERS[:, None]
     stragglers = _logistic((late - STRAGGLERS_DELAY) / np.maximum(1.3 * widths, STRAGGLERS_WIDTH))
-    passed = (1 - share) * _logistic(late / widths) + share * stragglers
+    most = _logistic(late / widths)
+    abrupt = (late / widths)[:, :ABRUPT]
+    most[:, :ABRUPT] = _gamma(abrupt) if measure == ENTRIES else 1 - _gamma(-abrupt)
+    passed = (1 - share) * most + share * stragglers
     return np.diff(passed, axis=-1).reshape(-1, len(edges) - 1)
 
 
@@ -58,7 +62,7 @@ def prior(crowd: Crowd, measure: int) -> np.ndarray:
 def blurred(chances: np.ndarray) -> np.ndarray:
     """What one event's timing says about the next: much the same, give or take some minutes."""
     blur = bell(DELAYS[:, None] - DELAYS, BLUR)
-    return ((blur / blur.sum(axis=0)) @ chances.reshape(len(DELAYS), -1)).ravel()
+    return PUNCTUAL * chances + (1 - PUNCTUAL) * (blur / blur.sum(axis=0) @ chances.reshape(len(DELAYS), -1)).ravel()
 
 
 def bell(distance: np.ndarray, spread: float) -> np.ndarray:
@@ -67,3 +71,9 @@ def bell(distance: np.ndarray, spread: float) -> np.ndarray:
 
 def _logistic(values: np.ndarray) -> np.ndarray:
     return 0.5 + 0.5 * np.tanh(values / 2)
+
+
+def _gamma(values: np.ndarray) -> np.ndarray:
+    """The distribution function of shape 2, with the median and the spread of `_logistic`."""
+    since_onset = np.maximum(values / 1.28 + 1.68, 0)
+    return 1 - (1 + since_onset) * np.exp(-since_onset)

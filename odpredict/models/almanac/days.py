@@ -9,7 +9,7 @@ from typing import NamedTuple
 from odpredict.domain.calendar import DayType
 
 WEEK = 7
-AROUND = 3  # days on either side in which holidays add up to a holiday week
+YEAR_END = {(12, day): 1.0 for day in range(24, 32)} | {(12, 23): 0.3, (1, 1): 1.0, (1, 2): 0.6, (1, 3): 0.4}
 
 
 class Like(NamedTuple):
@@ -35,8 +35,12 @@ class Traits(NamedTuple):
     long_weekend_end: float = 0
     weekend_before_holiday: float = 0
     weekend_after_holiday: float = 0
-    workday_in_holiday_week: float = 0
-    day_off_in_holiday_week: float = 0
+    between_holidays: float = 0  # a workday with one on either side, a week apart at most: many take it off
+    long_holiday: float = 0  # of several days, for which people leave town
+    # Where Christmas is kept. These days are unlike other holidays, and must not teach them.
+    year_end: float = 0
+    year_end_eve: float = 0
+    year_end_holiday: float = 0
 
 
 class Days:
@@ -68,9 +72,16 @@ class Days:
         return self.is_off(day) and self.is_off(day - WEEK) and self.is_off(day + WEEK)
 
     def _traits(self, day: int) -> Traits:
+        traits, when = self._among_holidays(day), date.fromordinal(day)
+        year_end = YEAR_END.get((when.month, when.day), 0)
+        if not year_end or not self.is_holiday(date(when.year - (when.month == 1), 12, 25).toordinal()):
+            return traits
+        if self.is_holiday(day):
+            return traits._replace(year_end_holiday=year_end)
+        return traits._replace(year_end=year_end, year_end_eve=when.day in (24, 31))
+
+    def _among_holidays(self, day: int) -> Traits:
         own, run = self.type(day), self._run(day)
-        further_holidays = sum(map(self.is_holiday, range(day - AROUND, day + AROUND + 1))) - 1
-        holiday_week = min(max(further_holidays, 0) / 2, 1.5)
         if own == DayType.WORKDAY:
             before, after = (any(map(self.is_holiday, self._run(other))) for other in (run[0] - 1, run[-1] + 1))
             return Traits(
@@ -79,18 +90,21 @@ class Days:
                 back_to_work=before and day == run[0],
                 bridge_day=(before or after) and len(run) == 1,
                 short_week=(before or after) and len(run) <= 2,
-                workday_in_holiday_week=holiday_week,
+                between_holidays=self._days_to_holiday(day, -1) + self._days_to_holiday(day, 1) <= WEEK,
             )
+        holidays = sum(map(self.is_holiday, run))
         if own == DayType.HOLIDAY:
-            return Traits(holiday=1, holiday_before_day_off=self.is_off(day + 1), day_off_in_holiday_week=holiday_week)
-        long_weekend = any(map(self.is_holiday, run))
+            return Traits(holiday=1, holiday_before_day_off=self.is_off(day + 1), long_holiday=holidays > 1)
         return Traits(
-            long_weekend_start=long_weekend and own == DayType.WEEKEND_START,
-            long_weekend_end=long_weekend and own == DayType.WEEKEND_END,
+            long_weekend_start=holidays > 0 and own == DayType.WEEKEND_START,
+            long_weekend_end=holidays > 0 and own == DayType.WEEKEND_END,
             weekend_before_holiday=self.is_holiday(day + 1),
             weekend_after_holiday=self.is_holiday(day - 1),
-            day_off_in_holiday_week=holiday_week,
+            long_holiday=(holidays > 1) / 2,
         )
+
+    def _days_to_holiday(self, day: int, step: int) -> int:
+        return next((days for days in range(1, WEEK) if self.is_holiday(day + step * days)), WEEK)
 
     def _run(self, day: int) -> range:
         """The unbroken workdays, or days off, around a day: at most a week on either side."""

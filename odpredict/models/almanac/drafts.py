@@ -9,6 +9,7 @@ from odpredict.features import day_ahead, day_so_far
 from odpredict.features.arrays import filled
 from odpredict.features.day_ahead import DayAhead, LikeDays, smoothed, table
 from odpredict.features.day_so_far import DaySoFar
+from odpredict.models.almanac.analogues import analogues
 from odpredict.models.almanac.following import Load, crowd_load
 from odpredict.models.almanac.holidays import calendar_effect
 from odpredict.models.almanac.level import against_usual, at_recent_level
@@ -19,7 +20,7 @@ LIKE_DAYS_WINDOW, NEIGHBOURS = 28, 3
 TOUCHED = 0.05  # a crowd touches the cells in which it may be this share of the counts
 NOISE, COUNTING_NOISE = 0.05, 2  # a share of the counts, and a multiple of Poisson's variance
 CHANGE_DOUBT = 0.5  # of a change that is expected of the whole network
-KNOWN_BY_NOW = 0.6  # of the doubt about the day's level, with the last hour's counts
+KNOWN_BY_NOW, STAYS_FRESH = 0.6, 0.6  # of the doubt about the day's level with the last hour's counts; an hour later
 NEVER_OPEN = 0.05  # of the profile: a usual count below this is from days whose service had ended
 
 
@@ -37,7 +38,7 @@ class Draft(NamedTuple):
     scale: np.ndarray  # the unit of the correction
     doubt: np.ndarray  # in proportion to the error's standard deviation
     regime: np.ndarray
-    inputs: np.ndarray  # [cells, N, 2, features]
+    inputs: np.ndarray  # [cells, N, 2, features]; for the rest of a day, the last are its terms in units of `scale`
 
 
 class Plain(NamedTuple):
@@ -99,24 +100,30 @@ def rest_of_day(
     counted_baseline, counted_crowd = (
         _hours_back(np.where(np.isnan(excess), 0, values[:seen]), per_hour) for values in (baseline, load.mean)
     )
+    excess, plain_share = (
+        _hours_back(filled(excess), per_hour),
+        (counted_baseline + 1) / (counted_baseline + counted_crowd + 1),
+    )
     today = DaySoFar(
-        excess=_hours_back(filled(excess), per_hour),
+        excess=excess,
         expected=counted_baseline + counted_crowd,
-        plain=(counted_baseline + 1) / (counted_baseline + counted_crowd + 1),
+        plain=plain_share,
         baseline=per_hour * baseline[cells],
         crowd=per_hour * load.mean[cells],
         crowd_doubt=per_hour * np.sqrt(load.variance[cells]),
-        crowd_change=per_hour * load.mean[cells] - morning.crowd[hours],
+        analogues=analogues(book, day, as_of, excess * np.square(plain_share), seen / per_hour, hours),
+        still_to_come=np.nansum(baseline[seen:], axis=0),
         hours_ahead=hours_ahead(cells, seen, per_hour)[:, None, None],
         neighbours=book.cached("neighbours", lambda: np.argsort(book.kilometres, kind="stable")[:, 1 : NEIGHBOURS + 1]),
     )
-    fresh = day_so_far.HANDOVER ** (today.hours_ahead - 1)
+    fresh = STAYS_FRESH ** (today.hours_ahead - 1)
     variance = np.square(plain.noise[hours] / (plain.baseline[hours] + 1) * (today.baseline + 1))
     variance += np.square(plain.level_doubt * (1 - KNOWN_BY_NOW * fresh) * today.baseline)
     variance += np.square(today.crowd_doubt) + np.square(0.15 * today.crowd)
     variance += np.square(0.3 * fresh * today.excess[0]) + np.square(0.3 * (today.start - today.baseline - today.crowd))
     regime = _regime(book, day, today.baseline, today.crowd + today.crowd_doubt)
-    inputs = np.concatenate([morning.inputs[hours], table(day_so_far.FEATURES, today, today.baseline.shape)], axis=-1)
+    own, terms = table(day_so_far.FEATURES, today, today.baseline.shape), np.moveaxis(today.terms / today.scale, 0, -1)
+    inputs = np.concatenate([morning.inputs[hours], own, terms], axis=-1)
     return Draft(today.start, today.crowd, today.scale, np.sqrt(variance), regime, inputs)
 
 

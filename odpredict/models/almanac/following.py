@@ -12,8 +12,8 @@ from odpredict.models.almanac import crowds, curves
 from odpredict.models.almanac.crowds import Expected
 from odpredict.models.almanac.logbook import ENTRIES, EXITS, HOURS, Crowd, Logbook
 
-ARRIVALS_TELL, CUSHION = 0.8, 200  # the power of their ratio to what was expected that carries over to departures
-TURNOUT_DOUBT = 0.4  # of the variance between events: the rest is events that were not what the file says
+ARRIVALS_TELL, CUSHION = 0.9, 200  # the power of their ratio to what was expected that carries over to departures
+TURNOUT_DOUBT = 0.3  # of the variance between events: the rest is events that were not what the file says
 MISFIT_OF_CURVE, MISFIT_OF_EXCESS = 0.05, 0.15
 
 

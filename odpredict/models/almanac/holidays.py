@@ -9,27 +9,31 @@ from typing import NamedTuple
 import numpy as np
 
 from odpredict.features.arrays import filled
-from odpredict.features.day_ahead import smoothed
+from odpredict.features.day_ahead import beyond, smoothed
 from odpredict.models.almanac.days import Traits
-from odpredict.models.almanac.level import at_recent_level, beyond
+from odpredict.models.almanac.level import at_recent_level
 from odpredict.models.almanac.logbook import FIRST_DAYS, Logbook
 
 # As log-ratios, before any such day has been seen. A holiday is measured against the quieter day of the weekend.
 PRIOR = np.array(
     Traits(
+        holiday=0.1,
         eve_of_holiday=-0.03,
         eve_of_long_weekend=-0.02,
         bridge_day=-0.1,
         long_weekend_start=-0.05,
         weekend_after_holiday=-0.08,
-        workday_in_holiday_week=-0.07,
-        day_off_in_holiday_week=-0.05,
+        between_holidays=-0.1,
+        long_holiday=-0.25,
+        year_end=-0.12,
+        year_end_eve=-0.1,
+        year_end_holiday=-0.35,
     )
 )
 # How much each trait's effect may differ from that, as a variance in units of SPREAD squared.
 VARIANCE = np.array(
     Traits(
-        holiday=1.5,
+        holiday=1,
         holiday_before_day_off=0.4,
         eve_of_holiday=0.3,
         eve_of_long_weekend=0.1,
@@ -40,13 +44,17 @@ VARIANCE = np.array(
         long_weekend_end=0.2,
         weekend_before_holiday=0.3,
         weekend_after_holiday=0.5,
-        workday_in_holiday_week=0.2,
-        day_off_in_holiday_week=0.2,
+        between_holidays=0.4,
+        long_holiday=1.5,
+        year_end=1,
+        year_end_eve=1.5,
+        year_end_holiday=3,
     )
 )
 SPREAD = 0.15
 ANNIVERSARY = 0.8  # of a day's own peculiarity returns on the same occasion in other years
-NETWORK_NOISE, STATION_NOISE = 1.3, 3.0
+SAME_BREAK, BREAK_DAYS = 0.15, 4  # a variance that days close together share
+NETWORK_NOISE, STATION_NOISE = 1.3, 4.0
 MOST_DAYS = 24
 YEAR, SEASON_THRESHOLD, SEASON_RETURNS = 364, 0.04, 0.7
 
@@ -84,7 +92,8 @@ def special_days(book: Logbook) -> list[int]:
 def _covariance(book: Logbook, days: list[int], others: list[int]) -> np.ndarray:
     ours, theirs = (np.reshape([book.days.traits(day) for day in some], (-1, len(PRIOR))) for some in (days, others))
     returns = [_is_anniversary(book, day, other) * _peculiarity(book, day) for day in days for other in others]
-    return ours * VARIANCE @ theirs.T + ANNIVERSARY * np.reshape(returns, (len(days), len(others)))
+    same_break = SAME_BREAK * np.exp(-np.abs(np.subtract.outer(days, others)) / BREAK_DAYS)
+    return ours * VARIANCE @ theirs.T + ANNIVERSARY * np.reshape(returns, (len(days), len(others))) + same_break
 
 
 def _is_anniversary(book: Logbook, day: int, other: int) -> bool:

@@ -5,15 +5,16 @@ from typing import NamedTuple
 import numpy as np
 
 from odpredict.features.arrays import filled
-from odpredict.features.day_ahead import smoothed
+from odpredict.features.day_ahead import beyond, smoothed
 from odpredict.models.almanac.logbook import Logbook
 from odpredict.models.almanac.usual import DAILY_DECAY, usual_day
 
 RECENT_DAYS, DRIFT_DAYS = 15, 50
-HOLIDAY_WEIGHT, NEAR_HOLIDAY_WEIGHT = 0.01, 0.25
+HOLIDAY_WEIGHT, NEAR_HOLIDAY_WEIGHT = 0.01, 0.35
 ODD_DAY, ODD_HOUR = 0.03, 0.25  # how far one day may move the network's level, and one hour a station's
 CLEAR_CHANGE, CLEAR_CHANGE_LASTS = 0.04, 0.25  # more lasts of a station's change beyond this share
-DRIFT_LASTS, MOST_DRIFT = 0.55, 0.3
+DRIFT_LASTS, MOST_DRIFT = 0.25, 0.3
+LASTING_DAYS, LASTING_LASTS = 3, 0.6  # a surge or a slump on each of the last days is a new level
 FADING = 0.85  # of the last days' part, for each further day of lead
 LOWEST = 0.05
 
@@ -34,8 +35,8 @@ class Memory(NamedTuple):
     lasts: tuple[float, ...]  # of each part of a `Departure`, by least squares over three cities
 
 
-LAST_DAYS = Memory(half_life=1, other_type=0.5, lasts=(0.25, 0.3, 0.55, 0.42, 0.1))
-LAST_WEEKS = Memory(half_life=4, other_type=0.05, lasts=(0.6, 0.55, 0.28, 0.6, 0.08))
+LAST_DAYS = Memory(half_life=1, other_type=0.5, lasts=(0.25, 0.35, 0.55, 0.45, 0.12))
+LAST_WEEKS = Memory(half_life=4, other_type=0.05, lasts=(0.65, 0.7, 0.35, 0.7, 0.06))
 
 
 def at_recent_level(book: Logbook, day: int, as_of: int) -> np.ndarray:
@@ -47,13 +48,9 @@ def at_recent_level(book: Logbook, day: int, as_of: int) -> np.ndarray:
             lasts * part for lasts, part in zip(memory.lasts, departure(book, as_of, day_off, memory), strict=True)
         )
         change += kept * (sum(shares) * usual + surge)
+    change += LASTING_LASTS * usual * book.cached(("lasting", as_of, day_off), lambda: _lasting(book, as_of, day_off))
     clear = beyond(departure(book, as_of, day_off, LAST_DAYS).station, CLEAR_CHANGE)
     return np.maximum(usual + change + CLEAR_CHANGE_LASTS * clear * usual, LOWEST * usual)
-
-
-def beyond(values: np.ndarray, threshold: float) -> np.ndarray:
-    """What exceeds a threshold in either direction."""
-    return values - np.clip(values, -threshold, threshold)
 
 
 def against_usual(book: Logbook, days: list[int], as_of: int) -> tuple[np.ndarray, np.ndarray]:
@@ -70,7 +67,7 @@ def departure(book: Logbook, as_of: int, day_off: bool, memory: Memory) -> Depar
 
 def _departure(book: Logbook, as_of: int, day_off: bool, memory: Memory) -> Departure:
     days = book.before(as_of, RECENT_DAYS)
-    by_day, ordinary, surges, usual = book.cached(("recent", as_of), lambda: _split(*against_usual(book, days, as_of)))
+    by_day, ordinary, surges, usual = _recent(book, as_of)
     weights = np.array([_weight(book, day, day_off, memory) for day in days], np.float32)
     weights *= 0.5 ** (np.arange(len(days), dtype=np.float32)[::-1] / memory.half_life)
     weights /= weights.sum() + 0.05
@@ -83,6 +80,20 @@ def _departure(book: Logbook, as_of: int, day_off: bool, memory: Memory) -> Depa
     station = left.sum(axis=0) / (usual.sum(axis=0) + 200)
     left -= station * usual
     return Departure(np.asarray(network), network_hour, station, smoothed(left) / (smoothed(usual) + 100), surge)
+
+
+def _recent(book: Logbook, as_of: int) -> tuple[np.ndarray, ...]:
+    return book.cached(("recent", as_of), lambda: _split(*against_usual(book, book.before(as_of, RECENT_DAYS), as_of)))
+
+
+def _lasting(book: Logbook, as_of: int, day_off: bool) -> np.ndarray:
+    """[24, N, 2] as a share of the usual: the least of the last like days' surges, if all went the same way."""
+    days, (_, _, surges, usual) = book.before(as_of, RECENT_DAYS), _recent(book, as_of)
+    like = [place for place, day in enumerate(days) if book.days.is_off(day) == day_off][-LASTING_DAYS:]
+    if len(like) < LASTING_DAYS:
+        return np.zeros(book.shape, np.float32)
+    shares = surges[like] / (usual[like] + 10)
+    return shares.min(axis=0).clip(0) + shares.max(axis=0).clip(max=0)
 
 
 def _split(excess: np.ndarray, usual: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -1,8 +1,9 @@
 """All the history that the almanac reads, by the hour. Times are wall-clock hours: 24 × day + hours since its turn."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,6 +37,13 @@ class Crowd(NamedTuple):
         if measure == ENTRIES:
             return self.start + 0.3 * self.hours, self.end + CROWD_HOURS
         return self.start - CROWD_HOURS, self.start + 0.5 * self.hours
+
+
+def merged(crowds: Iterable[Crowd]) -> list[Crowd]:
+    """By start. Listings of one category at the same place and time are one crowd, with the attendances they give."""
+    groups = groupby(sorted(set(crowds)), lambda crowd: (crowd.start, crowd.end, crowd.station, crowd.category))
+    listings = (list(group) for _, group in groups)
+    return [same[0]._replace(attendance=sum(crowd.attendance for crowd in same)) for same in listings]
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,6 +87,11 @@ class Logbook:
     def crowded(self) -> np.ndarray:
         """[D, 24, N, 2]"""
         return self.cached("crowded", self._crowded)
+
+    @cached_property
+    def totals(self) -> np.ndarray:
+        """[D, 24, 2] of all stations."""
+        return self.cached("totals", lambda: np.nansum(self.counts, axis=2))
 
     def _crowded(self) -> np.ndarray:
         crowded = np.zeros((len(self.dates) * HOURS, *self.shape[1:]), bool)

@@ -65,15 +65,18 @@ class Memory:
         arrays = {f"timing {place}": seen.timing for place, (_, _, seen) in enumerate(self.crowds)}
         for day, (by_hour, by_station) in self.special_days.items():
             arrays |= {f"network {day}": by_hour, f"stations {day}": by_station}
-        lessons = [[crowd, measure, seen.share, list(seen.spill.items())] for crowd, measure, seen in self.crowds]
+        lessons = [
+            [crowd, measure, seen.share, seen.variance, list(seen.spill.items())]
+            for crowd, measure, seen in self.crowds
+        ]
         config = {"stations": self.station_ids, "crowds": lessons, "special_days": list(self.special_days)}
         return {name: values.astype(np.float32) for name, values in arrays.items()}, config
 
     @classmethod
     def load(cls, arrays: dict[str, np.ndarray], config: dict[str, Any]) -> Self:
         lessons = [
-            (Crowd(*crowd), measure, Seen(share, arrays[f"timing {place}"], dict(spill)))
-            for place, (crowd, measure, share, spill) in enumerate(config["crowds"])
+            (Crowd(*crowd), measure, Seen(share, variance, arrays[f"timing {place}"], dict(spill)))
+            for place, (crowd, measure, share, variance, spill) in enumerate(config["crowds"])
         ]
         days = {day: (arrays[f"network {day}"], arrays[f"stations {day}"]) for day in config["special_days"]}
         return cls(config["stations"], lessons, days)

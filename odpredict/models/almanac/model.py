@@ -91,6 +91,7 @@ class Almanac(Model):
         arrays["weather"], trust = self.weather, {}
         for name, correction in (("days_ahead", self.days_ahead), ("day_so_far", self.day_so_far)):
             arrays[f"{name} band"], trust[name] = correction.band, correction.trust
+            arrays[f"{name} slopes"] = correction.slopes
             if correction.trees is not None:
                 arrays[f"{name} trees"] = np.frombuffer(
                     zlib.compress(correction.trees.model_to_string().encode()), np.uint8
@@ -103,15 +104,15 @@ class Almanac(Model):
         arrays = safetensors.numpy.load(state.weights)
 
         def correction(name: str) -> Correction:
-            # Trees that learned from other features are left out: the rest of the model does without them.
+            # What was learned from other features is left out: the rest of the model does without it.
             if f"{name} trees" not in arrays or state.config["features"] != _feature_names():
                 return Correction(band=arrays[f"{name} band"])
             trees = lightgbm.Booster(model_str=zlib.decompress(arrays[f"{name} trees"].tobytes()).decode())
-            return Correction(trees, state.config["trust"][name], arrays[f"{name} band"])
+            return Correction(trees, state.config["trust"][name], arrays[f"{name} slopes"], arrays[f"{name} band"])
 
         memory = Memory.load(arrays, state.config["memory"])
         return cls(correction("days_ahead"), correction("day_so_far"), arrays["weather"], memory)
 
 
 def _feature_names() -> list[str]:
-    return [*day_ahead.FEATURES, *day_so_far.FEATURES]
+    return [*day_ahead.FEATURES, *day_so_far.FEATURES, *day_so_far.TERMS]

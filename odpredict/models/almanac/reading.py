@@ -13,7 +13,7 @@ from odpredict.domain.network import Network
 from odpredict.features.arrays import filled
 from odpredict.features.profile import station_profile
 from odpredict.models.almanac.days import Days
-from odpredict.models.almanac.logbook import HOURS, Crowd, Logbook
+from odpredict.models.almanac.logbook import HOURS, Crowd, Logbook, merged
 from odpredict.models.almanac.memory import Memory
 from odpredict.snapshot import FACTORS, Snapshot
 
@@ -124,7 +124,7 @@ def _crowds(snapshot: Snapshot) -> list[Crowd]:
         )
         for crowd in snapshot.crowds
     }
-    return sorted(crowds)
+    return merged(crowds)
 
 
 def _kilometres(network: Network) -> np.ndarray:

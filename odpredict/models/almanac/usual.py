@@ -7,14 +7,15 @@ from odpredict.features.arrays import filled, ratio
 from odpredict.models.almanac.days import Days, Like
 from odpredict.models.almanac.logbook import Logbook
 
-WINDOW, MOST_DAYS, NEGLIGIBLE = 112, 14, 0.004
-DAILY_DECAY = 0.955
+WINDOW, MOST_DAYS, NEGLIGIBLE = 112, 20, 0.004
+DAILY_DECAY = 0.975
 # What a day is worth beside one of the same weekday.
-OTHER_MIDWEEK, OTHER_WEEK_START, OTHER_WEEK_END, OTHER_DAY_OFF, OTHER_TYPE = 0.3, 0.1, 0.05, 1e-3, 1e-6
+OTHER_MIDWEEK, OTHER_WEEK_START, OTHER_WEEK_END, OTHER_DAY_OFF, OTHER_TYPE = 0.15, 0.05, 0.02, 1e-3, 1e-6
 NEAR_HOLIDAY = 0.2
 CROWDED, SURGING = np.float32(0.01), np.float32(0.02)  # such hours count only where there are no others
+MOSTLY = 0.7  # of the like days have a crowd in an hour, as with a fixture on every Saturday
 SURGE_FACTOR, LOW_QUANTILE = 1.8, 0.4
-OUTLIER_SHARE, REWEIGHTINGS = 0.08, 2  # a count this far from the mean starts to lose weight
+OUTLIER_SHARE, REWEIGHTINGS = 0.12, 2  # a count this far from the mean starts to lose weight
 
 
 def usual_day(book: Logbook, like: Like, as_of: int, stations: tuple[int, ...] | None = None) -> np.ndarray:
@@ -32,9 +33,25 @@ def _usual_day(book: Logbook, like: Like, as_of: int, stations: tuple[int, ...] 
     best = best[weights[best] > NEGLIGIBLE * weights.max()]
     rows = book.rows([days[place] for place in best])
     counts, crowded = (np.stack([values[row][:, some] for row in rows]) for values in (book.counts, book.crowded))
+    for place in np.flatnonzero((crowded.mean(axis=0) > MOSTLY).any(axis=(0, 2))).tolist():
+        quiet = _without_crowds(book, like, days, stations[place] if stations else place)[best]
+        counts[:, :, place] = np.where(
+            crowded[:, :, place], np.minimum(counts[:, :, place], filled(quiet, np.inf)), counts[:, :, place]
+        )
     by_day = (weights[best] / weights.max()).astype(np.float32)[:, None, None, None]
     by_cell = by_day * np.where(crowded, CROWDED, 1) * np.where(_is_surge(counts), SURGING, 1) * ~np.isnan(counts)
     return _robust_mean(filled(counts), by_cell)
+
+
+def _without_crowds(book: Logbook, like: Like, days: list[int], station: int) -> np.ndarray:
+    """[days, 24, 2] a venue's counts by the other stations', from its share on other days, or else in other hours."""
+    rows = book.rows(days)
+    own, crowded = book.counts[rows, :, station], book.crowded[rows, :, station]
+    others = book.totals[rows] - filled(own) + 1
+    same_type = np.array([book.days.is_off(day) for day in days]) == (like.type != DayType.WORKDAY)
+    weights = np.where(same_type, 1, 0.05)[:, None, None] * ~crowded * ~np.isnan(own)
+    above, below = ((weights * values).sum(axis=0) for values in (filled(own), others))
+    return others * ratio(above + 1e-4 * above.sum(axis=0), below + 1e-4 * below.sum(axis=0))
 
 
 def _likeness(days: Days, like: Like, day: int) -> float:
