@@ -14,6 +14,7 @@ from odpredict.features.catalogue import Builder, Catalogue, Group
 from odpredict.features.day_ahead import CUSHION
 
 LEAST_HOURS = 3
+FIRST_OF_A_CROWD = 4  # how many follow each of them, at most
 HOURS_AHEAD = (1, 2, 4, 8)  # at which a term's coefficients are given
 ORDINARY_DEPARTURE, STEEPEST_TREND = 0.3, 0.08  # as shares: of a station's hour, and of the network's
 
@@ -45,6 +46,7 @@ class DaySoFar:
     crowd_doubt: np.ndarray
     analogues: Analogues
     hours_ahead: np.ndarray  # [targets, 1, 1] from 1
+    large_crowd: np.ndarray  # [N, 2] the passengers of a large event, at a venue
     still_to_come: np.ndarray  # [N, 2] the baseline of the rest of the day
     neighbours: np.ndarray  # [N, some] the nearest stations
 
@@ -97,6 +99,11 @@ class DaySoFar:
         ordinary = np.clip(own, -self.limit, self.limit)
         rest = self.weights * (own - ordinary)
         return Split(self.weights * ordinary, rest.clip(0), rest.clip(max=0))
+
+    @cached_property
+    def steady_surge(self) -> np.ndarray:
+        """But for a venue's entries, which stop as soon as its crowd has left."""
+        return self.own.surge * ((self.large_crowd == 0) | np.array([False, True]))
 
     def station_ratio(self, excess: np.ndarray, kept: float, cushion: np.ndarray | float) -> np.ndarray:
         return fading_sum(excess, kept) / (fading_sum(self.weights * self.expected, kept) + cushion)
@@ -176,26 +183,33 @@ def neighbours_last_hour(today: DaySoFar) -> np.ndarray:
     return today.baseline * excess / (expected + 100 + today.baseline)
 
 
-@term(0.15, 0.08, 0.05, 0)
+@term(0.35, 0.3, 0.15, 0)
 def surge(today: DaySoFar) -> np.ndarray:
-    return today.own.surge[0]
+    return today.steady_surge[0]
 
 
-@term(0.3, 0, 0, 0)
+@term(0.6, 0.3, 0, 0)
 def surge_growth(today: DaySoFar) -> np.ndarray:
     """One that has been building for two hours has further to go."""
-    last, before = today.own.surge[:2]
+    last, before = today.steady_surge[:2]
     return np.minimum((last - before).clip(0), 3 * before)
 
 
-@term(0.45, 0.27, 0.1, 0.1)
+@term(0.2, 0.15, 0.1, 0.1)
 def surge_in_proportion(today: DaySoFar) -> np.ndarray:
     return today.baseline * today.station_ratio(today.own.surge, 0, 30).clip(max=3)
 
 
-@term(0.07, 0.15, 0.35, 0.25)
+@term(0.1, 0.1, 0.3, 0.2)
 def surge_all_day(today: DaySoFar) -> np.ndarray:
     return today.baseline * today.station_ratio(today.own.surge, 0.8, 50 + today.baseline / 2).clip(max=3)
+
+
+@term(0.25, 0.1, 0, 0)
+def unlisted_event(today: DaySoFar) -> np.ndarray:
+    """A surge at a venue that is still small for it is the first of a crowd."""
+    waiting = today.large_crowd - fading_sum(today.own.surge, 0.9)
+    return np.minimum(FIRST_OF_A_CROWD * today.own.surge[0], waiting.clip(0))
 
 
 @term(0.9, 0.65, 0.4, 0.15)

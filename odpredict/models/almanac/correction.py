@@ -22,7 +22,7 @@ PARAMETERS = {
     "verbose": -1,
 }
 FEWEST_ROWS = 1000
-LEVELS = (0.09, 0.91)  # a little beyond p10 and p90, as the trees have seen the errors that are measured
+LEVELS, HALF_LIFE_DAYS = (0.1, 0.9), 30  # of the errors that measure an ordinary day's band
 UNMEASURED = (-1.3, 1.3)  # the band, in doubts
 UNMEASURED_DAYS = {Regime.ORDINARY: 4, Regime.HOLIDAY: 30, Regime.CROWD: 20}  # what that is worth in days of errors
 RIDGE, LEAST_RIDGE = 0.3, 0.003  # as shares of a term's own sum of squares, and of the error's
@@ -111,6 +111,8 @@ def _measured_band(examples: Examples, errors: np.ndarray) -> np.ndarray:
     for place, regime in np.ndindex(band.shape[:2]):
         own = (horizon == place) & (examples.regime == regime) & (examples.start >= BUSY)
         if days := len(np.unique(examples.day[own])):
-            measured = np.quantile(errors[own], LEVELS, weights=1 / examples.chance[own], method="inverted_cdf")
+            age = (examples.day[own].max() - examples.day[own]) * (regime == Regime.ORDINARY)
+            weights = 0.5 ** (age / HALF_LIFE_DAYS) / examples.chance[own]
+            measured = np.quantile(errors[own], LEVELS, weights=weights, method="inverted_cdf")
             band[place, regime] += days / (days + UNMEASURED_DAYS[Regime(regime)]) * (measured - band[place, regime])
     return np.stack([band[..., 0].clip(max=-0.3), band[..., 1].clip(min=0.3)], axis=-1)

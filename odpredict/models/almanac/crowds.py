@@ -1,5 +1,6 @@
 """What earlier events say about a crowd: how many use the station, when, and how many walk to the next one."""
 
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -8,12 +9,12 @@ from odpredict.features.arrays import filled
 from odpredict.models.almanac import curves, likeness
 from odpredict.models.almanac.curves import bell
 from odpredict.models.almanac.likeness import Sources
-from odpredict.models.almanac.logbook import HOURS, Crowd, Logbook
+from odpredict.models.almanac.logbook import ENTRIES, EXITS, HOURS, Crowd, Logbook
 from odpredict.models.almanac.usual import usual_day
 
 # Before any event has been seen.
 ATTENDANCE, SHARE, SHARE_DOUBT = 10_000, 0.25, 0.7
-STADIUM = 50_000  # a larger crowd spreads over the town, so the station's part grows as the square root
+STADIUM = 60_000  # a larger crowd spreads over the town, so one station's part grows as the cube root
 WALK_KM, SPILL, SPILL_KM, SPILL_DOUBT = 1.2, 0.15, 0.5, 0.1
 PRIOR_WEIGHT, UNRELATED = 0.3, 0.1  # what the prior and an event of another venue and category are worth, in events
 # Standard deviations between the events of one venue and category: as shares of their mean turnout,
@@ -72,7 +73,7 @@ def attendance(book: Logbook, crowd: Crowd) -> float:
 
 def size(book: Logbook, crowd: Crowd) -> float:
     people = attendance(book, crowd)
-    return min(people, (STADIUM * people) ** 0.5)
+    return min(people, STADIUM * (people / STADIUM) ** (1 / 3))
 
 
 def own_part(book: Logbook, crowd: Crowd, measure: int, edges: np.ndarray) -> np.ndarray:
@@ -96,8 +97,7 @@ def expect(book: Logbook, crowd: Crowd, measure: int, as_of: int) -> Expected:
 
 
 def _expect(book: Logbook, crowd: Crowd, measure: int, as_of: int) -> Expected:
-    earlier = [other for other in reversed(book.crowds) if other.end < HOURS * as_of]
-    earlier = [other for other in earlier if book.has(other.day) or (other, measure) in book.remembered]
+    earlier = _earlier(book, measure, as_of)
     alike = [other for other in earlier if (other.station, other.category) == (crowd.station, crowd.category)]
     related = [other for other in earlier if (other.station, other.category) != (crowd.station, crowd.category)]
     related.sort(key=lambda other: -_relatedness(book, crowd, other))
@@ -158,6 +158,28 @@ def _size_gap(book: Logbook, crowd: Crowd, other: Crowd) -> float:
 def _relatedness(book: Logbook, crowd: Crowd, other: Crowd) -> float:
     related = other.station == crowd.station or other.category == crowd.category
     return (1 if related else UNRELATED) * float(np.exp(-0.5 * (_size_gap(book, crowd, other) / 1.2) ** 2))
+
+
+def large_crowds(book: Logbook, as_of: int) -> np.ndarray:
+    """[N, 2] the passengers of each venue's larger recent events, and zero at other stations."""
+
+    def compute() -> np.ndarray:
+        passengers = np.zeros(book.shape[1:], np.float32)
+        for measure in (ENTRIES, EXITS):
+            earlier = sorted(_earlier(book, measure, as_of), key=lambda crowd: crowd.station)
+            for station, own in groupby(earlier, lambda crowd: crowd.station):
+                crowds, shares, _ = _lessons(book, list(own)[:MOST_RELATED], measure)
+                if crowds:
+                    passengers[station, measure] = np.quantile(shares * [size(book, one) for one in crowds], 0.8)
+        return passengers.clip(0)
+
+    return book.cached(("large crowds", as_of), compute)
+
+
+def _earlier(book: Logbook, measure: int, as_of: int) -> list[Crowd]:
+    """Those that can be learned from, the newest first."""
+    over = (crowd for crowd in reversed(book.crowds) if crowd.end < HOURS * as_of)
+    return [crowd for crowd in over if book.has(crowd.day) or (crowd, measure) in book.remembered]
 
 
 def seen(book: Logbook, crowd: Crowd, measure: int) -> Seen:

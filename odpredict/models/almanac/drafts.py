@@ -10,6 +10,7 @@ from odpredict.features.arrays import filled
 from odpredict.features.day_ahead import DayAhead, LikeDays, smoothed, table
 from odpredict.features.day_so_far import DaySoFar
 from odpredict.models.almanac.analogues import analogues
+from odpredict.models.almanac.crowds import large_crowds
 from odpredict.models.almanac.following import Load, crowd_load
 from odpredict.models.almanac.holidays import calendar_effect
 from odpredict.models.almanac.level import against_usual, at_recent_level
@@ -112,6 +113,7 @@ def rest_of_day(
         crowd=per_hour * load.mean[cells],
         crowd_doubt=per_hour * np.sqrt(load.variance[cells]),
         analogues=analogues(book, day, as_of, excess * np.square(plain_share), seen / per_hour, hours),
+        large_crowd=large_crowds(book, as_of),
         still_to_come=np.nansum(baseline[seen:], axis=0),
         hours_ahead=hours_ahead(cells, seen, per_hour)[:, None, None],
         neighbours=book.cached("neighbours", lambda: np.argsort(book.kilometres, kind="stable")[:, 1 : NEIGHBOURS + 1]),

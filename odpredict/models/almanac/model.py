@@ -26,6 +26,7 @@ from odpredict.snapshot import Snapshot
 
 EXAMPLES_SHARE = 0.6  # of the time budget
 FEED_DELAY_HOURS = 2
+CUT_SHORT = "[training] max_minutes = {minutes:g} cut it short, and left out some of the history"
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +37,7 @@ class Almanac(Model):
     day_so_far: Correction = field(default_factory=Correction)
     weather: np.ndarray = field(default_factory=NO_EFFECT.copy)
     memory: Memory = field(default_factory=Memory)
+    shortfall: str | None = None
 
     @classmethod
     def fit(cls, training: Training) -> Self:
@@ -62,6 +64,7 @@ class Almanac(Model):
             Correction.fit(examples.joined(so_far), DAY_SO_FAR, training.seed),
             fit_weather(book, read),
             Memory() if is_outlook else Memory.of(book, snapshot.network),  # the outlook reads all the days itself
+            None if read == days else CUT_SHORT.format(minutes=training.max_minutes),
         )
         training.progress("Training almanac", 1)
         return model
@@ -97,7 +100,9 @@ class Almanac(Model):
                     zlib.compress(correction.trees.model_to_string().encode()), np.uint8
                 )
         weights = safetensors.numpy.save({name: np.ascontiguousarray(values) for name, values in arrays.items()})
-        return State(weights, {"features": _feature_names(), "trust": trust, "memory": memory})
+        return State(
+            weights, {"features": _feature_names(), "trust": trust, "memory": memory, "shortfall": self.shortfall}
+        )
 
     @classmethod
     def load(cls, state: State) -> Self:
