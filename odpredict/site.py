@@ -46,15 +46,18 @@ class Site:
         return self.folder / STATE_FOLDER
 
     @classmethod
-    def load(cls, folder: Path | str | None = None) -> Self:
-        """The site in a folder or, where there is only a database URL, the one deployed to that database."""
+    def load(cls, folder: Path | str | None = None, *, to_rebuild: bool = False) -> Self:
+        """The site in a folder or, where there is only a database URL, the one deployed to that database.
+
+        Only `to_rebuild` may its intervals and days differ from those of the stored data.
+        """
         path = site_folder(folder)
         if not (path / FILE_NAME).exists() and os.environ.get(DATABASE_VARIABLE) and folder is None:
             return cls.deployed()
         settings, database = open_folder(path)
         with database.transaction() as connection:
             migrations.require_current(connection)
-            identity = _confirm(connection, settings, path)
+            identity = _confirm(connection, settings, path, to_rebuild)
             refresh_public_holidays(connection, settings.network)
         return cls(identity.id, path, settings, database)
 
@@ -74,16 +77,18 @@ class Site:
         return cls(identity.id, Path(identity.folder), settings, Database(url, identity.timezone))
 
     @classmethod
-    def create(cls, folder: Path, timezone: str) -> Self:
+    def create(cls, folder: Path, timezone: str | None = None) -> Self:
         """Write the settings unless there are some, and create or upgrade the database. Safe to run again."""
         folder = folder.resolve()
         if not (folder / FILE_NAME).exists():
+            if timezone is None:
+                raise SettingsError(f"{folder} has no {FILE_NAME} yet. Pass --timezone ZONE, such as Europe/Paris.")
             parse_settings({"network": {"timezone": timezone}}, "--timezone")
             template = files("odpredict.settings").joinpath("template.toml").read_text(encoding="utf-8")
             quoted = {"timezone": json.dumps(timezone), "name": json.dumps(default_name(folder), ensure_ascii=False)}
             folder.mkdir(parents=True, exist_ok=True)
             (folder / FILE_NAME).write_text(template % quoted, encoding="utf-8")
-        elif (written := read_settings(folder).network.timezone) != timezone:
+        elif timezone and (written := read_settings(folder).network.timezone) != timezone:
             raise SettingsError(f'{FILE_NAME} already sets the time zone "{written}". Pass that, or edit the file.')
         for kind in KINDS:
             (folder / "inbox" / kind).mkdir(parents=True, exist_ok=True)
@@ -99,7 +104,7 @@ class Site:
             numbers = migrations.migrate(connection)
             if not is_claimed(connection):
                 write_identity(connection, settings, path)
-            site_id = _confirm(connection, settings, path).id
+            site_id = _confirm(connection, settings, path, to_rebuild=True).id  # which needs the newest schema
         (path / STATE_FOLDER).mkdir(exist_ok=True)
         (path / STATE_FOLDER / "site-id").write_text(site_id)
         return numbers
@@ -128,7 +133,7 @@ def open_folder(folder: Path, *, create: bool = False) -> tuple[Settings, Databa
     return settings, Database(url, settings.network.timezone)
 
 
-def _confirm(connection: Connection, settings: Settings, folder: Path) -> Identity:
+def _confirm(connection: Connection, settings: Settings, folder: Path, to_rebuild: bool) -> Identity:
     """Refuse another site's database, and settings that would give stored data another meaning."""
     identity = read_identity(connection)
     held = identity.settings["network"].get("name")
@@ -139,17 +144,22 @@ def _confirm(connection: Connection, settings: Settings, folder: Path) -> Identi
             f'The database holds the site "{held}", not "{settings.network.name}". '
             f"Point {DATABASE_VARIABLE} at a database of this site's own."
         )
-    for what, stored, wanted in (
-        ("timezone", identity.timezone, settings.network.timezone),
-        ("interval_minutes", identity.interval_minutes, settings.network.interval_minutes),
-        ("service_start and service_end turn the day at", identity.day_turns, Clock(settings).day_turns),
-    ):
-        if stored == wanted:
-            continue
-        if holds_timed_data(connection):
-            raise SettingsError(
-                f"{FILE_NAME}: {what} {wanted}, but the data was stored with {stored}. "
-                "Change it back, or make a new site with `odpredict init` and load the files there."
-            )
+    changes = [
+        f"{what} {wanted}, but the data was stored with {stored}"
+        for what, stored, wanted in (
+            ("timezone", identity.timezone, settings.network.timezone),
+            ("interval_minutes", identity.interval_minutes, settings.network.interval_minutes),
+            ("service_start and service_end turn the day at", identity.day_turns, Clock(settings).day_turns),
+        )
+        if stored != wanted
+    ]
+    if changes and not holds_timed_data(connection):
         write_identity(connection, settings, folder)
+    elif identity.timezone != settings.network.timezone:
+        raise SettingsError(
+            f"{FILE_NAME}: {changes[0]}. "
+            "Change it back, or make a new site with `odpredict init` and load the files there."
+        )
+    elif changes and not to_rebuild:
+        raise SettingsError(f"{FILE_NAME}: {changes[0]}. Change it back, or run `odpredict rebuild`.")
     return identity

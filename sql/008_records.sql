@@ -41,9 +41,14 @@ drop view odpredict.station_actual, odpredict.od_actual, odpredict_store.ended_c
 alter table odpredict_store.station_counts
     alter entries type double precision[],
     alter exits type double precision[],
-    add fractional boolean not null default false,       -- steps holds float64 in place of int32
-    add held_entries double precision not null default 0,   -- in the rows of stations that lack a busy row
-    add held_exits double precision not null default 0;
+    add fractional boolean not null default false;   -- steps holds float64 in place of int32
+
+-- The passengers in rows of counts whose station is missing in that interval, for want of another row.
+create table odpredict_store.held_back (
+    interval_number integer primary key,
+    entries double precision not null,
+    exits double precision not null
+);
 
 create view odpredict_store.ended_counts as
 select counts.feed, counts.interval_start, counts.source, counts.entries, counts.exits, counts.has_od, masks.masked

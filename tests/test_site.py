@@ -23,7 +23,8 @@ def test_init_writes_settings_once_and_is_safe_to_run_twice_at_once(new_database
     (folder / "odpredict.toml").write_text('[network]\ntimezone = "UTC"\n')
     with ThreadPoolExecutor() as pool:
         assert len({site.id for site in pool.map(Site.create, [folder] * 3, ["UTC"] * 3)}) == 1
-    assert command("init", folder, "--timezone", "UTC").status == 0
+    assert command("init", folder, "--timezone", "UTC").status == command("init", folder).status == 0
+    assert "--timezone" in command("init", tmp_path / "new").err
     assert (folder / "odpredict.toml").read_text() == '[network]\ntimezone = "UTC"\n'
     assert (folder / "inbox" / "taps").is_dir()
 
@@ -74,15 +75,19 @@ def test_upgrade_applies_a_new_migration_once_and_keeps_the_data(simulated_site,
 
 
 @pytest.mark.parametrize(
-    ("old", "new"), [("interval_minutes = 60", "interval_minutes = 30"), ('"UTC"', '"Asia/Tokyo"')]
+    ("old", "new", "advice"),
+    [
+        ("interval_minutes = 60", "interval_minutes = 30", "odpredict rebuild"),
+        ('"UTC"', '"Asia/Tokyo"', "make a new site"),
+    ],
 )
-def test_the_interval_and_time_zone_can_change_only_until_there_is_data(simulated_site, command, old, new):
+def test_the_interval_and_time_zone_change_freely_only_until_there_is_data(simulated_site, command, old, new, advice):
     edit(simulated_site(kinds=[])[0], old, new)
     assert command("sql", "select 1").status == 0
     edit(simulated_site(days=1)[0], old, new)
     outcome = command("sql", "select 1")
     assert outcome.status == 1
-    assert "make a new site" in outcome.err
+    assert advice in outcome.err
 
 
 def test_every_view_and_column_has_a_comment(make_site, query):

@@ -9,6 +9,8 @@ from odpredict.cli.common import SiteOption, open_site, say
 from odpredict.errors import InputError
 
 app = typer.Typer()
+stations = typer.Typer(help="Correct the list of stations.", no_args_is_help=True)
+app.add_typer(stations, name="stations")
 Kind = Literal["stations", "links", "gtfs", "service", "taps", "trips", "od", "counts", "weather", "calendar", "events"]
 
 
@@ -64,3 +66,19 @@ def forget_card_key(folder: SiteOption = None) -> None:
         say(f"Sealed the taps of {days[0]} to {days[-1]}, but for any day that is still open. A new key will be used.")
     else:
         say("The card key at hand fits all stored hashes. Nothing was changed.")
+
+
+@stations.command()
+def merge(
+    source: Annotated[str, typer.Argument(metavar="FROM", help="The id, name or alias of the station that goes.")],
+    target: Annotated[str, typer.Argument(metavar="INTO", help="That of the station that stays.")],
+    folder: SiteOption = None,
+) -> None:
+    """Make two stations one, with all their records. It cannot be undone."""
+    site = open_site(folder)
+    from odpredict.ingest.merging import merge_stations
+
+    if merged := merge_stations(site, source, target):
+        say(f"{merged[0].id} was merged into {merged[1].id}, with its records. Its names are aliases now.")
+    else:
+        say("They are one station already.")

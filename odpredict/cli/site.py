@@ -21,8 +21,10 @@ ROWS_ON_A_TERMINAL = 500
 
 @app.command()
 def init(
-    timezone: Annotated[str, typer.Option(metavar="ZONE", help="The network's time zone, such as Europe/Paris.")],
     directory: Annotated[Path | None, typer.Argument(metavar="[DIR]", help="The new site's folder.")] = None,
+    timezone: Annotated[
+        str | None, typer.Option(metavar="ZONE", help="Such as Europe/Paris, if it has no settings.")
+    ] = None,
     folder: SiteOption = None,
 ) -> None:
     """Write odpredict.toml unless there is one, and create the database."""
@@ -44,6 +46,21 @@ def upgrade(folder: SiteOption = None) -> None:
         say(f"Converted the model versions {', '.join(map(str, converted))}.")
     if retrained:
         say(f"Trained {' and '.join(retrained)} again, as the stored weights could not be converted.")
+
+
+@app.command()
+def rebuild(folder: SiteOption = None) -> None:
+    """Apply a changed interval_minutes or turn of the day to the stored data, all or nothing."""
+    from odpredict.jobs.rebuild import rebuild as rebuild_site
+
+    done = rebuild_site(chosen_folder(folder))
+    say(f"Rebuilt in intervals of {done.new.minutes} minutes, with days that turn at {done.new.day_turns:%H:%M}.")
+    if done.saved:
+        say(f"The forecasts and models for {done.old.minutes} minutes were deleted. {done.saved} still has them.")
+    if done.needs_training:
+        say("Run `odpredict train`. Until then, forecasts use the profile.")
+    if done.has_changed:
+        say("If the site is deployed, run `odpredict deploy` or `odpredict up` again for the new schedules.")
 
 
 @app.command(context_settings={"ignore_unknown_options": True})  # a query may start with a -- comment

@@ -21,6 +21,7 @@ def expire_card_hashes(site: Site) -> list[date]:
         if not seals.expired(connection, age):
             return []
         lock(connection, SEALING)
+        Update(site, connection).require_stored_clock()
         days = sorted({clock.day(each.interval) for each in seals.expired(connection, age) if each.is_covered})
         for day in days:
             sealing.seal(connection, clock, clock.whole_day(day), site.settings.ingest.max_trip_minutes)

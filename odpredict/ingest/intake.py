@@ -16,6 +16,7 @@ from odpredict.ingest.cards import card_key
 from odpredict.ingest.derive.reference_data import check_station_count, respell_ids
 from odpredict.ingest.kinds import reference_data as reference_kinds
 from odpredict.ingest.kinds import ridership, weather
+from odpredict.ingest.merging import merge_aliased
 from odpredict.ingest.parse.columns import Schema
 from odpredict.ingest.parse.containers import damage_explained, open_tables
 from odpredict.ingest.parse.moments import TimeReader
@@ -160,18 +161,17 @@ class Intake:
         reading, names = self.reading(reference_kinds.SCHEMAS[self.kind]), self.names
         found = reference_kinds.read_rows(reading, read_network(self.connection), self.clock)
         if self.kind == "stations":
-            respell_ids(found, names.stations.values())
-        self.add_rows(self.kind, found)
+            self._add_stations(found, names)
+        else:
+            self.add_rows(self.kind, found)
         self.set_dates([date.fromisoformat(row["date"]) for row in found if "date" in row])
 
     def _gtfs(self) -> None:
         from odpredict.ingest.kinds.gtfs import read_feed
 
         stations, links, days, departures = read_feed(self.path, self.layout, self.account)
-        respell_ids(stations, self.names.stations.values())
         reference_data.remove_rows(self.connection, self.file.id)
-        self.add_rows("stations", stations)
-        self.update.rebuild_references()
+        self._add_stations(stations, self.names)
         names = StationNames(read_network(self.connection).stations)
         for kind, rows in {"links": links, "feed_days": days, "departures": departures}.items():
             for row in rows:
@@ -181,6 +181,13 @@ class Intake:
         self.account.notes.append(
             f"It gave {len(stations):,} stations, and {len(links):,} links by line and direction."
         )
+
+    def _add_stations(self, rows: list[reference_data.Row], known: StationNames) -> None:
+        self._refuse_if_too_bad()
+        respell_ids(rows, known.stations.values())
+        self.add_rows("stations", rows)
+        self.update.rebuild_references()
+        self.account.notes += merge_aliased(self.update, rows)
 
     def add_rows(self, kind: str, rows: list[reference_data.Row]) -> None:
         reference_data.add_rows(self.connection, self.file.id, kind, rows)

@@ -17,7 +17,6 @@ from odpredict.ingest.update import SEALING, Update
 from odpredict.settings.base import nearest
 from odpredict.site import KINDS, Site
 from odpredict.store.database import Connection, lock
-from odpredict.store.network import read_network
 from odpredict.store.records import blobs, ledger, reference_data, seals
 from odpredict.store.records.ledger import FEED_OF_KIND, File
 
@@ -49,7 +48,7 @@ def load_file(
     checksum = checksum or checksum_of(path, kind)
     with site.database.transaction() as connection, ledger.patience(connection, wait_seconds):
         lock(connection, f"records: content {checksum}")
-        lock(connection, SEALING, shared=True)
+        lock(connection, SEALING, shared=kind not in ("stations", "gtfs"))  # whose aliases may merge stations
         update = Update(site, connection)
         update.require_stored_clock()
         if replaces is not None:
@@ -66,6 +65,7 @@ def withdraw(site: Site, *file_ids: int) -> list[File]:
     with site.database.transaction() as connection:
         lock(connection, SEALING, shared=True)
         update = Update(site, connection)
+        update.require_stored_clock()
         files = update.remove(list(dict.fromkeys(file_ids)), "withdrawn")
         update.references |= reference_data.remove_unused_stations(connection)
         update.rebuild_references()
@@ -164,9 +164,10 @@ def _take_in(intake: Intake) -> LoadReport:
     file.notes = [*intake.why_rejected(), *account.notes]
     if update.corrections:
         file.notes.append(f"Taps that correct earlier ones with the same record_id: {update.corrections:,}.")
-    if file.kind in FEED_OF_KIND and file.first_date and file.last_date:
-        stations = len(read_network(connection))
-        file.notes += review(connection, update.site.clock, file.kind, file.first_date, file.last_date, stations)
+    if file.kind in ("od", "counts") and file.first_date and file.last_date:
+        update.hold_back_od_by_exit(file.first_date, file.last_date)
+    if file.kind in FEED_OF_KIND:
+        file.notes += review(connection, update.site.clock, file)
     ledger.write_rejections(connection, file.id, account.rejections())
     ledger.save(connection, file)
     if intake.has_grown:  # the rows that it had before are skipped this time

@@ -78,6 +78,12 @@ def to_blob(kind: str, interval: Interval, file_id: int, held: np.ndarray) -> Bl
     return Blob(interval, file_id, len(held), entries, held.tobytes(), has_cards=kind == "taps")
 
 
+def with_records(kind: str, blob: Blob, held: np.ndarray) -> Blob:
+    """It keeps its file, its interval, and all that is known of its cards."""
+    new = to_blob(kind, blob.interval, blob.file_id, held)
+    return blob._replace(size=new.size, entries=new.entries, data=new.data, ids=new.ids)
+
+
 def of_blobs(kind: str, stored: Iterable[Blob]) -> list[np.ndarray]:
     """Each one's records, as `to_blob` took them."""
 

@@ -4,14 +4,16 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import date
 
-from odpredict.domain.axes import Interval
+from odpredict.domain.axes import Interval, Intervals
+from odpredict.domain.clock import DAY
 from odpredict.domain.feeds import FEEDS
 from odpredict.errors import InputError, SettingsError
+from odpredict.ingest.derive import exit_binned
 from odpredict.ingest.derive import reference_data as derived
 from odpredict.ingest.derive.aggregates import Aggregator
 from odpredict.ingest.derive.cards import Publisher
 from odpredict.ingest.derive.gaps import Circumstances, Days, GapFinder
-from odpredict.ingest.derive.periods import derive_gates
+from odpredict.ingest.derive.gates import derive_gates
 from odpredict.ingest.derive.sealing import forget_unsealed
 from odpredict.ingest.quality import explained_days, update_verdicts
 from odpredict.site import Site
@@ -86,6 +88,8 @@ class Update:
             lock(self.connection, REFERENCES)
             before, events = Circumstances.read(self.connection), explained_days(self.connection, self.site.clock)
             derived.rebuild(self.connection, self.references)
+            if self.references & {"stations", "links"}:  # and so the travel times
+                self.touched["od"] |= blobs.intervals_binned_by_exit(self.connection)
             self.references = set()
             self._to_judge += Circumstances.read(self.connection).differences(before)
             self._to_judge += [
@@ -97,6 +101,18 @@ class Update:
         for feed, name in zip(FEEDS, (GATES, CARDS), strict=True):
             lock(self.connection, name)
             update_verdicts(self.connection, self.site, feed, [Days(date.min, date.max)])
+
+    def hold_back_od_by_exit(self, first: date, last: date) -> None:
+        """After `derive`. The od of these days is taken out of use if the last week of them lags the gate entries."""
+        connection, clock = self.connection, self.site.clock
+        if not (files := ledger.od_of_unstated_binning(connection, first, last)):
+            return
+        last = min(last, max(file.last_date or last for file in files))
+        span = Intervals(clock.whole_day(max(first, last - 6 * DAY)).start, clock.whole_day(last).stop)
+        if exit_binned.delay_minutes(connection, clock, span, len(read_network(connection))):
+            ledger.set_seems_by_exit(connection, files)
+            intervals = {size.interval for file in files for size in blobs.sizes(connection, file.id)}
+            Update(self.site, connection, {"od": intervals}).derive()
 
     def derive(self) -> int:
         """Returns how many of the new records were duplicates."""
@@ -114,7 +130,7 @@ class Update:
             if touched and feed == "gates":
                 days = {clock.day(each) for each in derive_gates(connection, clock, touched["counts"], stations)}
             elif touched:
-                aggregator = Aggregator(connection, clock, self.site.settings.ingest.max_trip_minutes)
+                aggregator = Aggregator(connection, self.site)
                 for kind, intervals in touched.items():
                     aggregator.update(kind, intervals)
                 publisher = Publisher(connection, clock, stations, aggregator.longest_lag)

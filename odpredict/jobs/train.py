@@ -14,6 +14,7 @@ from odpredict.settings.training import known_models
 from odpredict.site import Site
 from odpredict.store import versions
 from odpredict.store.database import server_time
+from odpredict.store.records.health import seemingly_by_exit
 
 COLUMNS = ("id", "model", "device", "validation_rmse", "accepted", "published", "task", "target", "note")
 
@@ -21,6 +22,7 @@ COLUMNS = ("id", "model", "device", "validation_rmse", "accepted", "published", 
 class Trained(NamedTuple):
     versions: list[Version]
     published: set[int]  # the ids that issues use now, which a training on the past does not change
+    left_out: Sequence[str] = ()  # a line on the records that it could not learn from
 
     @property
     def failures(self) -> list[str]:
@@ -28,7 +30,7 @@ class Trained(NamedTuple):
 
     @property
     def shortfalls(self) -> list[str]:
-        return [f"{one.model}: {one.shortfall}" for one in self.versions if one.shortfall]
+        return [f"{one.model}: {one.shortfall}" for one in self.versions if one.shortfall] + [*self.left_out]
 
     def rows(self) -> Iterator[tuple[object, ...]]:
         """By COLUMNS. The profile follows, for each task and target that the others were scored on."""
@@ -65,7 +67,7 @@ def retrain(site: Site, until: Interval, names: Sequence[str] | None = None, pro
             done = _train(site, until, named, progress)
     with site.database.connection() as connection:
         newest = max(clock.now(), clock.start(until))
-        return Trained(done, set(versions.ids_in_use(connection, newest, listed)))
+        return Trained(done, set(versions.ids_in_use(connection, newest, listed)), seemingly_by_exit(connection))
 
 
 def _train(site: Site, until: Interval, named: Sequence[str], progress: Progress) -> list[Version]:

@@ -46,5 +46,5 @@ def write_identity(connection: Connection, settings: Settings, folder: Path) -> 
 
 
 def holds_timed_data(connection: Connection) -> bool:
-    tables = "station_counts", "weather_values", "events"
+    tables = "records", "station_counts", "weather_values", "events"
     return any(scalar(connection, f"select exists (select from odpredict_store.{table})") for table in tables)

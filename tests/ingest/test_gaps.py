@@ -42,6 +42,7 @@ def test_what_a_truncated_dump_lacks_is_missing_until_the_rest_arrives(hourly):
     with hourly.site.database.transaction() as connection:
         [concern] = concerns(connection, hourly.site.settings)
     assert "2024-03-05 are truncated" in concern and concern in report.notes
+    assert "Held back from the views: 60 entries and 60 exits" in report.notes[-1]
     hourly.rows("taps", *taps(5))
     assert hourly.one("select count(*) from odpredict_store.gaps") == 0
 
@@ -53,6 +54,33 @@ def test_a_lacking_line_is_missing_also_when_the_earlier_day_arrives_later(hourl
     assert (hourly.sql(GAPS, True), hourly.one(rows)) == ([(2, 3, 3, 7)], 0)
     hourly.withdraw(earlier)
     assert hourly.one(rows) == 24
+
+
+def test_a_first_day_that_starts_in_the_afternoon_has_no_morning(hourly):
+    morning = "select count(*) from station_actual where interval_start < '2024-03-04 15:00'"
+    hourly.rows("taps", *sorted(set(taps(4)) - set(taps(4, until="15:00"))))
+    assert (hourly.one(morning), hourly.totals[0]) == (0, 3 * 60 * 7)
+    hourly.rows("taps", *taps(5), *taps(6))
+    assert (hourly.one(morning), hourly.totals[0]) == (0, 3 * 60 * (7 + 16 + 16))
+    assert hourly.one("select count(*) from odpredict_store.gaps where ends > '2024-03-05 03:00'") == 0
+
+
+def test_a_first_day_that_stops_at_noon_has_no_afternoon(hourly):
+    hourly.rows("taps", *taps(4, until="12:00"))
+    assert hourly.one("select max(interval_start)::timestamp::text from station_actual") == "2024-03-04 11:00:00"
+
+
+def test_what_else_a_first_day_lacks_shows_once_the_next_has_ended(hourly):
+    hourly.rows("taps", *sorted(set(taps(4, stations="AB")) - set(taps(4, until="09:00"))))
+    assert hourly.sql(GAPS, True) == []
+    hourly.rows("taps", *taps(5))
+    assert set(hourly.sql(GAPS, True)) == {(None, 3, 9, 2), (2, 3, 3, 2)}
+
+
+def test_gate_counts_that_are_far_too_high_do_not_make_a_quiet_day_a_cut_one(hourly):
+    hourly.rows("taps", *taps(4), *taps(5, each_hour=45))
+    hourly.rows("counts", *gates(4), *(row.replace("100", "200") for row in gates(5)))
+    assert hourly.sql(GAPS, True) == []
 
 
 def test_a_quiet_day_is_kept(hourly):
@@ -101,20 +129,6 @@ def test_a_long_outage_does_not_become_normal(hourly):
     days = [row.replace("@1", f"2024-03-{day:02}") for day in range(5, 23) for row in gates(1, silent=HOURS)]
     hourly.rows("counts", *gates(4), *days)
     assert hourly.one("select count(*) from station_actual where station = 'A'") == len(HOURS)
-
-
-def test_an_od_file_that_was_binned_by_exit_is_named_as_such(make_agency):
-    agency = make_agency()
-    entries = [round(20 + 500 * np.exp(-(((slot - 20) / 5) ** 2))) for slot in range(48)]
-    spans = [f"@4 {4 + n // 4}:{n % 4 * 15:02},@4 {4 + (n + 1) // 4}:{(n + 1) % 4 * 15:02}" for n in range(48)]
-    agency.rows("counts", *(f"{span},A,{count}," for span, count in zip(spans, entries, strict=True)))
-    notes = [
-        agency.rows(
-            "od", *(f"{span},A,B,{count}" for span, count in zip(spans, np.roll(entries, late), strict=True))
-        ).notes
-        for late in (0, 2)
-    ]
-    assert notes[0] == () and "binned by exit time" in notes[1][-1] and "30 minutes" in notes[1][-1]
 
 
 def known_at(gaps, now):

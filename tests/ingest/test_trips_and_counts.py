@@ -110,7 +110,7 @@ def test_a_later_file_replaces_the_same_key_and_measure_at_any_resolution(agency
 def test_devices_are_summed_but_never_with_their_own_total(agency):
     rows = "@4 08:00,@4 08:15,A,1,0,g1", "@4 08:00,@4 08:15,A,2,0,g2", "@4 08:15,@4 08:30,A,4,0,g1"
     agency.rows("counts", *rows, more=",device")
-    assert agency.counts == [("4 08:00", "A", 3, 0)]
+    assert agency.counts == [("4 08:00", "A", 3, 0), ("4 08:15", "A", 4, 0)]
     agency.rows("counts", "@4 08:15,@4 08:30,A,8,0,g2", more=",device")
     agency.rows("counts", "@4 08:00,@4 08:15,A,5,0")
     assert agency.counts == [("4 08:00", "A", 5, 0), ("4 08:15", "A", 12, 0)]
@@ -139,7 +139,7 @@ def test_nothing_is_lost_in_the_repeated_hour(make_agency):
     in_utc = "select station, extract(hour from interval_start at time zone 'UTC')::int, entries from station_actual"
     assert agency.sql(f"{in_utc} where source = 'counts' order by 1, 2") == [
         *(("A", 4, 1), ("A", 5, 2), ("A", 6, 3), ("A", 7, 4)),
-        *(("B", 4, 1), ("B", 5, 1), ("B", 6, 2)),
+        *(("B", 4, 1), ("B", 5, 1), ("B", 6, 2), ("B", 7, 0)),
     ]
     assert agency.one("select max(longest_lag) from odpredict_store.station_counts") == 1
 

@@ -2,28 +2,23 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import groupby
 
 import numpy as np
 
 from odpredict.domain.axes import Interval, Intervals
-from odpredict.domain.clock import Clock
 from odpredict.ingest import records
 from odpredict.ingest.derive.cells import (
     NO_EXIT,
-    cell_keys,
-    cells_with_fractions,
     keys_of,
-    make_aggregate,
     make_cells,
-    station_sums,
     sum_by_key,
 )
-from odpredict.ingest.derive.periods import newest_rows
+from odpredict.ingest.derive.od import OdRows
 from odpredict.ingest.derive.record_ids import supersede
 from odpredict.ingest.derive.taps import paired
 from odpredict.ingest.derive.trips import distinct_trips, trips_aggregate
 from odpredict.ingest.records import TAP, unpack
+from odpredict.site import Site
 from odpredict.snapshot.feeds import CELL
 from odpredict.store.database import Connection
 from odpredict.store.records import aggregates, blobs, ledger, open_entries, seals
@@ -46,10 +41,12 @@ class Changes:
 @dataclass
 class Aggregator:
     connection: Connection
-    clock: Clock
-    max_trip_minutes: int
+    site: Site
     changes: Changes = field(default_factory=Changes)
     _cells_changed: int = 0
+
+    def __post_init__(self) -> None:
+        self.clock, self.max_trip_minutes = self.site.clock, self.site.settings.ingest.max_trip_minutes
 
     @property
     def longest_lag(self) -> int:
@@ -70,8 +67,10 @@ class Aggregator:
                 span = self.clock.whole_day(day)
                 self._store(kind, span, self._trips(span))
         else:
-            for span in records.runs(touched, NEAR):
-                self._store(kind, span, self._od(span))
+            rows = OdRows(self.connection, self.site)
+            for run in records.runs(touched, NEAR):
+                span = Intervals(run.start - rows.longest_lag, run.stop)
+                self._store(kind, span, rows.aggregates(span))
 
     def _store(
         self, kind: str, span: Intervals, pages: Iterable[list[Aggregate]], sealed: Iterable[Interval] = ()
@@ -147,22 +146,6 @@ class Aggregator:
         self.changes.duplicates += duplicates
         by_interval = records.groups(self.clock.containing(trips["entry"]), trips)
         yield [trips_aggregate(self.clock, interval, own) for interval, own in by_interval]
-
-    def _od(self, span: Intervals) -> Iterator[list[Aggregate]]:
-        for page in blobs.pages(self.connection, "od", span):
-            found = []
-            for interval, stored in groupby(page, lambda blob: blob.interval):
-                rows = records.read_periods(stored)
-                rows = rows.compress(rows["values"][:, 0] >= 0)
-                if not len(rows):
-                    continue
-                rows = rows.compress(newest_rows(rows))
-                origins, destinations = records.series_stations(rows["series"])
-                trips = rows["values"][:, 0]
-                cells = cells_with_fractions(cell_keys(origins, destinations, 0), trips)
-                filled = int((rows["minute"] + rows["minutes"]).max()) / self.clock.minutes
-                found.append(make_aggregate(interval, station_sums(origins, 0, trips), cells, filled))
-            yield found
 
 
 def _more_trips(old: Aggregate | None, new: Aggregate) -> np.ndarray | None:

@@ -1,8 +1,9 @@
 """Keeping the gaps up to date: each day is compared with the earlier days of its type."""
 
 from bisect import bisect_left, bisect_right
-from datetime import date
+from datetime import date, datetime, time
 from functools import lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from odpredict.domain.calendar import Calendar, DayKind
 from odpredict.domain.clock import DAY
 from odpredict.domain.network import Station
-from odpredict.ingest.derive.silences import BUSY, LASTING_MINUTES, find_gaps
+from odpredict.ingest.derive.silences import BUSY, LASTING_MINUTES, abrupt_ends, find_gaps
 from odpredict.site import Site
 from odpredict.snapshot import Gap, Timeline
 from odpredict.store.database import Connection
@@ -20,6 +21,8 @@ from odpredict.store.records.reference_data import Disturbance
 
 EARLIEST = date(1970, 12, 1)
 MEMORY = 35 * DAY
+FIRST_DAYS = 7 * DAY  # within which a first day finds a later one to be compared with
+TEN, SIX = time(10), time(18)  # no metro opens later, or closes earlier
 LIKE_DAYS = 5
 THINNED = 0.8
 ENOUGH = 500  # passengers, for a share to be trusted
@@ -77,25 +80,58 @@ class GapFinder:
         """Judge the days from each first to its last again, and the later ones that are compared with them."""
         if not changed:
             return
-        since = self._clock.whole_day(max(min(changed).first, EARLIEST) - MEMORY).start
+        since = self._clock.whole_day(max(min(changed).first, EARLIEST) - MEMORY - FIRST_DAYS).start
         stored = actuals.stored_days(self._connection, self._feed, self._clock.start(since))
         emptied = {first for first, last in changed if first == last and first > EARLIEST} - set(stored)
         due = set(emptied)
         for first, last in changed:
             due.update(stored[bisect_left(stored, first) : bisect_right(stored, min(last, date.max - MEMORY) + MEMORY)])
+        due |= {day for before, day in pairwise([date.min, *stored]) if _is_first_before(day, before, due)}
         judge_until = date.min
         for day in sorted({*stored, *emptied}):
             if day in due or day <= judge_until:
                 recent = stored[bisect_left(stored, day - MEMORY) : bisect_left(stored, day)]
                 earlier = [each for each in recent if not self._calendar.day(each).excluded]
-                gaps = set(self._judge(day, earlier)) if earlier and day not in emptied else set()
+                later = stored[bisect_right(stored, day) : bisect_right(stored, day + FIRST_DAYS)]
+                judged = self._judge(day, earlier) if earlier else self._judge_first(day, later)
+                gaps = set() if day in emptied else set(judged)
                 if gaps != self._gaps_of(day):
                     actuals.replace_gaps(self._connection, self._clock, self._feed, self._clock.whole_day(day), gaps)
                     self._gaps[day], judge_until = gaps, day + MEMORY
 
+    def _judge_first(self, day: date, later: list[date]) -> list[Gap]:
+        """A day with none before it goes by its own shape, and by the next of its type once that has ended."""
+        clock, span = self._clock, self._clock.whole_day(day)
+        entries = self._read(day).counts[..., 0]
+        entries = np.where(np.isnan(entries).all(axis=1), np.nan, np.nansum(entries, axis=1))
+        morning_ends, evening_begins = (clock.interval(datetime.combine(day, at)) - span.start for at in (TEN, SIX))
+        service = clock.service(day)
+        entries[: service.start - span.start] = entries[service.stop - span.start :] = np.nan
+        gaps = [_shifted(gap, span.start) for gap in abrupt_ends(entries, morning_ends, evening_begins, clock.minutes)]
+        calendar = self._calendar
+        usable = (each for each in later if not calendar.day(each).excluded)
+        like = next((each for each in usable if calendar.type(each) == calendar.type(day)), None)
+        if like is None:
+            return gaps
+        usual, own = (self._by_slot(each, with_gaps=True)[0] for each in (like, day))
+        level = _median_ratio(*(np.nansum(each, axis=(1, 2)) for each in (own, usual)))
+        found, known = self._silences(day, usual * np.fmin(level, 1))[0], clock.service(like).stop - 1
+        return gaps + [_shifted(gap, span.start)._replace(noticed=known) for gap in found if gap.lasting]
+
     def _judge(self, day: date, earlier: list[date]) -> list[Gap]:
+        span = self._clock.whole_day(day)
+        found, entries, usual = self._silences(day, self._usual(day, earlier))
+        gaps = [_shifted(gap, span.start) for gap in found]
+        if self._feed == "cards":
+            heard = np.where(_marks(found, entries.shape), np.nan, entries)
+            if self._is_thinned(day, heard, usual, earlier[-1]):
+                gaps.append(Gap(None, span.start, span.stop, self._clock.service(day).stop - 1, True))
+        return gaps
+
+    def _silences(self, day: date, by_slot: np.ndarray) -> tuple[list[Gap], np.ndarray, np.ndarray]:
+        """The gaps against these usual counts, counted from the start of the day; and the entries with their usual."""
         today, span = self._read(day), self._clock.whole_day(day)
-        counts, usual = today.counts.copy(), self._usual(day, earlier)[today.timeline.slot]
+        counts, usual = today.counts.copy(), by_slot[today.timeline.slot]
         # A line that is left out of a trips file still has the exits of the other lines' passengers.
         counts[[source == "trips" for source in today.sources], :, 1] = np.nan
         usual = np.where(np.isnan(counts), 0, np.nan_to_num(usual))
@@ -110,18 +146,12 @@ class GapFinder:
             known = {(gap.station, gap.start, gap.end) for gap in found}
             of_entries = find_gaps(counts[..., 0], usual[..., 0], filled, self._clock.minutes)
             found += [gap for gap in of_entries if gap.station is not None and gap.lasting and gap[:3] not in known]
-        first = span.start
-        gaps = [Gap(key, first + start, first + end, first + at, lasting) for key, start, end, at, lasting in found]
-        if self._feed == "cards":
-            heard = np.where(_marks(found, both.shape), np.nan, counts[..., 0])
-            if self._is_thinned(day, heard, usual[..., 0], earlier[-1]):
-                gaps.append(Gap(None, span.start, span.stop, self._clock.service(day).stop - 1, True))
-        return gaps
+        return found, counts[..., 0], usual[..., 0]
 
     def _is_thinned(self, day: date, entries: np.ndarray, usual: np.ndarray, day_before: date) -> bool:
         """A dump that is sorted by card and then cut short looks like a quiet day.
 
-        It is given away by the gate counts, or by ending in the middle of a row.
+        It is given away by the gate counts, by ending in the middle of a row, or by stopping short of earlier cards.
         """
         expected = usual[~np.isnan(entries)].sum()
         if expected < ENOUGH or np.nansum(entries) >= THINNED * expected:
@@ -129,14 +159,15 @@ class GapFinder:
         before = np.where(self._lasting(day_before), np.nan, self._read(day_before).counts[..., 0])
         share = self._share_of_gates(day, entries) / self._share_of_gates(day_before, before)
         is_cut = coverage.is_cut_short(self._connection, self._clock.whole_day(day))
-        return is_cut if np.isnan(share) else share < THINNED
+        gates_level = np.nansum(entries) / expected / share  # far above the usual, it is the gates that are wrong
+        return share < THINNED if gates_level <= 1 / THINNED else is_cut
 
     def _share_of_gates(self, day: date, entries: np.ndarray) -> float:
         span = self._clock.whole_day(day)
         gates = actuals.read_totals(self._connection, self._clock, "gates", span, len(self._stations)).counts[..., 0]
         known = ~np.isnan(entries) & (gates > 0)
-        counted, passed = float(entries[known].sum()), float(gates[known].sum())
-        return counted / passed if counted and passed >= ENOUGH else np.nan
+        counted, passed = (np.where(known, each, 0).sum(axis=1) for each in (entries, gates))
+        return _median_ratio(counted, passed) if passed.sum() >= ENOUGH else np.nan
 
     def _usual(self, day: date, earlier: list[date]) -> np.ndarray:
         """[slots, N, 2] the lower median of the last days of the same type."""
@@ -146,14 +177,14 @@ class GapFinder:
         values = np.sort(np.stack([self._by_slot(each)[0] for each in like], axis=-1))
         middle = np.maximum((~np.isnan(values)).sum(axis=-1, keepdims=True) - 1, 0) // 2
         usual = np.take_along_axis(values, middle, axis=-1)[..., 0] * (1 if nearest == wanted else BORROWED)
-        # An outage does not become normal by outlasting the days that remember better.
-        still_out = np.isnan(usual) & self._by_slot(earlier[-1])[1][..., None]
+        # An outage does not become normal by outlasting the days that remember better. The first day had none.
+        still_out = np.isnan(usual) & self._by_slot(earlier[-1])[1][..., None] & (len(earlier) > 1)
         return np.where(still_out, BUSY * self._clock.minutes / LASTING_MINUTES, usual)
 
-    def _by_slot(self, day: date) -> tuple[np.ndarray, np.ndarray]:
+    def _by_slot(self, day: date, with_gaps: bool = False) -> tuple[np.ndarray, np.ndarray]:
         """A day's counts by the wall clock, without its gaps, and where those are."""
         held, places = self._read(day), self._read(day).timeline.grid[0]
-        out = self._lasting(day)[places]
+        out = self._lasting(day)[places] & (not with_gaps)
         return np.where((out | (places < 0)[:, None])[..., None], np.float32("nan"), held.counts[places]), out
 
     def _lasting(self, day: date) -> np.ndarray:
@@ -172,6 +203,21 @@ class GapFinder:
         for start, end, station in self._disturbances:
             counts[max(start - span.start, 0) : max(end - span.start, 0), station] = np.nan
         return _Day(Timeline(self._clock, self._calendar, [day]), counts, sources)
+
+
+def _is_first_before(day: date, before: date, changed: set[date]) -> bool:
+    """Whether a day has none before it, and so is compared with later ones that have changed."""
+    return before < day - MEMORY and any(day < each <= day + FIRST_DAYS for each in changed)
+
+
+def _median_ratio(counts: np.ndarray, others: np.ndarray) -> float:
+    """Over the times at which both have passengers, so that one wild value does not move it."""
+    both = (counts > 0) & (others > 0)
+    return float(np.median(counts[both] / others[both])) if both.any() else np.nan
+
+
+def _shifted(gap: Gap, by: int) -> Gap:
+    return gap._replace(start=gap.start + by, end=gap.end + by, noticed=gap.noticed + by)
 
 
 def _marks(gaps: list[Gap], shape: tuple[int, ...], first: int = 0) -> np.ndarray:

@@ -59,12 +59,15 @@ def respell_ids(rows: list[Row], known: Iterable[Station]) -> None:
 def merge_stations(known: Iterable[Station], created: list[Row], from_files: list[Row]) -> list[Station]:
     """Every station at its key. One that no file names any more keeps its key, unlisted."""
     stations = [replace(station, listed=False) for station in known]
+    merges = {key: station.merged_into for key, station in enumerate(stations) if station.merged_into is not None}
     merged = _last_rows_win(from_files)
     check_station_count(len(merged))
     keys = {station.id: key for key, station in enumerate(stations)}
     proper = StationNames(merged)
     for row in created:  # a stations file takes over a station that was made from a name, with its records
         key = row["key"]
+        if key in merges:
+            continue
         stations += [Station("", "", listed=False)] * (key + 1 - len(stations))
         with suppress(BadValue):
             if keys.setdefault(merged[proper.key(row["name"])].id, key) == key:
@@ -75,6 +78,11 @@ def merge_stations(known: Iterable[Station], created: list[Row], from_files: lis
         key = keys.setdefault(station.id, len(stations))
         stations[key : key + 1] = [station]
     check_station_count(len(stations))
+    for key, into in merges.items():  # it stays merged, whichever files list it, and its names lead to the other
+        gone, kept = stations[key], stations[into]
+        aliases = dict.fromkeys([*kept.aliases, gone.id, gone.name, *gone.aliases])
+        stations[into] = replace(kept, aliases=tuple(alias for alias in aliases if alias not in (kept.id, kept.name)))
+        stations[key] = replace(gone, listed=False, merged_into=into)
     names = StationNames(stations)
     return [replace(station, like_station=_id_of(station, names)) for station in stations]
 

@@ -1,23 +1,40 @@
 """What is worth saying about some days once a file for them is in."""
 
-from datetime import date
+from collections import defaultdict
+from collections.abc import Iterator
+from enum import StrEnum
+from itertools import groupby
 
 import numpy as np
 
-from odpredict.domain.axes import Intervals
-from odpredict.domain.clock import DAY, Clock
+from odpredict.domain.axes import Interval, Intervals
+from odpredict.domain.clock import Clock
 from odpredict.store.database import Connection
-from odpredict.store.records import actuals, aggregates, health
+from odpredict.store.network import read_network
+from odpredict.store.records import actuals, aggregates, blobs, health, held_back
+from odpredict.store.records.ledger import FEED_OF_KIND, File
 
-REVIEWED = 6 * DAY
-LATE_MINUTES = 8
+
+class Cause(StrEnum):
+    """Why loaded passengers are in no view. Each completes a sentence."""
+
+    INCOMPLETE = (
+        "as their station lacks a busy row for the same interval, or the rest of the interval is yet to come. If "
+        'absent rows are zero, set absent = "zero" under [files.counts] and load the file again'
+    )
+    GAP = "as they lie in a time for which the records are incomplete"
+    NOT_OPEN = "as their station is not open on that day. Check opened_on and closed_on"
+    FUTURE = "as their time is in the future. Check the dates and the time zone"
+    OTHER_SOURCE = "as another kind of card records has more passengers on that day, and the two are never added"
 
 
-def review(connection: Connection, clock: Clock, kind: str, first: date, last: date, stations: int) -> list[str]:
-    span = Intervals(clock.whole_day(first).start, clock.whole_day(last).stop)
-    notes = health.missing_times(connection, clock, "gates" if kind == "counts" else "cards", span)
-    if kind == "taps":
-        found = aggregates.sums(connection, kind, span)
+def review(connection: Connection, clock: Clock, file: File) -> list[str]:
+    if not file.first_date or not file.last_date:
+        return []
+    span = Intervals(clock.whole_day(file.first_date).start, clock.whole_day(file.last_date).stop)
+    notes = health.missing_times(connection, clock, FEED_OF_KIND[file.kind], span)
+    if file.kind == "taps":
+        found = aggregates.sums(connection, file.kind, span)
         taps, trips = sum(each.entries + each.exits for each in found), sum(each.trips for each in found)
         if taps:
             notes.append(f"The taps of its days make {trips:,} trips; {max(0, 1 - 2 * trips / taps):.1%} are unpaired.")
@@ -28,29 +45,44 @@ def review(connection: Connection, clock: Clock, kind: str, first: date, last: d
             )
         else:
             notes += health.imbalances(connection, clock, span)
-    if kind in ("od", "counts"):
-        recent = Intervals(clock.whole_day(max(first, last - REVIEWED)).start, span.stop)
-        if (minutes := _od_delay(connection, clock, recent, stations)) >= LATE_MINUTES:
-            notes.append(
-                f"{health.BY_EXIT}: its row sums lag the gate entries by about {minutes} minutes. "
-                "Trips belong to the interval of their entry: withdraw the od file, and export it that way."
-            )
-    return notes
+    sums = defaultdict[Cause, np.ndarray](lambda: np.zeros(2))
+    for cause, passengers in _held_back(connection, clock, file):
+        sums[cause] += passengers
+    notes += [
+        f"Held back from the views: {health.passengers(*held)}, {cause}." for cause, held in sums.items() if held.any()
+    ]
+    return notes + (health.seemingly_by_exit(connection, span) if file.kind in ("od", "counts") else [])
 
 
-def _od_delay(connection: Connection, clock: Clock, span: Intervals, stations: int) -> int:
-    """The shift in minutes at which the gate entries best match the od file's, if it is clearly better than none."""
-    if not aggregates.sums(connection, "od", span):
-        return 0
-    gates, _ = actuals.read_totals(connection, clock, "gates", span, stations)
-    cards, sources = actuals.read_totals(connection, clock, "cards", span, stations)
-    both = np.where(np.isnan(gates[..., 0] + cards[..., 0]), 0, 1)
-    entered, counted = (np.nansum(each[..., 0] * both, axis=1) for each in (gates, cards))
-    usable = np.array([source == "od" for source in sources]) & (entered > 0) & (counted > 0)
-    if usable.sum() < 12:
-        return 0
-    places, errors = np.arange(len(span)), []
-    for minutes in range(61):
-        shifted = np.interp(places - minutes / clock.minutes, places, entered)[usable]
-        errors.append(((shifted / max(shifted.sum(), 1) - counted[usable] / counted[usable].sum()) ** 2).sum())
-    return int(np.argmin(errors)) if min(errors) < errors[0] / 2 else 0
+def _held_back(connection: Connection, clock: Clock, file: File) -> Iterator[tuple[Cause, np.ndarray]]:
+    """Entries and exits in the file's intervals, whichever file they came from."""
+    feed, stations, now = FEED_OF_KIND[file.kind], read_network(connection).stations, clock.interval(clock.now())
+    intervals = [size.interval for size in blobs.sizes(connection, file.id)]
+    whole, own = Intervals(intervals[0], intervals[-1] + 1), set(intervals)
+    if feed == "gates":
+        held = held_back.read(connection, whole)
+        yield from ((Cause.INCOMPLETE, np.array(held[interval])) for interval in held.keys() & own)
+    else:
+        sources = actuals.read_shapes(connection, clock, whole)
+        for each in aggregates.sums(connection, file.kind, whole):
+            if each.interval in own and each.interval in sources and sources[each.interval].source != file.kind:
+                yield Cause.OTHER_SOURCE, np.array([each.entries, each.exits])
+    days = Intervals(clock.whole_day(clock.day(whole.start)).start, clock.whole_day(clock.day(whole[-1])).stop)
+    gaps = [gap for gap in actuals.read_gaps(connection, clock, feed, days) if gap.lasting and gap.noticed < now]
+    days_with_gaps = {clock.day(gap.start) for gap in gaps}
+    for day, group in groupby(intervals, clock.day):
+        times = np.array(list(group))
+        is_closed = np.array([not station.is_open(day) for station in stations])
+        if day not in days_with_gaps and not is_closed.any() and times[-1] <= now:
+            continue
+        span = Intervals(Interval(times[0]), Interval(times[-1] + 1))
+        counts, sources_used = actuals.read_totals(connection, clock, feed, span, len(stations))
+        counts = np.nan_to_num(counts.astype(float))[times - span.start]
+        counts[[sources_used[t] != file.kind for t in times - span.start]] = 0
+        in_gap = np.zeros(counts.shape[:2], bool)
+        for station, start, end, *_ in gaps:
+            in_gap[(times >= start) & (times < end), slice(None) if station is None else station] = True
+        for cause, where in ((Cause.FUTURE, (times > now)[:, None]), (Cause.NOT_OPEN, is_closed), (Cause.GAP, in_gap)):
+            where = np.broadcast_to(where, in_gap.shape)
+            yield cause, counts[where].sum(axis=0)
+            counts[where] = 0

@@ -58,7 +58,24 @@ def _network_gaps(
         if found and not found[-1].lasting and (late := min(found[-1].noticed + needed, len(seen)) - 1) < end:
             found = [_gap(None, start, end, min([late, *(gap.noticed for gap in found[:-1])]), True), found[-1]]
         is_cut = start > 0 and (stopped[start - 1] or halved[start - 1])
-        yield from (gap._replace(start=gap.start - int(is_cut)) for gap in found)
+        starts_late = start == 0 and end < len(seen) and halved[end]  # and its first interval is part-filled
+        yield from (gap._replace(start=gap.start - int(is_cut), end=gap.end + int(starts_late)) for gap in found)
+
+
+def abrupt_ends(entries: np.ndarray, morning_ends: int, evening_begins: int, minutes: int) -> list[Gap]:
+    """For a day that has no other to be compared with: no records all morning, or none after busy ones by day.
+
+    `entries` [T] is the network's, and NaN where unknown.
+    """
+    heard, needed, gaps = np.flatnonzero(entries > 0), -(-LASTING_MINUTES // minutes), []
+    if np.nansum(entries) >= NETWORK_CROWD and heard[0] >= morning_ends and (entries[: heard[0]] == 0).sum() >= needed:
+        gaps.append(_gap(None, 0, int(heard[0]), int(heard[0]), True))
+    stops_early = (
+        len(heard) >= 2 * needed and heard[-1] < evening_begins and (entries[heard[-1] :] == 0).sum() >= needed
+    )
+    if stops_early and entries[heard[-needed:]].mean() >= max(entries[heard].mean() / 2, CROWD / needed):
+        gaps.append(_gap(None, int(heard[-1]) + 1, len(entries), int(heard[-1]) + needed, True))
+    return gaps
 
 
 def _judge(

@@ -28,7 +28,6 @@ class Counts(NamedTuple):
     shape: Shape
     steps: np.ndarray  # [parts, stations, 2], -1 where missing
     longest_lag: int = 0
-    held_back: tuple[float, float] = (0, 0)  # the entries and exits of stations that lack a busy row
 
 
 class Totals(NamedTuple):
@@ -51,12 +50,12 @@ def replace_counts(
     query = "delete from odpredict_store.station_counts where feed = %s and interval_start = any(%b::timestamptz[])"
     connection.execute(query, [feed, _starts(clock, {*gone, *(counts.interval for counts in new)})])
     rows = []
-    for interval, shape, steps, longest_lag, held_back in new:
+    for interval, shape, steps, longest_lag in new:
         totals = np.where((steps < 0).any(axis=0), np.nan, steps.sum(axis=0).round(DECIMALS))
         arrays = encode_with_nulls(totals[:, 0]), encode_with_nulls(totals[: len(totals) * shape.has_exits, 1])
-        rest = len(steps), *write_steps(steps), shape.has_od, longest_lag, *held_back
+        rest = len(steps), *write_steps(steps), shape.has_od, longest_lag
         rows.append((feed, clock.start(interval), shape.source, *arrays, *rest))
-    names = "feed interval_start source entries exits parts steps fractional has_od longest_lag held_entries held_exits"
+    names = "feed interval_start source entries exits parts steps fractional has_od longest_lag"
     copy_rows(connection, "station_counts", by_column(names, rows))
 
 
@@ -100,18 +99,26 @@ def _by_origin(clock: Clock, cells: Mapping[Interval, np.ndarray]) -> Iterator[t
 def read_totals(connection: Connection, clock: Clock, feed: str, span: Intervals, stations: int) -> Totals:
     totals = np.full((len(span), stations, 2), np.nan, np.float32)
     sources: list[str | None] = [None] * len(span)
+    for interval, source, steps in _steps(connection, clock, feed, span):
+        place = interval - span.start
+        sources[place] = source
+        totals[place, : steps.shape[1]] = steps[0] if len(steps) == 1 else np.where(steps.min(0) < 0, -1, steps.sum(0))
+    totals[totals < 0] = np.nan
+    return Totals(totals, sources)
+
+
+def read_gate_steps(connection: Connection, clock: Clock, span: Intervals) -> dict[Interval, np.ndarray]:
+    return {interval: steps for interval, _, steps in _steps(connection, clock, "gates", span)}
+
+
+def _steps(connection: Connection, clock: Clock, feed: str, span: Intervals) -> list[tuple[Interval, str, np.ndarray]]:
     rows = connection.execute(
         """select extract(epoch from interval_start)::bigint, source, steps, parts, fractional
            from odpredict_store.station_counts where feed = %s and interval_start >= %s and interval_start < %s""",
         [feed, clock.start(span.start), clock.start(span.stop)],
         binary=True,
     )
-    for epoch, source, *packed in rows:
-        place, steps = clock.containing(epoch) - span.start, read_steps(*packed)
-        sources[place] = source
-        totals[place, : steps.shape[1]] = steps[0] if len(steps) == 1 else np.where(steps.min(0) < 0, -1, steps.sum(0))
-    totals[totals < 0] = np.nan
-    return Totals(totals, sources)
+    return [(clock.containing(epoch), source, read_steps(*packed)) for epoch, source, *packed in rows]
 
 
 def stored_days(connection: Connection, feed: str, since: datetime) -> list[date]:

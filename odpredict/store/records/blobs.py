@@ -79,6 +79,17 @@ def intervals_with(connection: Connection, kind: str, span: Intervals) -> list[I
     return [interval for (interval,) in connection.execute(query, [kind, span.start, span.stop])]
 
 
+def last_before(connection: Connection, kind: str, interval: Interval) -> Interval | None:
+    query = "select max(interval_number) from odpredict_store.records where kind = %s and interval_number < %s"
+    return scalar(connection, query, [kind, interval])
+
+
+def intervals_binned_by_exit(connection: Connection) -> set[Interval]:
+    query = """select distinct interval_number from odpredict_store.records join odpredict_store.files on id = file_id
+               where files.kind = 'od' and binned_by = 'exit' """
+    return {interval for (interval,) in connection.execute(query)}
+
+
 def intervals_of_others(connection: Connection, kind: str, span: Intervals, file_id: int) -> set[Interval]:
     query = f"select distinct interval_number from odpredict_store.records where {IN_SPAN} and file_id <> %s"
     return {interval for (interval,) in connection.execute(query, [kind, span.start, span.stop, file_id])}

@@ -7,13 +7,15 @@ from odpredict.domain.clock import Clock
 from odpredict.domain.feeds import FEEDS, FeedName
 from odpredict.settings import Settings
 from odpredict.store.database import Connection, scalar
+from odpredict.store.records import held_back
+from odpredict.store.records.blobs import ALL_TIME, last_before
 from odpredict.store.records.ledger import FEED_OF_KIND
 
 RECENT = timedelta(days=7)
 SHOWN = 5
 BALANCE = 0.75  # the least that the smaller of a day's entries and exits should be of the larger
 FEWEST_TAPS = 20
-BY_EXIT = "The od data seems to be binned by exit time"
+MUCH_HELD_BACK = 0.02  # of the week's gate counts
 
 
 def concerns(connection: Connection, settings: Settings) -> list[str]:
@@ -28,24 +30,57 @@ def concerns(connection: Connection, settings: Settings) -> list[str]:
         if newest:
             span, delay = Intervals(clock.interval(newest - RECENT), now), settings.feeds.delay_minutes(feed) or 0
             found += missing_times(connection, clock, feed, Intervals(span.start, now - delay // clock.minutes))
-            found += imbalances(connection, clock, span) if feed == "cards" else []
+            found += (imbalances if feed == "cards" else _much_held_back)(connection, clock, span)
     files = connection.execute(
         """select id, name, status, unknown_names, notes from odpredict_store.files
            where loaded_at > now() - %s and status in ('loaded', 'refused')
-             and (status = 'refused' or unknown_names is not null or array_to_string(notes, ' ') like %s)
+             and (status = 'refused' or unknown_names is not null)
            order by id desc limit %s""",
-        [RECENT, f"%{BY_EXIT}%", SHOWN],
+        [RECENT, SHOWN],
     )
     for file_id, name, status, unknown, notes in files.fetchall():
         if status == "refused":
             found.append(f"The inbox file {file_id} was refused. {notes[0][:300]}")
-        elif unknown:
+        else:
             found.append(
                 f"{name} names unknown stations: {unknown[:300]}. Add them or their aliases, and load it again."
             )
-        if scalar(connection, "select exists (select from odpredict_store.tallies where kind = 'od')"):
-            found += [note for note in notes if note.startswith(BY_EXIT)]
-    return found
+    return found + seemingly_by_exit(connection)
+
+
+def seemingly_by_exit(connection: Connection, span: Intervals = ALL_TIME) -> list[str]:
+    """A line on the od files that are held back for that reason, if there are any."""
+    query = """select name from odpredict_store.files where seems_by_exit and status = 'loaded' and exists (
+                   select from odpredict_store.coverage where file_id = id and first < %s and stop > %s) order by id"""
+    names = [name for (name,) in connection.execute(query, [span.stop, span.start])]
+    line = (
+        f"The od of {_listed(names)} seems to be binned by exit time, as its row sums lag the gate entries. Its trips "
+        'are held back from the views and from training. Set binned_by = "exit" under [files.od], or "entry" if that '
+        "is right, and load it again."
+    )
+    return [line] if names else []
+
+
+def _much_held_back(connection: Connection, clock: Clock, span: Intervals) -> list[str]:
+    newest = last_before(connection, "counts", span.stop + 1)  # which may be waiting for the rest of its rows
+    held = [own for interval, own in held_back.read(connection, span).items() if interval != newest]
+    entries, exits = (sum(own[measure] for own in held) for measure in (0, 1))
+    query = """select coalesce(sum(each), 0) from odpredict_store.station_counts, unnest(entries || exits) each
+               where feed = 'gates' and interval_start >= %s"""
+    if not held or entries + exits < MUCH_HELD_BACK * scalar(connection, query, [clock.start(span.start)]):
+        return []
+    return [
+        f"{passengers(entries, exits)} of the last week's gate counts are held back, as their stations lack a busy "
+        'row. Check the gates, or if absent rows are zero set absent = "zero" under [files.counts].'
+    ]
+
+
+def passengers(entries: float, exits: float) -> str:
+    return " and ".join(f"{count:,.0f} {name}" for name, count in (("entries", entries), ("exits", exits)) if count)
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(names[:SHOWN]) + (f" and {len(names) - SHOWN} more" if names[SHOWN:] else "")
 
 
 def missing_times(connection: Connection, clock: Clock, feed: FeedName, span: Intervals) -> list[str]:
@@ -53,8 +88,9 @@ def missing_times(connection: Connection, clock: Clock, feed: FeedName, span: In
     rows = connection.execute(
         """select name, starts, least(ends, now()) from odpredict_store.gaps
            left join odpredict_store.stations on key = station
-           where feed = %s and lasting and ends > %s and noticed < least(%s, now()) order by starts, station""",
-        [feed, clock.start(span.start), clock.start(span.stop)],
+           where feed = %s and lasting and ends > %s and (noticed < least(%s, now()) or ends <= noticed)
+             and starts < %s order by starts, station""",
+        [feed, clock.start(span.start), clock.start(span.stop), clock.start(span.stop)],
     )
     days: dict[date, list[tuple]] = {}
     for gap in rows:
@@ -63,8 +99,7 @@ def missing_times(connection: Connection, clock: Clock, feed: FeedName, span: In
     for day, gaps in list(days.items())[-SHOWN:]:
         parts = [f"the whole network from {start:%H:%M} to {end:%H:%M}" for name, start, end in gaps if not name][:2]
         if names := list(dict.fromkeys(name for name, *_ in gaps if name is not None)):
-            more = f" and {len(names) - SHOWN} more" if names[SHOWN:] else ""
-            parts.append(f"{', '.join(names[:SHOWN])}{more} for hours")
+            parts.append(f"{_listed(names)} for hours")
         lines.append(
             f"The {FEEDS[feed]} of {day} are truncated or incomplete, and count as missing for "
             f"{' and '.join(parts)}. Load the complete file, or list the closure as an event."

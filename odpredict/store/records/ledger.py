@@ -104,6 +104,18 @@ def set_turn(connection: Connection, file: File, turn: int | None = None) -> Non
     save(connection, file)
 
 
+def od_of_unstated_binning(connection: Connection, first: date, last: date) -> list[File]:
+    """The od files of these days that count as binned by entry, though the settings do not say so."""
+    condition = """kind = 'od' and status = 'loaded' and binned_by is null and not seems_by_exit
+                   and first_date <= %s and last_date >= %s"""
+    return _files(connection, condition, [last, first])
+
+
+def set_seems_by_exit(connection: Connection, files: Iterable[File]) -> None:
+    query = "update odpredict_store.files set seems_by_exit = true where id = any(%s)"
+    connection.execute(query, [[file.id for file in files]])
+
+
 def earlier_card_marks(connection: Connection, file: File) -> list[str]:
     """Those of the largest taps files of the week before it."""
     query = """select card_marks from odpredict_store.files

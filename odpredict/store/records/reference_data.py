@@ -1,7 +1,7 @@
 """Reference data: each file's accepted rows, and the tables of stations, links, calendar, events and weather."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict
 from datetime import UTC, date, datetime
 from functools import partial
@@ -36,6 +36,17 @@ def add_rows(connection: Connection, file_id: int, kind: str, rows: list[Row]) -
            on conflict (kind, file_id) do update set rows = reference_rows.rows || excluded.rows""",
         [file_id, kind, Jsonb(rows)],
     )
+
+
+def rewrite_rows(connection: Connection, change: Callable[[list[Row]], list[Row]]) -> set[str]:
+    """Those of every file and kind. Returns the kinds that changed."""
+    stored, kinds = connection.execute("select file_id, kind, rows from odpredict_store.reference_rows"), set()
+    for file_id, kind, rows in stored:
+        if (changed := change(rows)) != rows:
+            query = "update odpredict_store.reference_rows set rows = %s where (file_id, kind) = (%s, %s)"
+            connection.execute(query, [Jsonb(changed), file_id, kind])
+            kinds.add(kind)
+    return kinds
 
 
 def kinds_of(connection: Connection, file_id: int) -> set[str]:
