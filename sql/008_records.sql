@@ -69,9 +69,15 @@ cross join lateral (
 where counts.interval_start <= now() - make_interval(mins => site.interval_minutes)
   and array_position(masks.masked, null) is null;  -- a null station stands for the whole network
 
--- numeric, because SQL that was written for whole numbers, such as round(avg(entries), 1), still runs on it.
+-- PostgreSQL rounds only numeric to decimals, and passengers are floating point in every view.
+create or replace function odpredict.round(value double precision, decimals integer) returns numeric
+language sql immutable parallel safe
+return pg_catalog.round(value::numeric, decimals);
+
+comment on function odpredict.round is 'Rounds passengers to so many decimals';
+
 create view odpredict.station_actual as
-select interval_start, stations.station_id as station, best.entries::numeric, best.exits::numeric, best.source
+select interval_start, stations.station_id as station, best.entries, best.exits, best.source
 from (select distinct interval_start from odpredict_store.station_counts) intervals
 cross join lateral (
     select key,
@@ -100,7 +106,7 @@ select odpredict_store.describe('station_actual', 'Entries and exits as recorded
 -- A cell whose destination has its highest bit set holds ten-thousandths of a trip.
 create view odpredict.od_actual as
 select od.interval_start, origins.station_id as origin, destinations.station_id as destination,
-       case when mod(pairs.units, 10000) = 0 then pairs.units / 10000 else trim_scale(pairs.units * 0.0001) end as trips
+       pairs.units / 10000::float8 as trips
 from odpredict_store.ended_counts counts
 join odpredict_store.od_cells od using (interval_start)
 join odpredict_store.stations origins on origins.key = od.origin

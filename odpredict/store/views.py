@@ -95,7 +95,7 @@ class View:
         oid, identifier = self._types[name], sql.Identifier(name)
         is_array = oid == types[oid].array_oid
         value = sql.SQL("array_to_string({}, '|')" if is_array else "{}").format(identifier)
-        if self.name in ACTUALS and oid == types["numeric"].oid and not self._has_fractions:
+        if self.name in ACTUALS and oid == types["float8"].oid and not self._has_fractions:
             value = sql.SQL("{}::bigint").format(identifier)
         if disarmed and (is_array or oid == types["text"].oid):
             value = sql.SQL("case when {0} ~ {1} then '''' || {0} else {0} end").format(value, FORMULA)

@@ -70,6 +70,14 @@ def test_the_day_before_tells_a_gate_that_always_closes_from_one_that_has_failed
     assert (entries(agency, "A", 5), entries(agency, "B", 5)) == ([500, 500, 300, 300], [None] * 4)
 
 
+def test_a_station_that_was_missed_in_its_peak_is_not_zero_after_it(make_agency):
+    agency = hourly(make_agency)
+    agency.rows("counts", *rows("A", [50] * 4), *rows("B", [3, 200, 3, 3]))
+    agency.rows("counts", *rows("A", [50] * 3, 5))
+    agency.rows("counts", *rows("A", [None, None, None, 50], 5))
+    assert entries(agency, "B", 5) == [0, None, None, None]
+
+
 def test_gates_with_new_numbers_are_not_missed(make_agency):
     agency = hourly(make_agency)
     agency.rows("counts", *rows("A", [200, 200], device=1), *rows("A", [None, None, 150, 90], device=9), more=",device")
@@ -117,7 +125,7 @@ def test_loaded_passengers_are_in_the_views_or_held_back_whatever_the_order_of_f
     everything = "select * from station_actual order by 1, 2"
     note = agency.rows("counts", *days[0], *days[1], *days[2], more=",device").notes[-1]
     loaded, at_once = sum(int(row.split(",")[3]) for day in days for row in day), agency.sql(everything)
-    assert f"views: {loaded - agency.totals[0]:,} entries" in note
+    assert f"views: {loaded - agency.totals[0]:,.0f} entries" in note
     assert agency.one("select count(*) from station_actual where station <> 'B'") == 2 * 72
     agency.empty()
     for day in random.Random(seed).sample(days, 3):

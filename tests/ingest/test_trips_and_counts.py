@@ -1,7 +1,10 @@
 import numpy as np
 import pytest
 
+from odpredict.api import connect
 from odpredict.errors import InputError
+from odpredict.snapshot import Snapshot
+from odpredict.store.history import read_history
 
 
 def test_identical_trips_are_different_passengers_in_one_file_and_the_same_in_two(agency):
@@ -144,6 +147,19 @@ def test_nothing_is_lost_in_the_repeated_hour(make_agency):
     assert agency.one("select max(longest_lag) from odpredict_store.station_counts") == 1
 
 
+@pytest.mark.parametrize("minutes", [60, 30])
+def test_live_files_of_the_repeated_hour_do_not_replace_each_other(make_agency, minutes):
+    agency = make_agency(f"interval_minutes = 60\n[files.counts]\ninterval_minutes = {minutes}", "America/New_York")
+    for hour, count in ((0, 1), (1, 2), (1, 3), (2, 4)):
+        for minute in range(0, 60, minutes):
+            for ending in ("", "\n"):  # each is sent twice
+                agency.load(
+                    "counts", f"interval_start,station,entries\n2024-11-03 0{hour}:{minute:02},A,{count}{ending}"
+                )
+    in_utc = "select extract(hour from interval_start at time zone 'UTC'), entries from station_actual order by 1"
+    assert agency.sql(in_utc) == [(hour, count * 60 / minutes) for hour, count in ((4, 1), (5, 2), (6, 3), (7, 4))]
+
+
 def test_each_layout_of_a_kind_reads_the_files_that_it_matches(make_agency):
     layout = '[[files.counts]]\nmatch = "{}_*"\nheader = ["day", "hour", "stop", "n"]\n'
     columns = 'columns = {{ date = "day", hour = "hour", station = "stop", {} = "n" }}\ninterval_minutes = 60\n'
@@ -162,3 +178,20 @@ def test_views_leave_out_the_future_and_the_days_before_a_station_opens(agency):
     agency.rows("counts", "2199-01-01 08:00,2199-01-01 08:15,A,1,1")
     assert agency.trips == [("5 08:00", "A", "B", 1)]
     assert agency.totals == (2, 1, 1)
+
+
+def test_fractions_reach_the_views_the_models_and_data_frames(agency):
+    agency.rows("counts", "@4 07:00,@4 07:15,A,3,4")
+    assert str(connect().view("station_actual")["entries"].dtype) == "int64"
+    agency.rows("counts", "@4 08:00,@4 08:15,A,16.5,1,g1", "@4 08:00,@4 08:15,A,0.1,2,g2", more=",device")
+    agency.rows("od", "@4 08:00,@4 08:15,B,A,2.59", "@4 08:00,@4 08:15,B,C,70000.0625", "@4 08:15,@4 08:30,B,A,3")
+    assert connect().view("station_actual", "2024-03-04T08:00", "2024-03-04T08:15")["entries"].tolist() == [
+        *(16.6, 70002.6525, 0)
+    ]
+    assert [trips for *_, trips in agency.trips] == [2.59, 70000.0625, 3]
+    assert str(agency.one("select round(avg(entries), 1) from station_actual where source = 'counts'")) == "3.9"
+    issue = agency.site.clock.issue_at("2024-03-05T08:00")
+    with agency.site.database.transaction() as connection:
+        snapshot = Snapshot.of(read_history(connection, agency.site.settings, range(issue, issue + 1)), issue)
+        assert snapshot.od(snapshot.now - 96)[1].tolist() == pytest.approx([2.59, 0, 70000.0625])
+        assert snapshot.counts(snapshot.now - 96)[0].tolist() == pytest.approx([16.6, 3])

@@ -34,7 +34,7 @@ def test_a_feed_that_stops_for_one_station_names_it(simulated_site, load):
     run = issue_forecast(site, site.clock.issue_at("2024-03-19T12:00")).run
     assert (
         run.reason
-        == f"the live gate counts are missing for {simulator.network.stations[1].name} since 2024-03-19 06:00"
+        == f"the live gate counts are missing for {simulator.network.stations[1].name} since 2024-03-19 07:00"
     )
 
 

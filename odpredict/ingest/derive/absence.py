@@ -83,6 +83,11 @@ def is_busy_by_habit(totals: np.ndarray, habit: np.ndarray) -> np.ndarray:
     return _is_steadily_busy(habit * np.minimum(now / then, 1))
 
 
+def has_been_missed(totals: np.ndarray, is_missed: np.ndarray) -> np.ndarray:
+    """[T, N] where a station has been missed at any time since it was last heard of."""
+    return latest(is_missed & np.isnan(totals)) > latest(~np.isnan(totals))
+
+
 def is_network_quiet(totals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """[T] whether it was when it was last heard of, and whether it is when it is next."""
     is_heard, sums = ~np.isnan(totals).all(axis=1, keepdims=True), np.nansum(totals, axis=1, keepdims=True)

@@ -205,8 +205,13 @@ class _Piece:
         is_near = (ends != Absent.NO_FILE).all(axis=0) & (following - previous <= hole + 1)
         was_quiet, will_be_quiet = (each[-size:] for each in absence.is_network_quiet(known))
         is_heard = has_measure | (was_quiet & ((policy != Absent.NO_FILE) | will_be_quiet))
-        is_small = ~absence.was_busy(known)[-size:]
-        is_small &= ~absence.is_busy_by_habit(known[-size - 1 :], self._habit_totals[..., measure])[1:]
+        is_due = absence.is_busy_by_habit(known[-size - 1 :], self._habit_totals[..., measure])[1:]
+        others_known = np.broadcast_to(~np.isnan(known).all(axis=1, keepdims=True), known.shape)
+        was_known = absence.latest(~np.isnan(known)) >= 0
+        is_missed = np.vstack(
+            [(others_known & was_known)[:-size], (is_due & has_measure[:, None]) | given.marks()[self._own]]
+        )
+        is_small = ~(absence.was_busy(known) | absence.has_been_missed(known, is_missed))[-size:] & ~is_due
         is_zero = (is_heard & (ends != Absent.MISSING).all(axis=0))[:, None] & is_small
         is_zero |= ((ends == Absent.ZERO).all(axis=0) & (has_measure | (policy == Absent.NO_FILE)))[:, None]
         is_zero &= is_near[:, None] & absence.in_the_feed(known, self._day, hole)[-size:]

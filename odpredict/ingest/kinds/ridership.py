@@ -180,6 +180,9 @@ class Converter:
         seconds, length, values, is_unknown = read.seconds, read.length, read.values, read.is_unknown
         periods["values"] = np.where(is_unknown, UNKNOWN, np.nan_to_num(values, nan=NOT_GIVEN))
         self.has_fractions |= bool((periods["values"][rows.ok] % 1).any())
+        for row in np.flatnonzero((read.repeat > 0) & rows.ok).tolist():
+            first_time, second_time = int(seconds[row]), int(seconds[row] + read.repeat[row])
+            self.repeats[self.clock.containing(first_time)] = self.clock.containing(second_time)
         into = seconds - self.clock.epoch(self.clock.containing(seconds))
         periods["minute"], periods["minutes"], periods["row"] = into // 60, length // 60, rows.numbers
         return seconds, periods
