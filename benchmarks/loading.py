@@ -1,10 +1,11 @@
-"""Time loading a night's taps beside a pandas script, and a live file early and late in the day.
+"""Time loading a night's taps beside a pandas script, a live file early and late in the day, and a wide workbook.
 
     python -m benchmarks.loading                  9 M taps at 372 stations, in 5-minute intervals
     python -m benchmarks.loading --scale 0.1
-    python -m benchmarks.loading --scale 10 --no-pandas --no-live
+    python -m benchmarks.loading --scale 10 --no-pandas --no-live --no-wide
 
 Both sides run as commands, from the CSV file to committed OD and counts, and their totals are compared.
+The workbook has a year of hourly entries at 300 stations. There pandas only reads and melts it, and stores nothing.
 """
 
 import argparse
@@ -16,12 +17,20 @@ from contextlib import contextmanager
 from datetime import date, timedelta
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import psycopg
 
 DAY = date(2025, 6, 10)
 TAPS, LIVE_TAPS, LIVE_FILES = 9_000_000, 100_000, 5
 SETTINGS = '[network]\ntimezone = "UTC"\ninterval_minutes = 5\n[weather]\nprovider = "none"\n'
+WIDE_DAYS, WIDE_STATIONS = 365, 300
+WIDE_LAYOUT = '[files.counts]\nwide = "hours"\nconstants = { direction = "entry" }\n'
+
+
+def pandas_melt(path: str, engine: str) -> None:
+    table = pd.read_excel(path, engine=engine).melt(["date", "station"], var_name="hour", value_name="entries")
+    print(table["entries"].sum())
 
 
 def pandas_script(path: str, url: str) -> None:
@@ -61,7 +70,7 @@ def pandas_script(path: str, url: str) -> None:
 
 
 @contextmanager
-def simulated_site(stations: int, taps: int, seed: int) -> Iterator[tuple]:
+def simulated_site(stations: int, taps: int, seed: int, settings: str = SETTINGS) -> Iterator[tuple]:
     from odpredict.ingest import load_file
     from odpredict.runtime import postgres
     from odpredict.simulation import Simulator
@@ -69,7 +78,7 @@ def simulated_site(stations: int, taps: int, seed: int) -> Iterator[tuple]:
 
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        (folder / "odpredict.toml").write_text(SETTINGS)
+        (folder / "odpredict.toml").write_text(settings)
         try:
             site = Site.create(folder, "UTC")
             simulator = Simulator(site.settings, stations, taps // 2, seed)
@@ -140,22 +149,62 @@ def time_live_files(options: argparse.Namespace) -> None:
         report("late to early", *(f"{interface} {ratio:.2f}" for interface, ratio in (medians[1] / medians[0]).items()))
 
 
+def write_wide_workbook(path: Path, stations: list[str], days: int, seed: int) -> int:
+    """A row for each day and station, and a column for each hour. Returns the sum of its cells."""
+    from xlsxwriter import Workbook
+
+    random, hours = np.random.default_rng(seed), np.arange(24)
+    by_hour = 0.01 + sum(np.exp(-((hours - peak) ** 2) / 8) for peak in (8, 18)) + 0.3 * (hours > 5)
+    counts = random.poisson(random.lognormal(6, 0.7, (len(stations), 1)) * by_hour, (days, len(stations), 24))
+    with Workbook(path, {"default_date_format": "yyyy-mm-dd"}) as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, ["date", "station", *(f"H{hour:02}" for hour in hours)])
+        for row, cells in enumerate(counts.reshape(-1, 24).tolist()):
+            day, station = divmod(row, len(stations))
+            sheet.write_row(row + 1, 0, [DAY - timedelta(days - day), stations[station], *cells])
+    return int(counts.sum())
+
+
+def time_a_wide_workbook(options: argparse.Namespace) -> None:
+    from benchmarks.speed import command, report, run
+    from odpredict.store.database import scalar
+
+    settings = SETTINGS.replace("interval_minutes = 5", "interval_minutes = 60") + WIDE_LAYOUT
+    with simulated_site(WIDE_STATIONS, TAPS, options.seed, settings) as (site, simulator):
+        path, stations = site.folder / "year.xlsx", simulator.frame("stations")["station_id"].tolist()
+        written = write_wide_workbook(path, stations, round(WIDE_DAYS * min(options.scale, 1)), options.seed)
+        ours, peak = command(site, "ingest", "counts", str(path))
+        report("odpredict ingest counts, wide", f"{ours:.1f} s, {peak:.2f} GB")
+        for engine in options.engines if options.pandas else ():
+            theirs, peak = run(site, __file__, "--pandas-melt", str(path), engine)
+            report(
+                f"pandas with {engine}", f"{theirs:.1f} s, {peak:.2f} GB:", f"we take {ours / theirs:.1f} times as long"
+            )
+        with site.database.transaction() as connection:
+            report("entries", f"{scalar(connection, 'select sum(entries) from station_actual'):,} of {written:,}")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--scale", type=float, default=1, help="times 9 M taps, all in one day")
     parser.add_argument("--stations", type=int, default=372)
     parser.add_argument("--seed", type=int, default=0)
-    for part in ("night", "pandas", "live"):
+    parser.add_argument("--engines", nargs="+", default=["calamine", "openpyxl"], help="with which pandas reads")
+    for part in ("night", "pandas", "live", "wide"):
         parser.add_argument(f"--{part}", action=argparse.BooleanOptionalAction, default=True)
     options = parser.parse_args()
     if options.night:
         time_a_night(options)
     if options.live:
         time_live_files(options)
+    if options.wide:
+        time_a_wide_workbook(options)
 
 
 if __name__ == "__main__":
     if sys.argv[1:2] == ["--pandas-script"]:
         pandas_script(*sys.argv[2:])
+    elif sys.argv[1:2] == ["--pandas-melt"]:
+        pandas_melt(*sys.argv[2:])
     else:
         main()

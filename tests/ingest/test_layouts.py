@@ -47,7 +47,12 @@ def reading_of(kind, content, toml, schema, minutes=60, zone="America/Los_Angele
     )
     settings = parse_settings({"network": {"timezone": zone, "interval_minutes": minutes}} | files)
     layouts, data = settings.files.layouts(kind, "file"), content.encode() if isinstance(content, str) else content
-    return Reading(lambda: tables_in(io.BytesIO(data), *layouts), schema, layouts[0]), Clock(settings)
+
+    def opened():
+        with io.BytesIO(data) as stream:
+            yield from tables_in(stream, *layouts)
+
+    return Reading(opened, schema, layouts[0]), Clock(settings)
 
 
 def read(content, toml="", kind="counts", create=False, **site):

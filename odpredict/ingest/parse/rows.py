@@ -18,7 +18,7 @@ from odpredict.ingest.parse.columns import KEEP, UNDECODABLE, Schema, printable
 from odpredict.ingest.parse.privacy import CardGuard, are_many
 from odpredict.ingest.parse.reshape import PART, PART_SEPARATOR, NamedBatch, NoHeader, Shape, stacked
 from odpredict.ingest.parse.suggest import explain_lack
-from odpredict.ingest.parse.tables import Table
+from odpredict.ingest.parse.tables import Batch, Head, Table
 from odpredict.ingest.parse.values import (
     Ambiguous,
     BadValue,
@@ -68,7 +68,7 @@ class Reading:
 
     def _batches(self) -> Iterator[NamedBatch]:
         earlier = last = 0  # row numbers run on through sheets and the files of a zip
-        for table, shape in self.shapes():
+        for table, shape in self._shapes():
             if shape.head.sheet:
                 self.account.sheets[earlier] = printable(shape.head.sheet)
             for batch in table.read(shape.head, shape.read_places):
@@ -79,7 +79,13 @@ class Reading:
                 yield from shape.reshape(batch)
             earlier = last
 
-    def shapes(self) -> Iterator[tuple[Table, Shape]]:
+    def first_batch_again(self, head: Head, places: list[int]) -> Batch | None:
+        """With other columns. None if the first table has another header."""
+        for table, shape in self._shapes():
+            return next(table.read(head, places), None) if shape.head == head else None
+        return None
+
+    def _shapes(self) -> Iterator[tuple[Table, Shape]]:
         """A pattern may also match sheets of notes, which have none of the columns."""
         refusal, has_read = None, False
         for table in self.tables():

@@ -101,14 +101,13 @@ def _are_registers(series: np.ndarray, seconds: np.ndarray, values: np.ndarray) 
 
 def _parts(rows: Rows, chosen: np.ndarray, keys: np.ndarray) -> tuple[list[Sample], int]:
     """The fewest other columns that tell repeated rows apart, and how many rows they tell apart."""
-    table, shape = next(rows.reading.shapes())
-    if not shape.other_titles or shape.head != rows.shape.head:
+    titles = rows.shape.other_titles
+    if not titles or not (batch := rows.reading.first_batch_again(rows.shape.head, list(titles))):
         return [], 0
-    batch = next(table.read(shape.head, list(shape.other_titles)))
     is_read = np.isin(rows.numbers[chosen], batch.numbers)
     lines, keys = np.searchsorted(batch.numbers, rows.numbers[chosen][is_read]), keys[is_read]
     columns = [arrays.plain(column).take(lines) for column in batch.columns]
-    samples = samples_of(list(shape.other_titles.values()), columns)
+    samples = samples_of(list(titles.values()), columns)
     candidates = {sample: arrays.codes(column) for sample, column in zip(samples, columns, strict=True)}
     parts: list[Sample] = []
     before = distinct = len(np.unique(keys))
