@@ -75,7 +75,7 @@ def match_heads(heads: list[Head], schema: Schema, layout: Layout) -> list[Match
     if "date" in wanted and not taken & set(_DATE_PARTS):
         wanted["date"].append(_DATE_PARTS)
     wanted |= {name: [titles] for name, titles in given.items()}
-    needed = [*schema.required, *([("date",)] if layout.wide else [])]
+    needed = [*schema.required, *([("date",), ("interval_start", "time", "hour")] if layout.wide else [])]
     required = [*((name,) for name in given), *(group for group in needed if not supplied & set(group))]
     return [_match(head, wanted, required) for head in heads]
 

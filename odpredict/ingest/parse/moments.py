@@ -19,7 +19,7 @@ from odpredict.ingest.parse.arrays import as_text, mask, view
 from odpredict.ingest.parse.rows import Reading, Rows
 from odpredict.ingest.parse.symptoms import check_business_dates
 from odpredict.ingest.parse.times import DAY_SECONDS, HOUR, NONE, Moment
-from odpredict.ingest.parse.values import Ambiguous, BadValue, is_blank
+from odpredict.ingest.parse.values import Ambiguous, BadValue, is_blank, plain_id
 
 TIME_FIELDS = ("date", "time", "entry_time", "exit_time", "exit_date", "interval_start", "interval_end", "start", "end")
 DATE_FIELDS = ("opened_on", "closed_on")
@@ -162,6 +162,7 @@ class TimeReader:
         def whole(text: str) -> Moment:
             if is_blank(text):
                 return Moment()
+            text = plain_id(text.strip()) if "+0" in text else text  # a spreadsheet's 7E+00
             if re.match(NUMBER, text, re.ASCII):
                 try:
                     return times.parse_number_as_time(text.strip(), beside_date="date" in rows and name != "date")
