@@ -57,6 +57,7 @@ class Calendar:
         self._public = _public_holidays(network)
         self._worked = None if network.holidays else WORKED_ANYWAY.get(getattr(self._public, "country", ""))
         self._overrides = overrides
+        self._types: dict[date, DayType] = {}  # the holidays package is slow to ask
 
     def day(self, day: date) -> Day:
         return Day(
@@ -70,6 +71,11 @@ class Calendar:
         )
 
     def type(self, day: date) -> DayType:
+        if day not in self._types:
+            self._types[day] = self._type_of(day)
+        return self._types[day]
+
+    def _type_of(self, day: date) -> DayType:
         kind = self._overrides.get(day)
         if kind not in (DayKind.HOLIDAY, DayKind.WORKDAY):
             kind = self._public_kind(day)

@@ -9,6 +9,7 @@ from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from odpredict.errors import InputError
 from odpredict.ingest.parse.columns import fold
@@ -18,6 +19,8 @@ from odpredict.settings.files import Layout
 
 if TYPE_CHECKING:
     from python_calamine import CalamineWorkbook
+
+EXACT_BELOW = 1e15  # a spreadsheet keeps 15 digits
 
 
 def workbook_tables(stream: IO[bytes], layouts: Sequence[Layout]) -> Iterator[Table]:
@@ -64,7 +67,7 @@ def _table(book: "CalamineWorkbook", names: list[str], layout: Layout) -> Table:
         cells = np.array(rows, object)
         if any(_may_be_merged(cells[head.line :, place]) for place in places):
             _fill_merged(cells, book, head.sheet)
-        columns = [_as_column(cells[head.line :, place].tolist()) for place in places]
+        columns = [_as_column(cells[head.line :, place]) for place in places]
         yield Batch(np.arange(head.line, len(rows)) + 1, columns)
 
     return Table(heads, read, layout)
@@ -86,14 +89,19 @@ def _fill_merged(cells: np.ndarray, book: "CalamineWorkbook", name: str) -> None
                 cells[top : bottom + 1, left] = cells[top, left]
 
 
-def _as_column(cells: list[Any]) -> pa.Array:
+def _as_column(cells: np.ndarray) -> pa.Array:
+    """Numbers, if it has nothing else and they have kept all their digits. Otherwise text."""
+    with suppress(pa.ArrowException):
+        numbers = pa.array(cells, pa.float64(), mask=cells == "")
+        if (pc.max(pc.abs(numbers)).as_py() or 0) < EXACT_BELOW:
+            return numbers
     texts = {cell: _cell_text(cell) for cell in set(cells)}
     return pa.array(list(map(texts.__getitem__, cells)), pa.string())
 
 
 def _cell_text(cell: Any) -> str:
     if isinstance(cell, float):
-        return str(int(cell)) if cell.is_integer() and abs(cell) < 1e15 else repr(cell).upper()
+        return str(int(cell)) if cell.is_integer() and abs(cell) < EXACT_BELOW else repr(cell).upper()
     if isinstance(cell, datetime):  # a workbook keeps times as fractions of a day, which fall just short
         return (cell + timedelta(milliseconds=5)).isoformat(" ", "seconds")
     if isinstance(cell, timedelta):
