@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import pytest
 
-from odpredict.settings import read_settings
 from odpredict.site import Site
 
 CASES = {}
@@ -294,5 +293,5 @@ def test_a_case_gives_its_right_result(name, cases, new_database, tmp_path, monk
     monkeypatch.setenv("ODPREDICT_DATABASE_URL", new_database())
     monkeypatch.chdir(tmp_path)
     site = Folder(tmp_path, command, query)
-    site.run(f"init --timezone {read_settings(tmp_path).network.timezone}")
+    site.run("init")
     CASES[name](site)

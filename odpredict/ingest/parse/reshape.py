@@ -198,7 +198,9 @@ def _without_codes(column: pa.Array, codes: tuple[str, ...]) -> pa.Array:
     for code in codes:
         number = re.fullmatch(r"([+-]?\d+)(?:[.,](\d*?)0*)?", code.strip())
         if number:
-            spellings.append(re.escape(number[1]).replace(r"\-", "[-−]") + (f"[.,]{number[2]}0*" if number[2] else "([.,]0*)?"))
+            spellings.append(
+                re.escape(number[1]).replace(r"\-", "[-−]") + (f"[.,]{number[2]}0*" if number[2] else "([.,]0*)?")
+            )
         else:
             spellings.append(" *".join(map(re.escape, "".join(code.split()))))
     is_coded = pc.match_substring_regex(arrays.as_text(column), rf"^\s*({'|'.join(spellings)})\s*$", ignore_case=True)
