@@ -1,6 +1,6 @@
 """The papers' main baselines. Each reads what the literal form of its paper's model reads, and is trained like it.
 
-Neither paper gives their sizes in full, so these are the usual small ones.
+The LSTM's size and the number of neighbours are the GLM paper's. The convolutional ones are small, to suit a CPU.
 """
 
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ from odpredict.models.paper_examples import Example
 from odpredict.models.pianet.model import DAYS, Pianet
 from odpredict.snapshot import Snapshot
 
-CHANNELS, LSTM_UNITS, NEIGHBOURS, RIDGE = 16, 256, 5, 1e-3
+CHANNELS, LSTM_UNITS, NEIGHBOURS, RIDGE = 16, 600, 5, 1e-3
 PATTERNS = ("weekly", "daily", "close")
 
 

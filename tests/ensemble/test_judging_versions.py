@@ -125,7 +125,7 @@ def test_a_costly_model_is_trained_in_full_only_where_it_is_wanted(weeks, fake_m
 def test_one_wild_count_on_a_validation_day_does_not_decide_the_verdict(known_at, fake_models):
     snapshot = known_at(19, 6)
     snapshot._history.gates.totals[snapshot.now - 18, 0, 0] = 999_999
-    fake_models["residual"] = lambda usual: Prediction(stations=usual.stations * np.float32(1.5))
+    fake_models["residual"] = lambda usual: Prediction(stations=usual.stations * np.float32([1.5, 1]))
     assert not train(snapshot, ["residual"])["residual"].accepted
 
 
