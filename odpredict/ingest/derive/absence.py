@@ -84,8 +84,13 @@ def is_busy_by_habit(totals: np.ndarray, habit: np.ndarray) -> np.ndarray:
 
 
 def has_been_missed(totals: np.ndarray, is_missed: np.ndarray) -> np.ndarray:
-    """[T, N] where a station has been missed at any time since it was last heard of."""
-    return latest(is_missed & np.isnan(totals)) > latest(~np.isnan(totals))
+    """[T, N] where a station has been missed at any time since it was last heard of.
+
+    `is_missed` is for the last intervals. In those before, it was missed if it is unknown and others are known.
+    """
+    is_known, earlier = ~np.isnan(totals), len(totals) - len(is_missed)
+    was_missed = (is_known.any(axis=1, keepdims=True) & (latest(is_known) >= 0))[:earlier]
+    return latest(np.vstack([was_missed, is_missed]) & ~is_known) > latest(is_known)
 
 
 def is_network_quiet(totals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

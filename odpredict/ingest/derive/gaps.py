@@ -22,7 +22,7 @@ from odpredict.store.records.reference_data import Disturbance
 EARLIEST = date(1970, 12, 1)
 MEMORY = 35 * DAY
 FIRST_DAYS = 7 * DAY  # within which a first day finds a later one to be compared with
-TEN, SIX = time(10), time(18)  # no metro opens later, or closes earlier
+LATEST_OPENING, EARLIEST_CLOSING = time(10), time(18)  # of any metro
 LIKE_DAYS = 5
 THINNED = 0.8
 ENOUGH = 500  # passengers, for a share to be trusted
@@ -86,25 +86,36 @@ class GapFinder:
         due = set(emptied)
         for first, last in changed:
             due.update(stored[bisect_left(stored, first) : bisect_right(stored, min(last, date.max - MEMORY) + MEMORY)])
-        due |= {day for before, day in pairwise([date.min, *stored]) if _is_first_before(day, before, due)}
+        firsts = {day for before, day in pairwise([date.min, *stored]) if before < day - MEMORY}
+        firsts |= {day + DAY for day in firsts}.intersection(stored)  # after a file's first hours, which end a day
+        due |= {day for day in firsts if any(day < later <= day + FIRST_DAYS for later in due)}
         judge_until = date.min
         for day in sorted({*stored, *emptied}):
             if day in due or day <= judge_until:
                 recent = stored[bisect_left(stored, day - MEMORY) : bisect_left(stored, day)]
                 earlier = [each for each in recent if not self._calendar.day(each).excluded]
                 later = stored[bisect_right(stored, day) : bisect_right(stored, day + FIRST_DAYS)]
-                judged = self._judge(day, earlier) if earlier else self._judge_first(day, later)
+                is_first = not earlier or (day in firsts and self._is_only_a_night(earlier[-1]))
+                judged = self._judge_first(day, later) if is_first else self._judge(day, earlier)
                 gaps = set() if day in emptied else set(judged)
                 if gaps != self._gaps_of(day):
                     actuals.replace_gaps(self._connection, self._clock, self._feed, self._clock.whole_day(day), gaps)
                     self._gaps[day], judge_until = gaps, day + MEMORY
 
+    def _is_only_a_night(self, day: date) -> bool:
+        midnight = self._clock.interval(datetime.combine(day + DAY, time())) - self._clock.whole_day(day).start
+        return not any(self._read(day).sources[:midnight])
+
     def _judge_first(self, day: date, later: list[date]) -> list[Gap]:
         """A day with none before it goes by its own shape, and by the next of its type once that has ended."""
+        if self._is_only_a_night(day):
+            return []
         clock, span = self._clock, self._clock.whole_day(day)
         entries = self._read(day).counts[..., 0]
         entries = np.where(np.isnan(entries).all(axis=1), np.nan, np.nansum(entries, axis=1))
-        morning_ends, evening_begins = (clock.interval(datetime.combine(day, at)) - span.start for at in (TEN, SIX))
+        morning_ends, evening_begins = (
+            clock.interval(datetime.combine(day, at)) - span.start for at in (LATEST_OPENING, EARLIEST_CLOSING)
+        )
         service = clock.service(day)
         entries[: service.start - span.start] = entries[service.stop - span.start :] = np.nan
         gaps = [_shifted(gap, span.start) for gap in abrupt_ends(entries, morning_ends, evening_begins, clock.minutes)]
@@ -203,11 +214,6 @@ class GapFinder:
         for start, end, station in self._disturbances:
             counts[max(start - span.start, 0) : max(end - span.start, 0), station] = np.nan
         return _Day(Timeline(self._clock, self._calendar, [day]), counts, sources)
-
-
-def _is_first_before(day: date, before: date, changed: set[date]) -> bool:
-    """Whether a day has none before it, and so is compared with later ones that have changed."""
-    return before < day - MEMORY and any(day < each <= day + FIRST_DAYS for each in changed)
 
 
 def _median_ratio(counts: np.ndarray, others: np.ndarray) -> float:

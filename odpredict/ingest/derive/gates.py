@@ -96,7 +96,8 @@ class _Piece:
         stored = actuals.read_gate_steps(self.connection, self.clock, self.span)
         new = dict(self._steps(measures))
         differing = [each for each, steps in new.items() if not np.array_equal(steps, stored.get(each, ()))]
-        if gone := stored.keys() - new.keys() or differing:
+        gone = stored.keys() - new.keys()
+        if gone or differing:
             shape = Shape("counts", self.stations, True)
             rows = [Counts(each, shape, new[each]) for each in differing]
             actuals.replace_counts(self.connection, self.clock, "gates", gone, rows)
@@ -194,28 +195,36 @@ class _Piece:
 
     def _is_zero(self, given: Rows, totals: np.ndarray) -> np.ndarray:
         """[span, N] where a station would be zero if it had no rows. `totals` is NaN where it is not known."""
-        measure, policy, size = given.measure, self._window.policy[self._own], len(self.span)
-        totals, has_measure = totals[self._own], given.marks().any(axis=1)[self._own]
-        known = np.vstack([self._day_before[..., measure], totals])
-        if not np.isnan(totals).any() or np.isnan(known).all():
-            return self._stated_zero[..., measure]
-        previous, following = absence.latest(policy != Absent.NO_FILE), absence.earliest(policy != Absent.NO_FILE)
-        hole = LONGEST_HOLE_HOURS * self._hour
+        size, stated = len(self.span), self._stated_zero[..., given.measure]
+        if not np.isnan(totals[self._own]).any():
+            return stated
+        known = np.vstack([self._day_before[..., given.measure], totals[self._own]])
+        has_rows, hole = given.marks()[self._own], LONGEST_HOLE_HOURS * self._hour
+        if_small, surely = self._times_of_zeros(known, has_rows.any(axis=1), hole)
+        if not (if_small | surely)[np.isnan(known[-size:]).any(axis=1)].any():
+            return stated
+        is_counted = absence.in_the_feed(known, self._day, hole)[-size:]
+        is_due = absence.is_busy_by_habit(known[-size - 1 :], self._habit_totals[..., given.measure])[1:]
+        is_missed = has_rows | (is_due & has_rows.any(axis=1, keepdims=True))
+        is_small = ~is_due & ~(absence.was_busy(known) | absence.has_been_missed(known, is_missed))[-size:]
+        return stated | (is_counted & (surely[:, None] | (if_small[:, None] & is_small)))
+
+    def _times_of_zeros(self, known: np.ndarray, has_measure: np.ndarray, hole: int) -> tuple[np.ndarray, np.ndarray]:
+        """[span] when absent rows are zero if they would be small, and when they are whatever their size.
+
+        An interval without any rows goes by those with rows before and after it.
+        """
+        policy = self._window.policy[self._own]
+        has_file = policy != Absent.NO_FILE
+        previous, following = absence.latest(has_file), absence.earliest(has_file)
         ends = np.append(policy, Absent.NO_FILE)[np.array([previous, following])]
         is_near = (ends != Absent.NO_FILE).all(axis=0) & (following - previous <= hole + 1)
-        was_quiet, will_be_quiet = (each[-size:] for each in absence.is_network_quiet(known))
-        is_heard = has_measure | (was_quiet & ((policy != Absent.NO_FILE) | will_be_quiet))
-        is_due = absence.is_busy_by_habit(known[-size - 1 :], self._habit_totals[..., measure])[1:]
-        others_known = np.broadcast_to(~np.isnan(known).all(axis=1, keepdims=True), known.shape)
-        was_known = absence.latest(~np.isnan(known)) >= 0
-        is_missed = np.vstack(
-            [(others_known & was_known)[:-size], (is_due & has_measure[:, None]) | given.marks()[self._own]]
+        was_quiet, will_be_quiet = (each[-len(policy) :] for each in absence.is_network_quiet(known))
+        is_heard = has_measure | (was_quiet & (has_file | will_be_quiet))
+        return (
+            is_near & is_heard & (ends != Absent.MISSING).all(axis=0),
+            is_near & (has_measure | ~has_file) & (ends == Absent.ZERO).all(axis=0),
         )
-        is_small = ~(absence.was_busy(known) | absence.has_been_missed(known, is_missed))[-size:] & ~is_due
-        is_zero = (is_heard & (ends != Absent.MISSING).all(axis=0))[:, None] & is_small
-        is_zero |= ((ends == Absent.ZERO).all(axis=0) & (has_measure | (policy == Absent.NO_FILE)))[:, None]
-        is_zero &= is_near[:, None] & absence.in_the_feed(known, self._day, hole)[-size:]
-        return is_zero | self._stated_zero[..., measure]
 
     @cached_property
     def _day_before(self) -> np.ndarray:
