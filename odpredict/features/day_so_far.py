@@ -1,4 +1,4 @@
-"""The named inputs with which the almanac corrects the rest of today from its counts so far.
+"""The named terms with which the almanac corrects the rest of today from its counts so far.
 
 Hours are counted back from the newest count, and targets are in passengers an hour, so they serve any interval.
 """
@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from odpredict.features.catalogue import Builder, Catalogue, Group
+from odpredict.features.catalogue import Builder
 from odpredict.features.day_ahead import CUSHION
 
 LEAST_HOURS = 3
@@ -43,7 +43,6 @@ class DaySoFar:
     # [targets, N, 2]:
     baseline: np.ndarray
     crowd: np.ndarray
-    crowd_doubt: np.ndarray
     analogues: Analogues
     hours_ahead: np.ndarray  # [targets, 1, 1] from 1
     large_crowd: np.ndarray  # [N, 2] the passengers of a large event, at a venue
@@ -65,11 +64,6 @@ class DaySoFar:
         coefficients = np.array([np.interp(doublings, np.log2(HOURS_AHEAD), term.lasts) for term in TERMS.values()])
         change = np.einsum("kt,ktnm->tnm", coefficients.astype(np.float32), self.terms)
         return np.maximum(self.baseline + self.crowd + change, 0)
-
-    @cached_property
-    def scale(self) -> np.ndarray:
-        """The unit of the correction. It grows with a surge, whose size has nothing to do with the usual counts."""
-        return np.maximum(self.start, self.baseline / 2) + CUSHION + 0.5 * self.own.surge[0] + 0.15 * visitors(self)
 
     @cached_property
     def weights(self) -> np.ndarray:
@@ -237,59 +231,3 @@ def days_like_today(today: DaySoFar) -> np.ndarray:
 @term(0.2, 0.2, 0.2, 0.1)
 def days_like_the_stations(today: DaySoFar) -> np.ndarray:
     return today.analogues.station
-
-
-FEATURES = Catalogue[DaySoFar]()
-feature = FEATURES.feature
-
-
-@feature(group=Group.USUAL)
-def hours_ahead(today: DaySoFar) -> np.ndarray:
-    return today.hours_ahead
-
-
-@feature(group=Group.COUNTS_TODAY)
-def change_applied(today: DaySoFar) -> np.ndarray:
-    return (today.start - today.baseline - today.crowd) / today.scale
-
-
-@feature(group=Group.USUAL)
-def rise(today: DaySoFar) -> np.ndarray:
-    """The target against the last hour, as expected."""
-    return (today.baseline + today.crowd + CUSHION) / (today.expected[0] + CUSHION)
-
-
-@feature(group=Group.COUNTS_TODAY)
-def ratio_last_hour(today: DaySoFar) -> np.ndarray:
-    return today.excess[0] / (today.expected[0] + CUSHION)
-
-
-@feature(group=Group.COUNTS_TODAY)
-def ratio_hour_before(today: DaySoFar) -> np.ndarray:
-    return today.excess[1] / (today.expected[1] + CUSHION)
-
-
-@feature(group=Group.COUNTS_TODAY)
-def ratio_change(today: DaySoFar) -> np.ndarray:
-    return ratio_last_hour(today) - ratio_hour_before(today)
-
-
-@feature(group=Group.COUNTS_TODAY)
-def other_way_ratio(today: DaySoFar) -> np.ndarray:
-    """Exits for entries, and entries for exits."""
-    return ratio_last_hour(today)[..., ::-1]
-
-
-@feature(group=Group.EVENTS)
-def crowd_now(today: DaySoFar) -> np.ndarray:
-    return today.crowd / today.scale
-
-
-@feature(group=Group.EVENTS)
-def crowd_doubt_now(today: DaySoFar) -> np.ndarray:
-    return today.crowd_doubt / today.scale
-
-
-@feature(group=Group.EVENTS)
-def crowd_last_hour(today: DaySoFar) -> np.ndarray:
-    return today.expected[0] * (1 - today.plain[0]) / today.scale

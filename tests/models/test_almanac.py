@@ -178,6 +178,39 @@ def test_a_crowd_spills_to_the_stations_within_a_walk_as_earlier_ones_did():
     assert not crowd(outlook, HARBOUR).any()
 
 
+def test_a_fixture_on_every_saturday_is_not_taken_for_the_usual():
+    town = Town(length=48)
+    for day in range(5, 48, 7):
+        town.match(day)
+    outlook = town.outlook(47)
+    assert outlook.parts[Part.USUAL][20, STADIUM, ENTRIES] == approx(300, rel=0.1)
+    assert crowd(outlook).sum() == approx(6000, rel=0.15)
+
+
+def test_two_listings_of_one_event_are_one_crowd():
+    town = Town().season()
+    town.match(42)
+    town.events.append(town.events[-1]._replace(name="second game", attendance=None))
+    assert crowd(town.outlook(42)).sum() == approx(6000, rel=0.15)
+
+
+def test_a_weekday_whose_events_always_end_late_is_learned():
+    town = Town(length=76)
+    for day in range(7, 75):
+        if day % 7 in (1, 3, 5):
+            town.match(day, late=2 * (day % 7 == 5))
+    town.match(75)
+    assert crowd(town.outlook(75)).argmax() == 22
+
+
+def test_a_second_peak_that_every_event_has_is_learned():
+    town = Town().season()
+    for day in range(9, 40, 3):
+        town.counts[town.t(day, 16), STADIUM, ENTRIES] += 1000
+    town.match(42)
+    assert crowd(town.outlook(42))[16] == approx(1000, rel=0.25)
+
+
 def test_the_crowd_that_arrived_tells_how_many_will_leave():
     town = Town()
     for day in range(9, 40, 3):
@@ -224,6 +257,34 @@ def test_the_rest_of_today_follows_the_morning():
     assert outlook.parts[Part.TODAY][8, SUBURB, ENTRIES] < -80
 
 
+def test_the_next_hour_follows_a_day_that_is_like_none_before():
+    town = Town()
+    town.counts[town.hours(42)] *= 0.5
+    assert_allclose(town.next(42, 12).stations[0], 300, rtol=0.15)
+
+
+def test_a_day_that_begins_like_some_earlier_ones_goes_on_like_them():
+    town = Town()
+    for day in (16, 24, 31, 37, 42):
+        town.counts[town.t(day, 9), HARBOUR, EXITS] += 150
+        town.counts[town.t(day, 10), SUBURB, ENTRIES] += 150
+    assert town.next(42, 10).stations[0, SUBURB, ENTRIES] > 625
+    assert town.next(39, 10).stations[0, SUBURB, ENTRIES] < 615
+
+
+def test_the_first_to_leave_an_unlisted_event_announce_the_rest():
+    town = Town().season()
+    town.counts[town.t(42, 21), [STADIUM, HARBOUR], ENTRIES] += 1500
+    at_venue, elsewhere = town.next(42, 22).stations[0, [STADIUM, HARBOUR], ENTRIES]
+    assert at_venue > elsewhere + 300
+
+
+def test_a_station_that_has_doubled_for_days_stays_there():
+    town = Town()
+    town.counts[town.t(35) :, SUBURB] *= 2
+    assert town.outlook(39).stations[12, SUBURB, ENTRIES] == approx(1200, rel=0.15)
+
+
 def test_a_new_level_shows_within_days():
     town = Town()
     town.counts[town.t(35) :, SUBURB] *= 1.3
@@ -245,6 +306,31 @@ def test_a_bridge_day_is_the_lone_workday_between_a_holiday_and_the_weekend():
     calendar = Calendar(parse_settings({"network": {"timezone": "UTC"}}).network, {thursday: "holiday"})
     traits = [Days(calendar.type).traits(thursday.toordinal() + step) for step in (-2, -1, 1)]
     assert traits == [Traits(), Traits(eve_of_holiday=1), Traits(back_to_work=1, bridge_day=1, short_week=1)]
+
+
+def test_workdays_between_two_holidays_are_quieter():
+    town = Town(holidays=(42, 45), length=46)
+    assert town.outlook(43, issued=41).stations[12, SUBURB, ENTRIES] < 560
+
+
+def test_a_long_holiday_teaches_little_about_a_single_one():
+    town = Town(holidays=(22, 23, 24, 44), length=45)
+    town.counts[town.t(22) : town.t(25)] *= 0.5
+    assert town.outlook(44).stations[12, SUBURB, ENTRIES] > 250
+
+
+def test_the_end_of_the_year_is_special_only_where_christmas_is_kept():
+    def traits(country):
+        network = parse_settings({"network": {"timezone": "UTC", "country": country}}).network
+        return Days(Calendar(network, {}).type).traits(date(2023, 12, 28).toordinal())
+
+    assert (traits("GB").year_end, traits("CN").year_end) == (1, 0)
+
+
+def test_a_training_that_is_cut_short_says_so():
+    snapshot = Town().at(41)
+    model = Almanac.fit(Training(snapshot, split_days(snapshot), None, max_minutes=1e-9))
+    assert "max_minutes" in model.save().config["shortfall"]
 
 
 def test_last_years_season_returns():

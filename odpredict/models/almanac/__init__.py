@@ -1,4 +1,4 @@
-"""The model of special days: a usual day, holidays, crowds, weather and the recent level, corrected by trees."""
+"""The model of special days: a usual day, holidays, crowds, weather and the recent level."""
 
 from odpredict.domain.runs import Task
 from odpredict.plugins import ModelSpec

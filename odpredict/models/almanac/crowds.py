@@ -18,12 +18,12 @@ STADIUM = 60_000  # a larger crowd spreads over the town, so one station's part 
 WALK_KM, SPILL, SPILL_KM, SPILL_DOUBT = 1.2, 0.15, 0.5, 0.1
 PRIOR_WEIGHT, UNRELATED = 0.3, 0.1  # what the prior and an event of another venue and category are worth, in events
 # Standard deviations between the events of one venue and category: as shares of their mean turnout,
-TURNOUT = Sources(kind=0.7, time_of_day=0.07, day_type=0.05, weekday=0.07, attendance=0.15, season=0.08, run=0.07)
+TURNOUT = Sources(kind=0.7, time_of_day=0.07, day_type=0.05, weekday=0.07, attendance=0.15, season=0.08, run=0.12)
 TURNOUT_NOISE, WITHOUT_ATTENDANCE = 0.15, 0.35
 # and against what is left to chance in their timing.
 TIMING = Sources(kind=0.8, time_of_day=0.3, day_type=0.3, weekday=0.5, attendance=0.5, season=0.2, run=0.2)
 OPEN_MIND, ANY_OF_ITS_KIND, LEAST_DOUBT = 0.05, 0.1, 0.1
-MOST_ALIKE, MOST_RELATED = 80, 20
+MOST_ALIKE, MOST_RELATED, MOST_REPEATS = 80, 20, 6
 ORDINARY_NOISE, HOLIDAY_NOISE = 0.05, 0.15  # of a count without a crowd, as a share of it
 FOCUS = 0.2  # a crowd is counted with its curve to this power as weights, between a plain sum and a projection
 MISFIT, STRAY = 0.25, 0.004  # of a curve: as a share of the hour's excess, and of the attendance
@@ -35,6 +35,7 @@ class Seen(NamedTuple):
     share: float  # of `size` that used the station; NaN if too many of its hours have no counts
     variance: float  # of that measurement
     timing: np.ndarray  # [curves] probabilities
+    rest: np.ndarray  # [MARKS] the running sum of what its curve does not explain, as a share of `size`
     spill: dict[int, list[float]]  # the numerator and denominator of each nearby station's ratio to the venue's
 
 
@@ -44,6 +45,7 @@ class Expected(NamedTuple):
     passengers: float
     variance: float
     timing: np.ndarray  # [curves] probabilities
+    rest: np.ndarray  # [MARKS] as in `Seen`, but in passengers
     spill: np.ndarray  # [nearby] as ratios to the venue's passengers
 
 
@@ -122,7 +124,11 @@ def _expect(book: Logbook, crowd: Crowd, measure: int, as_of: int) -> Expected:
     # An event that drew nobody says nothing of the timing.
     telling = (shares / level).clip(0.05, 1.5)
     any_of_its_kind = _mixed(telling, timings, timing, 1)
-    timing = (timing + likeness.weights(alike, TIMING, 1 / telling) @ (timings - timing)).clip(0)
+    weights = likeness.weights(alike, TIMING, curves.chance_in_timing(crowd, measure) / telling)
+    timing = (timing + weights @ (timings - timing)).clip(0)
+    # Only what the most alike events have in common: the others may have had an unlisted one beside them.
+    rests = [seen(book, others[place], measure).rest for place in np.argsort(-weights)[:MOST_REPEATS]]
+    rest = np.median(np.diff([0 * curves.MARKS, *rests], prepend=0), axis=0).cumsum()
     timing = (1 - OPEN_MIND - ANY_OF_ITS_KIND) * timing / timing.sum()
     timing += OPEN_MIND * default + ANY_OF_ITS_KIND * any_of_its_kind
 
@@ -131,7 +137,7 @@ def _expect(book: Logbook, crowd: Crowd, measure: int, as_of: int) -> Expected:
     ]
     spill = np.array([1, *(_spill(book, crowd, station, here) for station in nearby(book, crowd)[1:])])
     people = size(book, crowd)
-    return Expected(share * people, (variance + (LEAST_DOUBT * share) ** 2) * people**2, timing, spill)
+    return Expected(share * people, (variance + (LEAST_DOUBT * share) ** 2) * people**2, timing, rest * people, spill)
 
 
 def _spill(book: Logbook, crowd: Crowd, station: int, earlier: list[Seen]) -> float:
@@ -195,7 +201,7 @@ def _seen(book: Logbook, crowd: Crowd, measure: int) -> Seen:
     known, excess, variance = ~np.isnan(excess), filled(excess), noise(book, crowd, filled(usual), hours)
     shares, prior = curves.shares(crowd, measure, edges), curves.prior(crowd, measure)
     if prior @ shares @ known[:, 0] < 0.6:
-        return Seen(np.nan, 0, prior, {})
+        return Seen(np.nan, 0, prior, 0 * curves.MARKS, {})
     # Weighted least squares for each curve's height, and the evidence for that curve.
     precision = known[:, 0] / (variance[:, 0] + np.square(MISFIT * excess[:, 0].clip(0)) / hours)
     information = np.square(shares) @ precision + (1.5 * SHARE * size(book, crowd)) ** -2
@@ -209,8 +215,12 @@ def _seen(book: Logbook, crowd: Crowd, measure: int) -> Seen:
     weights = at_venue * known / (2 * variance + np.square(0.1 * at_venue) / hours)
     evidence = np.column_stack([(weights * excess).sum(axis=0), (weights * at_venue).sum(axis=0)])
     spill = dict(zip(stations[1:], evidence[1:].tolist(), strict=True))
-    people = size(book, crowd)
-    return Seen(float(passengers / people), float(doubt / people**2), curves.blurred(timing).astype(np.float32), spill)
+    people, misfit = size(book, crowd), np.square(MISFIT * at_venue.max())
+    rest = known[:, 0] * (excess[:, 0] - passengers * curve) * misfit / (misfit + variance[:, 0])
+    rest = np.interp(curves.anchor(crowd, measure) + curves.MARKS, edges, np.append(0, rest.cumsum()) / people)
+    return Seen(
+        float(passengers / people), float(doubt / people**2), curves.blurred(timing).astype(np.float32), rest, spill
+    )
 
 
 def _counts_and_usual(book: Logbook, crowd: Crowd, measure: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -15,9 +15,15 @@ ABRUPT = 3  # the first widths: nobody leaves before the end, or arrives after t
 STRAGGLERS_DELAY, STRAGGLERS_WIDTH = -0.3, 0.45
 SURPRISES, SURPRISES_SPREAD = 0.15, 2.0  # the share of events that are hours off their listed time
 SHORT, LONG = 3, 6  # hours: people come and go throughout a long event
+STEADY = 0.3
 TIDY = 0.05  # at first a curve is as likely as its stragglers plus this, since few crowds have none
 BLUR, PUNCTUAL = 0.2, 0.4  # hours; the share of events that are timed just as an earlier one
 REACH = 5  # hours on either side
+MARKS = np.linspace(-12, 12, 97)  # hours from the end or the start, at which what no curve explains is summed up
+
+
+def anchor(crowd: Crowd, measure: int) -> float:
+    return crowd.end if measure == ENTRIES else crowd.start
 
 
 def span(crowd: Crowd, measure: int) -> tuple[float, float]:
@@ -33,7 +39,7 @@ def shares(crowd: Crowd, measure: int, edges: np.ndarray) -> np.ndarray:
     if crowd.hours > 2 * LONG:  # a fair or a festival, through which people flow all along
         steady = np.diff(np.clip((times - crowd.start) / crowd.hours, 0, 1))
         return np.tile(steady, (len(DELAYS) * len(WIDTHS), 1))
-    late = times - (crowd.end if measure == ENTRIES else crowd.start) - DELAYS[:, None, None]
+    late = times - anchor(crowd, measure) - DELAYS[:, None, None]
     widths, share = WIDTHS[:, None], STRAGGLERS[:, None]
     stragglers = _logistic((late - STRAGGLERS_DELAY) / np.maximum(1.3 * widths, STRAGGLERS_WIDTH))
     most = _logistic(late / widths)
@@ -57,6 +63,11 @@ def prior(crowd: Crowd, measure: int) -> np.ndarray:
     delays += SURPRISES * bell(DELAYS - delay, SURPRISES_SPREAD) / SURPRISES_SPREAD
     both = np.outer(delays, (bell(np.log(WIDTHS / width), 0.5) + 0.01) * (STRAGGLERS + TIDY)).ravel()
     return both / both.sum()
+
+
+def chance_in_timing(crowd: Crowd, measure: int) -> float:
+    """A variance, which is 1 for departures that wait for a final whistle. Others keep closer to the clock."""
+    return float(np.interp(crowd.hours, [SHORT + 0.5, LONG], [1, STEADY])) if measure == ENTRIES else STEADY
 
 
 def blurred(chances: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""A forecast before its correction: the sum of its parts, the inputs of the trees, and how far it may be off."""
+"""A forecast before its correction: the sum of its parts, the terms of its regression, and how far it may be off."""
 
 from enum import IntEnum
 from typing import NamedTuple
@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from odpredict.features import day_ahead, day_so_far
-from odpredict.features.arrays import filled
-from odpredict.features.day_ahead import DayAhead, LikeDays, smoothed, table
+from odpredict.features.arrays import filled, ratio
+from odpredict.features.day_ahead import DayAhead, smoothed
 from odpredict.features.day_so_far import DaySoFar
 from odpredict.models.almanac.analogues import analogues
 from odpredict.models.almanac.crowds import large_crowds
@@ -34,12 +34,11 @@ class Regime(IntEnum):
 class Draft(NamedTuple):
     """[cells, N, 2] in passengers an hour."""
 
-    start: np.ndarray  # what the trees correct
+    start: np.ndarray  # what the regression corrects
     crowd: np.ndarray  # its part of that
-    scale: np.ndarray  # the unit of the correction
     doubt: np.ndarray  # in proportion to the error's standard deviation
     regime: np.ndarray
-    inputs: np.ndarray  # [cells, N, 2, features]; for the rest of a day, the last are its terms in units of `scale`
+    terms: np.ndarray  # [terms, cells, N, 2]
 
 
 class Plain(NamedTuple):
@@ -61,8 +60,10 @@ def plain_day(book: Logbook, day: int, as_of: int) -> Plain:
             )
             usual, level = np.where(lacking, stand_in, usual), np.where(lacking, stand_in, level)
         calendar = calendar_effect(book, day, as_of)
-        baseline, like = level * calendar.factor, _like_days(book, day, as_of)
-        measured = 1.25 * smoothed(like.spread) / (smoothed(filled(usual)) + 1) * baseline
+        baseline = level * calendar.factor
+        measured = (
+            1.25 * smoothed(_spread(book, book.days.is_off(day), as_of)) / (smoothed(filled(usual)) + 1) * baseline
+        )
         noise = np.sqrt((np.square(measured) + np.square(NOISE * baseline) + COUNTING_NOISE * baseline) / 2)
         network_change = abs(np.nansum(baseline) - np.nansum(usual)) / (np.nansum(baseline) + 1)
         return Plain(usual, level, baseline, noise, float(np.hypot(calendar.doubt, CHANGE_DOUBT * network_change)))
@@ -76,17 +77,11 @@ def ahead(book: Logbook, day: int, as_of: int) -> Draft:
     def compute() -> Draft:
         plain = plain_day(book, day, as_of)
         load = crowd_load(book, day, as_of, plain.baseline)
-        context = DayAhead(
-            *(plain.usual, plain.level, plain.baseline, load.mean, np.sqrt(load.variance)),
-            like_days=_like_days(book, day, as_of),
-            day_type=book.days.type(day),
-            weekday=day % 7,
-            lead_days=day - as_of,
-        )
+        context = DayAhead(filled(plain.baseline), filled(plain.baseline * (1 - ratio(plain.usual, plain.level))))
         variance = np.square(plain.noise) + np.square(plain.level_doubt * plain.baseline) + load.variance
-        regime = _regime(book, day, plain.baseline, load.mean + context.crowd_doubt)
-        inputs = table(day_ahead.FEATURES, context, book.shape)
-        return Draft(plain.baseline + load.mean, load.mean, context.scale, np.sqrt(variance), regime, inputs)
+        regime = _regime(book, day, plain.baseline, load.mean + np.sqrt(load.variance))
+        terms = np.stack([term.build(context) for term in day_ahead.TERMS.values()])
+        return Draft(plain.baseline + load.mean, load.mean, np.sqrt(variance), regime, terms)
 
     return book.cached(("ahead", day, as_of), compute)
 
@@ -96,7 +91,7 @@ def rest_of_day(
 ) -> Draft:
     """Some later `cells` of a day with the `baseline` [all cells, N, 2], from the `counts` of its first cells."""
     per_hour, seen = len(baseline) // HOURS, len(counts)
-    plain, morning, hours = plain_day(book, day, as_of), ahead(book, day, as_of), cells // per_hour
+    plain, hours = plain_day(book, day, as_of), cells // per_hour
     excess = counts - baseline[:seen] - load.mean[:seen]
     counted_baseline, counted_crowd = (
         _hours_back(np.where(np.isnan(excess), 0, values[:seen]), per_hour) for values in (baseline, load.mean)
@@ -111,22 +106,19 @@ def rest_of_day(
         plain=plain_share,
         baseline=per_hour * baseline[cells],
         crowd=per_hour * load.mean[cells],
-        crowd_doubt=per_hour * np.sqrt(load.variance[cells]),
         analogues=analogues(book, day, as_of, excess * np.square(plain_share), seen / per_hour, hours),
         large_crowd=large_crowds(book, as_of),
         still_to_come=np.nansum(baseline[seen:], axis=0),
         hours_ahead=hours_ahead(cells, seen, per_hour)[:, None, None],
         neighbours=book.cached("neighbours", lambda: np.argsort(book.kilometres, kind="stable")[:, 1 : NEIGHBOURS + 1]),
     )
-    fresh = STAYS_FRESH ** (today.hours_ahead - 1)
+    fresh, crowd_doubt = STAYS_FRESH ** (today.hours_ahead - 1), per_hour * np.sqrt(load.variance[cells])
     variance = np.square(plain.noise[hours] / (plain.baseline[hours] + 1) * (today.baseline + 1))
     variance += np.square(plain.level_doubt * (1 - KNOWN_BY_NOW * fresh) * today.baseline)
-    variance += np.square(today.crowd_doubt) + np.square(0.15 * today.crowd)
+    variance += np.square(crowd_doubt) + np.square(0.15 * today.crowd)
     variance += np.square(0.3 * fresh * today.excess[0]) + np.square(0.3 * (today.start - today.baseline - today.crowd))
-    regime = _regime(book, day, today.baseline, today.crowd + today.crowd_doubt)
-    own, terms = table(day_so_far.FEATURES, today, today.baseline.shape), np.moveaxis(today.terms / today.scale, 0, -1)
-    inputs = np.concatenate([morning.inputs[hours], own, terms], axis=-1)
-    return Draft(today.start, today.crowd, today.scale, np.sqrt(variance), regime, inputs)
+    regime = _regime(book, day, today.baseline, today.crowd + crowd_doubt)
+    return Draft(today.start, today.crowd, np.sqrt(variance), regime, today.terms)
 
 
 def hours_ahead(cells: np.ndarray, seen: int, per_hour: int) -> np.ndarray:
@@ -152,16 +144,13 @@ def _regime(book: Logbook, day: int, baseline: np.ndarray, crowd: np.ndarray) ->
     return np.where(crowd > TOUCHED * baseline + day_ahead.CUSHION, Regime.CROWD, otherwise).astype(np.int8)
 
 
-def _like_days(book: Logbook, day: int, as_of: int) -> LikeDays:
-    def compute() -> LikeDays:
-        days = [other for other in book.before(as_of, LIKE_DAYS_WINDOW) if not book.days.is_holiday(other)]
-        if not (days := [other for other in days if book.days.is_off(other) == book.days.is_off(day)] or days):
-            return LikeDays(*np.zeros((len(LikeDays._fields), *book.shape), np.float32))
-        excess, usual = against_usual(book, days, as_of)
-        same = [place for place, other in enumerate(days) if book.days.like(other) == book.days.like(day)] or [-1]
-        ratios = excess[-3:] / (usual[-3:] + 2 * day_ahead.CUSHION)
-        step = np.diff(ratios, axis=1, prepend=np.float32(0)).mean(axis=0)
-        spread = np.abs(excess).sum(axis=0) / ((usual > 0).sum(axis=0, dtype=np.float32).clip(2) - 1)
-        return LikeDays(excess[-1], np.median(excess[-5:], axis=0), excess[same[-1]], spread, step)
+def _spread(book: Logbook, day_off: bool, as_of: int) -> np.ndarray:
+    """[24, N, 2] the mean distance from the usual of the last workdays, or days off."""
 
-    return book.cached(("like days", book.days.like(day), as_of), compute)
+    def compute() -> np.ndarray:
+        days = [other for other in book.before(as_of, LIKE_DAYS_WINDOW) if not book.days.is_holiday(other)]
+        days = [other for other in days if book.days.is_off(other) == day_off] or days
+        excess, usual = against_usual(book, days, as_of)
+        return np.abs(excess).sum(axis=0) / ((usual > 0).sum(axis=0, dtype=np.float32).clip(2) - 1)
+
+    return book.cached(("spread", day_off, as_of), compute)

@@ -40,17 +40,18 @@ def crowd_load(book: Logbook, day: int, as_of: int, baseline: np.ndarray, counts
                 lambda: (curves.shares(crowd, measure, edges), crowds.own_part(book, crowd, measure, edges)),  # noqa: B023
             )
             timing, heights, variances = expected.timing, np.array(expected.passengers), np.array(expected.variance)
+            rest = np.diff(np.interp(edges, curves.anchor(crowd, measure) + curves.MARKS, expected.rest))
             if counts is not None:
                 seen = len(counts)
                 usual = baseline[:seen, crowd.station, measure]
-                excess = (counts[:, crowd.station, measure] - usual) * own_part[:seen]
+                excess = (counts[:, crowd.station, measure] - usual) * own_part[:seen] - rest[:seen]
                 noise = crowds.noise(book, crowd, filled(usual), hours := HOURS / len(baseline))
                 timing, heights, variances = _updated(expected, shares[:, :seen], excess, noise, hours)
                 turnout[crowd] = (timing @ heights + CUSHION) / (expected.passengers + CUSHION)
             mean = (timing * heights) @ shares
             variance = ((timing * (np.square(heights) + variances)) @ np.square(shares) - np.square(mean)).clip(0)
             stations = list(crowds.nearby(book, crowd))
-            load.mean[:, stations, measure] += np.outer(mean, expected.spill)
+            load.mean[:, stations, measure] += np.outer((mean + rest).clip(0), expected.spill)
             load.variance[:, stations, measure] += np.outer(variance, np.square(expected.spill))
     return load
 

@@ -20,7 +20,7 @@ class Sources(NamedTuple):
     weekday: float | np.ndarray  # at that time of day
     attendance: float | np.ndarray
     season: float | np.ndarray
-    run: float | np.ndarray  # the same name within days: a series of games, or a second night
+    run: float | np.ndarray  # within days, and more so with the same name: a tournament, or a second night
 
 
 def correlations(book: Logbook, crowds: Sequence[Crowd], attendances: Sequence[float]) -> np.ndarray:
@@ -39,7 +39,7 @@ def correlations(book: Logbook, crowds: Sequence[Crowd], attendances: Sequence[f
         weekday=time_of_day * (days % 7 == 0),
         attendance=bell(gaps(np.log(attendances)), SIZE_RATIO),
         season=np.exp(-days / SEASON_DAYS),
-        run=np.exp(-days / RUN_DAYS) * (names == names[:, None]),
+        run=np.exp(-days / RUN_DAYS) * (1 + (names == names[:, None])) / 2,
     )
     return np.stack(alike, axis=-1)
 

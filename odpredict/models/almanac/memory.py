@@ -62,7 +62,7 @@ class Memory:
         return sorted(older), lessons
 
     def save(self) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
-        arrays = {f"timing {place}": seen.timing for place, (_, _, seen) in enumerate(self.crowds)}
+        arrays = {name: np.array([getattr(seen, name) for *_, seen in self.crowds]) for name in ("timing", "rest")}
         for day, (by_hour, by_station) in self.special_days.items():
             arrays |= {f"network {day}": by_hour, f"stations {day}": by_station}
         lessons = [
@@ -75,7 +75,7 @@ class Memory:
     @classmethod
     def load(cls, arrays: dict[str, np.ndarray], config: dict[str, Any]) -> Self:
         lessons = [
-            (Crowd(*crowd), measure, Seen(share, variance, arrays[f"timing {place}"], dict(spill)))
+            (Crowd(*crowd), measure, Seen(share, variance, arrays["timing"][place], arrays["rest"][place], dict(spill)))
             for place, (crowd, measure, share, variance, spill) in enumerate(config["crowds"])
         ]
         days = {day: (arrays[f"network {day}"], arrays[f"stations {day}"]) for day in config["special_days"]}

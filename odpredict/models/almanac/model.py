@@ -1,18 +1,16 @@
 """The almanac as a model: its training, its forecast of one day after another, and its state."""
 
 import time
-import zlib
 from dataclasses import dataclass, field
 from typing import Self
 
-import lightgbm
 import numpy as np
 import safetensors.numpy
 
 from odpredict.domain.runs import Task
 from odpredict.features import day_ahead, day_so_far
 from odpredict.models.almanac import examples
-from odpredict.models.almanac.correction import DAY_SO_FAR, DAYS_AHEAD, Correction
+from odpredict.models.almanac.correction import DAY_SO_FAR_PRIOR, DAYS_AHEAD_PRIOR, Correction
 from odpredict.models.almanac.drafts import Regime
 from odpredict.models.almanac.examples import Examples
 from odpredict.models.almanac.intervals import PARTS, Cells, DayForecast
@@ -41,7 +39,7 @@ class Almanac(Model):
 
     @classmethod
     def fit(cls, training: Training) -> Self:
-        """The trees never see the validation days: all else learns from every day, whenever it forecasts."""
+        """The corrections never see the validation days: all else learns from every day, whenever it forecasts."""
         snapshot, timeline, is_outlook = training.snapshot, training.snapshot.timeline, training.task == Task.OUTLOOK
         book, random = read_logbook(snapshot), np.random.default_rng(training.seed % 2**63)
         held_out = timeline.ordinal[timeline.day[training.split.validation]]
@@ -51,17 +49,17 @@ class Almanac(Model):
         ahead, so_far, read = list[Examples](), list[Examples](), list[int]()
         for day in days:
             if is_outlook:
-                ahead += examples.days_ahead(book, day, DAYS_AHEAD.rows / len(days), random)
+                ahead += examples.days_ahead(book, day, examples.ROWS / len(days), random)
             if snapshot.live_feeds:
-                rows, issues = DAY_SO_FAR.rows / len(days), examples.issues_a_day(len(days))
-                so_far += examples.days_so_far(book, day, rows / (1 + is_outlook), issues, reach, random)
+                rows, issues = examples.ROWS / len(days), examples.issues_a_day(len(days))
+                so_far += examples.days_so_far(book, day, rows, issues, reach, random)
             read.append(day)
-            training.progress("Training almanac", 0.8 * len(read) / len(days))
+            training.progress("Training almanac", 0.9 * len(read) / len(days))
             if time.monotonic() > deadline:
                 break
         model = cls(
-            Correction.fit(examples.joined(ahead), DAYS_AHEAD, training.seed),
-            Correction.fit(examples.joined(so_far), DAY_SO_FAR, training.seed),
+            Correction.fit(examples.joined(ahead), DAYS_AHEAD_PRIOR),
+            Correction.fit(examples.joined(so_far), DAY_SO_FAR_PRIOR),
             fit_weather(book, read),
             Memory() if is_outlook else Memory.of(book, snapshot.network),  # the outlook reads all the days itself
             None if read == days else CUT_SHORT.format(minutes=training.max_minutes),
@@ -91,33 +89,24 @@ class Almanac(Model):
 
     def save(self) -> State:
         arrays, memory = self.memory.save()
-        arrays["weather"], trust = self.weather, {}
+        arrays["weather"] = self.weather
         for name, correction in (("days_ahead", self.days_ahead), ("day_so_far", self.day_so_far)):
-            arrays[f"{name} band"], trust[name] = correction.band, correction.trust
-            arrays[f"{name} slopes"] = correction.slopes
-            if correction.trees is not None:
-                arrays[f"{name} trees"] = np.frombuffer(
-                    zlib.compress(correction.trees.model_to_string().encode()), np.uint8
-                )
+            arrays |= {f"{name} band": correction.band, f"{name} slopes": correction.slopes}
         weights = safetensors.numpy.save({name: np.ascontiguousarray(values) for name, values in arrays.items()})
-        return State(
-            weights, {"features": _feature_names(), "trust": trust, "memory": memory, "shortfall": self.shortfall}
-        )
+        return State(weights, {"terms": _term_names(), "memory": memory, "shortfall": self.shortfall})
 
     @classmethod
     def load(cls, state: State) -> Self:
         arrays = safetensors.numpy.load(state.weights)
 
         def correction(name: str) -> Correction:
-            # What was learned from other features is left out: the rest of the model does without it.
-            if f"{name} trees" not in arrays or state.config["features"] != _feature_names():
-                return Correction(band=arrays[f"{name} band"])
-            trees = lightgbm.Booster(model_str=zlib.decompress(arrays[f"{name} trees"].tobytes()).decode())
-            return Correction(trees, state.config["trust"][name], arrays[f"{name} slopes"], arrays[f"{name} band"])
+            if state.config["terms"] != _term_names():  # slopes of other terms are left out: it can do without them
+                return Correction(arrays[f"{name} band"])
+            return Correction(arrays[f"{name} band"], arrays[f"{name} slopes"])
 
         memory = Memory.load(arrays, state.config["memory"])
         return cls(correction("days_ahead"), correction("day_so_far"), arrays["weather"], memory)
 
 
-def _feature_names() -> list[str]:
-    return [*day_ahead.FEATURES, *day_so_far.FEATURES, *day_so_far.TERMS]
+def _term_names() -> list[str]:
+    return [*day_ahead.TERMS, *day_so_far.TERMS]
