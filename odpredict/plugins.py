@@ -36,7 +36,7 @@ class ModelSpec:
     format: int = 1  # of its stored state; `Model.upgrade` converts earlier ones
     tolerates_outages: bool = False  # whether it is still asked when every live feed is down
     works_untrained: bool = False  # whether `Model.untrained` forecasts special cells where no version is in use
-    auditions: bool = False  # whether it is trained in full only once a brief training has earned a weight
+    auditions: bool = False  # whether it is trained in full only once a brief training has improved the blend
 
 
 @cache

@@ -13,6 +13,7 @@ from odpredict.settings.training import TrainingSettings
 log = logging.getLogger(__name__)
 
 AUDITION_EFFORT = 1 / 8
+LEAST_GAIN = 0.01  # in the blend's RMSE, for an audition to earn the full training
 
 
 class Entrants:
@@ -20,19 +21,20 @@ class Entrants:
         self._training, self._settings = training, settings
         self.models: dict[str, Model] = {}
         self.failures: dict[str, str] = {}
-        self.brief: set[str] = set()  # those whose audition earned no weight
+        self.brief: set[str] = set()  # those whose audition was all their training
 
     def train(
-        self, names: Sequence[str], weighted: Collection[str], hold_trial: Callable[[Mapping[Contender, Model]], Trial]
+        self, names: Sequence[str], proven: Collection[str], hold_trial: Callable[[Mapping[Contender, Model]], Trial]
     ) -> Trial:
-        """A model has no audition if it is `weighted` already, has settings of its own, or all the others have one."""
+        """A model has no audition if it is `proven`, has settings of its own, or all the others have one."""
         auditioning = {name for name in names if spec_of(name).auditions}
         if len(auditioning) < len(names):
-            self.brief = auditioning - {*weighted, *(self._settings.model_extra or ())}
+            self.brief = auditioning - {*proven, *(self._settings.model_extra or ())}
         for name in names:
             self._fit(name)
         trial = hold_trial(self._challengers())
-        if self.brief and (earned := self.brief & trial.weighted_models(list(self._challengers()))):
+        members = list(self._challengers())
+        if earned := {name for name in self.brief if trial.gain_from(Contender(name), members) >= LEAST_GAIN}:
             self.brief -= earned
             for name in sorted(earned):
                 self._fit(name)

@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 SLOWEST_SHARE = 1 / 30  # of an interval; a slower model is stored and scored, but the blend does not wait for it
 CLEAR_GAIN = 0.01
-BRIEF_NOTE = "; trained only briefly, as it earned no weight"
+BRIEF_NOTE = "; trained only briefly, as it adds little"
 TRIAL_SHARE = 0.5  # of one model's time budget
 DailyErrors = Mapping[str, Mapping[Target, float]]  # by the day's ordinal
 
@@ -76,12 +76,16 @@ def _train_task(
     entrants = Entrants(Training(snapshot, split, None, task, settings.max_minutes, settings.seed, progress), settings)
     seconds = TRIAL_SHARE * 60 * settings.max_minutes
     trial = entrants.train(
-        names, _weighted(current_blend), lambda new: Trial(snapshot, cases, {**new, **rivals}, seconds, progress)
+        names,
+        _proven(current_blend, incumbents),
+        lambda new: Trial(snapshot, cases, {**new, **rivals}, seconds, progress),
     )
     versions = []
     for name, model in entrants.models.items():
         version = _judge(trial, Version(name, stamped(name, model.save()), task), incumbents.get(name))
-        versions.append(replace(version, note=version.note + BRIEF_NOTE * (name in entrants.brief)))
+        if name in entrants.brief:
+            version = replace(version.with_config(brief=True), note=version.note + BRIEF_NOTE)
+        versions.append(version)
     for name, failure in entrants.failures.items():
         versions.append(_failed(Version(name, State(), task), f"its training failed: {failure}"))
     members = {name: Contender(name, Role.CURRENT) for name in incumbents}
@@ -104,9 +108,11 @@ def _train_task(
     return [*versions, published]
 
 
-def _weighted(blend: Version | None) -> set[str]:
+def _proven(blend: Version | None, incumbents: Mapping[str, Version]) -> set[str]:
+    """The models whose current version was trained in full and has a weight. A brief one would never replace it."""
+    in_full = {name for name, version in incumbents.items() if not version.state.config.get("brief")}
     with suppress(InputError):
-        return Blend.load(blend.state).weighted_models() if blend else set()
+        return in_full & Blend.load(blend.state).weighted_models() if blend else set()
     return set()
 
 

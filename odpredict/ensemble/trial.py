@@ -20,7 +20,7 @@ from odpredict.errors import first_line
 from odpredict.features.arrays import filled, hide_wild_cells
 from odpredict.models import profile
 from odpredict.models.base import Model, Prediction
-from odpredict.plugins import PROFILE
+from odpredict.plugins import BLEND, PROFILE
 from odpredict.progress import Progress
 from odpredict.snapshot import Snapshot
 
@@ -136,9 +136,13 @@ class Trial:
         blend.correlations.update(self._correlations(name, blend))
         return blend
 
-    def weighted_models(self, members: Sequence[Contender]) -> set[str]:
-        """Those that the best blend of `members` would give a weight."""
-        return self._weighed(members, ()).weighted_models()
+    def gain_from(self, name: Contender, members: Sequence[Contender]) -> float:
+        """By what share one of `members` lowers the RMSE of their best blend, on the target where it does most."""
+        errors, blend = [], Contender(BLEND)
+        for some in (members, [one for one in members if one != name]):
+            self.mix(blend, self._weighed(some, ()), some)
+            errors.append([np.nansum(self._errors(blend, target) ** 2, dtype=float) for target in self.rows])
+        return max((1 - math.sqrt(ours / other) for ours, other in zip(*errors, strict=True) if other), default=0)
 
     def mix(self, name: Contender, blend: Blend, members: Sequence[Contender]) -> None:
         """Let an existing blend of the contenders in `members` join them as `name`."""

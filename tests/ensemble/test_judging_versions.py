@@ -107,11 +107,12 @@ def test_a_named_model_that_the_data_cannot_feed_is_an_error_only_if_it_is_alone
     ("names", "settings", "skill", "efforts"),
     [
         (["pianet", "residual"], {}, 0.2, ["brief"]),
+        (["pianet", "residual"], {}, 0.502, ["brief"]),
         (["pianet", "residual"], {}, 0.8, ["brief", "full"]),
         (["pianet", "residual"], {"pianet": {"steps": 50}}, 0.2, ["full"]),
         (["pianet"], {}, 0.2, ["full"]),
     ],
-    ids=["no weight", "a weight", "settings of its own", "alone"],
+    ids=["no weight", "a slight gain", "a clear gain", "settings of its own", "alone"],
 )
 def test_a_costly_model_is_trained_in_full_only_where_it_is_wanted(weeks, fake_models, names, settings, skill, efforts):
     fake_models |= {"residual": 0.5, "pianet": skill}
@@ -133,12 +134,13 @@ def test_no_model_earns_a_weight_for_exits_that_are_never_counted(known_at, fake
     snapshot = known_at(19, 6, feeds=["gates"])
     snapshot._history.gates.totals[..., 1] = np.nan
     fake_models |= {"residual": 0.5, "hybrid_glm": 0.2}
-    assert "briefly" in train(snapshot, ["hybrid_glm", "residual"])["hybrid_glm"].note
+    assert train(snapshot, ["hybrid_glm", "residual"])["blend"].note.endswith("exits profile 1.00")
 
 
-def test_a_model_that_has_a_weight_is_retrained_in_full_without_an_audition(weeks, fake_models):
-    fake_models |= {"residual": 0.5, "pianet": 0.8}
+@pytest.mark.parametrize(("skill", "in_full"), [(0.8, True), (0.502, False)])
+def test_a_full_version_that_has_a_weight_is_retrained_without_an_audition(weeks, fake_models, skill, in_full):
+    fake_models |= {"residual": 0.5, "pianet": skill}
     current = train(weeks[0], ["pianet", "residual"])
     fake_models |= {"pianet": 0.2, "efforts": []}
     train(weeks[1], ["pianet", "residual"], current)
-    assert fake_models["efforts"] == [("pianet", 1), ("residual", 1)]
+    assert [effort == 1 for name, effort in fake_models["efforts"] if name == "pianet"] == [in_full]
