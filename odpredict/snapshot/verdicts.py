@@ -3,12 +3,12 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from datetime import date
-from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 
 from odpredict.domain.axes import Interval, Position
+from odpredict.domain.calendar import DayType
 from odpredict.domain.clock import DAY
 from odpredict.domain.verdicts import LEVEL_CHANGES, SUSPECT, UNUSUAL, Reason, Verdict
 from odpredict.snapshot.timeline import NEVER, Timeline
@@ -79,7 +79,10 @@ class Verdicts:
         return [(known, verdict) for known, verdict in self._all if verdict.reason in reasons]
 
     def _spells(self) -> Iterator[InSpell]:
-        """A station's mild departures on day after day, as during a trade fair, are its usual while they last."""
+        """A station's mild departures on day after day, as during a trade fair, are its usual while they last.
+
+        Only a workday without one ends them: a day off often has too few like days to show it.
+        """
         clock = self._timeline.clock
         found: dict[tuple[int, bool], dict[date, list[tuple[Interval, Verdict]]]] = defaultdict(dict)
         for known, verdict in self._of({Reason.SURGE, Reason.DIP, Reason.ODD_DAY}):
@@ -87,13 +90,23 @@ class Verdicts:
             if verdict.station is not None and is_mild and verdict.noticed in clock.whole_day(day):
                 found[verdict.station, verdict.factor > 1].setdefault(day, []).append((known, verdict))
         for by_day in found.values():
-            for _, numbered in groupby(enumerate(sorted(by_day)), lambda item: item[1] - item[0] * DAY):
-                if len(days := [day for _, day in numbered]) >= SPELL_DAYS:
+            runs: list[list[date]] = []
+            for day in sorted(by_day):
+                if not runs or day > self._next_workday(runs[-1][-1]):
+                    runs.append([])
+                runs[-1].append(day)
+            for days in runs:
+                if len(days) >= SPELL_DAYS:
                     begins, ends = (
                         clock.known_from(clock.service(day)[-1], self._delay_minutes)
-                        for day in (days[SPELL_DAYS - 1], days[-1] + DAY)
+                        for day in (days[SPELL_DAYS - 1], self._next_workday(days[-1]))
                     )
                     yield from (InSpell(one, known, begins, ends) for day in days for known, one in by_day[day])
+
+    def _next_workday(self, day: date) -> date:
+        """Or the day a week later, if none comes by then."""
+        later = [day + ahead * DAY for ahead in range(1, 8)]
+        return next((one for one in later if self._timeline.calendar.type(one) == DayType.WORKDAY), later[-1])
 
     def _first_issues(self, hiding: Sequence[tuple[Interval, Verdict]]) -> np.ndarray:
         table = np.full((len(self._timeline) if hiding else 1, self._stations), NEVER, np.int32)

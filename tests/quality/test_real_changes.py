@@ -97,8 +97,18 @@ def test_a_weekend_of_engineering_works_is_no_lasting_change(metro):
     assert reasons(metro.snapshot(25, 4)) & {Reason.ODD_DAY, *LEVEL_CHANGES} == {Reason.ODD_DAY}
 
 
-def test_a_fair_is_learned_from_its_third_day_and_forgotten_the_day_after_its_last(metro, clean_metro):
-    for day in (18, 19, 20, 21):
+@pytest.mark.parametrize(
+    ("days", "is_usual"),
+    [
+        ((18, 19, 20, 21), {19: False, 20: False, 21: True, 22: True, 25: False}),
+        ((13, 14, 15, 18), {18: True, 19: True, 20: False}),
+    ],
+    ids=["within a week", "over a weekend"],
+)
+def test_a_fair_is_learned_from_its_third_day_and_forgotten_the_workday_after_its_last(
+    metro, clean_metro, days, is_usual
+):
+    for day in days:
         metro.counts[metro.hours(day, 10, 13), 3] *= 3.8
     histories = [each.history() for each in (metro, clean_metro)]
 
@@ -108,7 +118,7 @@ def test_a_fair_is_learned_from_its_third_day_and_forgotten_the_day_after_its_la
         )
         return ours.sum() / clean.sum()
 
-    assert [usual_over_clean(day) > 1.2 for day in (19, 20, 21, 22, 25)] == [False, False, True, True, False]
+    assert {day: usual_over_clean(day) > 1.2 for day in is_usual} == is_usual
 
 
 def test_quiet_days_around_a_holiday_are_no_lasting_change(metro):
