@@ -101,7 +101,7 @@ def test_a_weekend_of_engineering_works_is_no_lasting_change(metro):
     ("days", "is_usual"),
     [
         ((18, 19, 20, 21), {19: False, 20: False, 21: True, 22: True, 25: False}),
-        ((13, 14, 15, 18), {18: True, 19: True, 20: False}),
+        ((6, 7, 8, 11), {11: True, 12: True, 13: False}),
     ],
     ids=["within a week", "over a weekend"],
 )
