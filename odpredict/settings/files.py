@@ -183,6 +183,8 @@ class FileSettings(Section):
             for key, kinds in _KEYS_OF_SOME_KINDS.items():
                 if kind not in kinds and getattr(layout, key) != getattr(Layout(), key):
                     raise ValueError(f'"{key}" is only for {" and ".join(kinds)} files. Take it out')
+            if kind == "od" and layout.absent == "missing":
+                raise ValueError('a pair that an od file leaves out is always zero. Take "absent" out')
         return layouts
 
     def layouts(self, kind: str, file_name: str) -> tuple[Layout, ...]:

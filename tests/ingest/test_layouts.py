@@ -345,6 +345,11 @@ def test_a_workbook_with_a_sheet_for_each_direction_is_explained_and_read():
         ("counts", text("Fecha,Hora,Estación,Entradas,Salidas", "@4,07:00,A,1,2"), [("14 07:00", "A", 1, 2)]),
         ("counts", text("station,slot,@4,@5,@6", "A,07:00,1,,"), [("14 07:00", "A", 1, None)]),
         ("od", text("from,to,hour_start,riders", "A,B,@4 07:00,2.5"), [("14 07:00", "A", 2.5, None)]),
+        (
+            "counts",
+            text("Acceso de Estación,Estación,Intervalo,@4,@5,@6,Total", "(01) A,B,07:00,1,,,1"),
+            [("14 07:00", "B", 1, None)],
+        ),
         ("taps", text("card,time,station", "K1,@4 07:00,A"), ["14 07:00"]),
         (
             "trips",

@@ -67,7 +67,8 @@ def read_hours(reading: Reading, clock: Clock) -> list[tuple]:
     seconds, values = table[is_last, 0].astype(np.int64), table[is_last, 2:]
     if reading.only is None:
         _check_units(seconds, values, reading.layout)
-    values[_are_special_reports(seconds), RAIN] = np.nan
+    with_rain = np.flatnonzero(~np.isnan(values[:, RAIN]))
+    values[with_rain[_are_special_reports(seconds[with_rain])], RAIN] = np.nan
     hours, values = _by_hour(seconds, values, clock)
     derived = us_aqi(dict(zip(MEASURES, values.T, strict=True)))
     values[:, AQI] = np.where(np.isnan(values[:, AQI]), derived, values[:, AQI])
@@ -125,7 +126,7 @@ def _are_special_reports(seconds: np.ndarray) -> np.ndarray:
     sizes = np.bincount(minutes, minlength=60)
     is_special = minutes != sizes.argmax()
     has_routine = sizes.max() >= max(3, 2 * np.sort(sizes)[-2])
-    return is_special & (has_routine and 2 * (minutes[is_special] % 5 > 0).sum() > is_special.sum())
+    return is_special & (has_routine and 3 * (minutes[is_special] % 5 > 0).sum() > is_special.sum())
 
 
 def _by_hour(seconds: np.ndarray, values: np.ndarray, clock: Clock) -> tuple[np.ndarray, np.ndarray]:

@@ -67,7 +67,7 @@ def match_heads(heads: list[Head], schema: Schema, layout: Layout) -> list[Match
     supplied = {*layout.constants, *_FROM_TITLES[layout.wide]}
     taken = {bare(title) for name in layout.columns if name not in _SHAREABLE for title in given[name]}
     # Each field's ways to be written, and each way's columns.
-    wanted = {
+    wanted: dict[str, list[tuple[str, ...]]] = {
         name: [(title,) for title in (name, *schema.also_named.get(name, ())) if bare(title) not in taken]
         for name in schema.fields
         if name not in supplied
@@ -96,7 +96,8 @@ def _match(head: Head, wanted: Mapping[str, list[tuple[str, ...]]], required: li
     for place, cell in enumerate(head.cells):
         exact.setdefault(cell, []).append(place)
         loose.setdefault(bare(cell), []).append(place)
-    places, repeated = {}, []
+    places: dict[str, tuple[int, ...]] = {}
+    repeated: list[int] = []
     for name, ways in wanted.items():
         for titles in ways:
             fitting = [exact.get(title) or loose.get(bare(title), []) for title in titles]

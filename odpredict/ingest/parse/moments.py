@@ -160,17 +160,13 @@ class TimeReader:
             return bool(2 * pc.match_substring_regex(texts, NUMBER).true_count >= len(texts))
 
         def whole(text: str) -> Moment:
-            if is_blank(text):
-                return Moment()
             text = plain_id(text.strip()) if "+0" in text else text  # a spreadsheet's 7E+00
             if re.match(NUMBER, text, re.ASCII):
                 try:
                     return times.parse_number_as_time(text.strip(), beside_date="date" in rows and name != "date")
                 except Ambiguous as fault:  # among proper times, it spoils only its row
                     raise fault if is_all_numbers() else BadValue(times.NOT_A_TIME) from None
-            with suppress(BadValue):
-                return times.parse_time_of_day(text)
-            return times.parse_date(text, lambda *cell: self._date_order(rows, *cell))
+            return times.parse_written(text, lambda *cell: self._date_order(rows, *cell))
 
         def formatted(text: str) -> Moment:
             for codes in formats:
@@ -178,8 +174,7 @@ class TimeReader:
                     return times.parse_as(text, codes)
             if not (is_blank(text) or TYPED.match(text)):
                 raise BadValue(f'does not fit the time_format "{formats[0]}"')
-            split = re.match(times.DATE_AND_TIME, text)
-            return whole(split["time"])._replace(midnight=whole(split["date"]).midnight) if split else whole(text)
+            return whole(text)
 
         if formats:
             moments = rows.parse(name, formatted, Moment(), encoded)

@@ -48,7 +48,7 @@ class PeriodReader:
         values, is_about = _counts(rows)
         series = series ^ (is_about[:, 0].astype(np.uint64) << np.uint64(63))  # entries and exits may be rows apart
         start = self._times.start(rows, "interval_start")
-        rows.skip((start.repeat < 0) & ~(values > 0).any(axis=1))
+        rows.skip((start.repeat < 0) & ~(np.fmax(*values.T) > 0))
         rows.reject(start.repeat < 0, "it starts in the hour that the clocks skipped")
         seconds = self._second_time_round(rows, start, series, values)
         if rows.ok.any():
@@ -59,7 +59,7 @@ class PeriodReader:
         else:
             length = self._lengths(rows, start)
         too_many = f"it counts more than {MOST_IN_A_ROW:,}. If that is a register's reading, set cumulative = true"
-        rows.reject((values > MOST_IN_A_ROW).any(axis=1), too_many)
+        rows.reject(np.fmax(*values.T) > MOST_IN_A_ROW, too_many)
         self._reject_unfitting(rows, seconds, length)
         return Periods(seconds, length, values, np.isnan(values) & is_about, repeat)
 
@@ -67,7 +67,7 @@ class PeriodReader:
         self, rows: Rows, start: Instants, series: np.ndarray, seconds: np.ndarray, values: np.ndarray
     ) -> None:
         """Refuses a file that would load, but as something that it is not."""
-        self._has_counts |= not np.isnan(values[rows.ok]).all()
+        self._has_counts = self._has_counts or not np.isnan(values[rows.ok]).all()
         if self._midnights is not None:
             says_how_long = rows.columns.keys() & {"hour", "interval_end"} or (start.length != NONE).any()
             walls = start.wall[rows.ok]

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Container
+from collections.abc import Collection
 from functools import cached_property
 from string import digits
 
@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from odpredict.ingest import limits
 from odpredict.ingest.parse.arrays import as_text
+from odpredict.ingest.parse.values import StationNames
 from odpredict.settings.files import Layout
 
 MANY = 12  # distinct values
@@ -25,7 +26,7 @@ class CardGuard:
         self._columns, self._layout, self._ok = columns, layout, ok.copy()
         self._counted: dict[str, Counter[str]] = {}
 
-    def holds_cards(self, name: str, stations: Container[str]) -> bool:
+    def holds_cards(self, name: str, stations: StationNames) -> bool:
         """Whether the unknown values of a column of stations are too many to be stations."""
         cells = self._cells(name)
         if len(cells) > limits.STATIONS:

@@ -13,7 +13,6 @@ from odpredict.ingest.parse import arrays
 from odpredict.ingest.parse.advice import advise
 from odpredict.ingest.parse.columns import KEEP, Match, Schema, bare, fold, match_heads, printable
 from odpredict.ingest.parse.tables import Batch, Head, Table
-from odpredict.ingest.parse.values import is_total
 from odpredict.ingest.parse.wide import Spread, spread_columns
 from odpredict.settings.files import Layout
 
@@ -24,6 +23,7 @@ _PART_TITLES = re.compile(
     r"(line|route|routeorline|gate|turnstile|entrance|fareclass|faretype|tickettype|linea|linha|ligne|호선|线路|路線)"
     r"(id|no|name|code|category)?"
 )
+_FOOTERS = {"total", "totals", "total:", "grand total", "total general", "合计", "总计", "合計", "합계"}
 _JOINED_BY = {"date": "-", "time": ":"}
 _COUNTS = ("entries", "exits", "count", "trips")
 # A code for an unknown value, such as 0 or 99, may well be a real hour or station.
@@ -42,6 +42,7 @@ class NoHeader(Exception):
     """No row has all the columns that are needed."""
 
     def __init__(self, matches: list[Match]) -> None:
+        super().__init__()  # without the rows, which a traceback would show
         self.matches = matches
 
 
@@ -132,7 +133,7 @@ class Shape:
             last = {place: fold(arrays.as_text(column[-1:])[0].as_py()) for place, column in cells.items()}
             labels = [last[at] for name, places in self.places.items() if name not in _COUNTS for at in places]
             is_sparse = "" in last.values() or self.schema.kind in ("stations", "weather")
-            has_total = any(is_total(text) and len(text.split()) <= 2 for text in last.values() if text != "all")
+            has_total = bool(_FOOTERS & set(last.values()))
             is_filler[-1] |= (is_sparse and has_total) or not any(map(str.isalnum, "".join(labels or last.values())))
         return is_filler
 

@@ -1,93 +1,34 @@
 """Working out, from a file's titles and values, the settings that it lacks."""
 
 import re
-from collections.abc import Iterable
-from contextlib import suppress
-from dataclasses import dataclass
 from difflib import SequenceMatcher
-from enum import Flag, auto
-from typing import Any, NamedTuple
-
-import numpy as np
-import pyarrow as pa
+from typing import Any
 
 from odpredict.errors import InputError
-from odpredict.ingest.parse import arrays, times
 from odpredict.ingest.parse.advice import advise
-from odpredict.ingest.parse.columns import UNDECODABLE, Match, Schema, bare, named_columns, printable, unaccented
+from odpredict.ingest.parse.columns import UNDECODABLE, Match, Schema, bare, named_columns, printable
+from odpredict.ingest.parse.samples import (
+    MOMENT,
+    NEEDS,
+    Content,
+    Need,
+    Sample,
+    direction_keys,
+    direction_of,
+    hinted,
+    samples_of,
+    step_minutes,
+    words_of,
+)
 from odpredict.ingest.parse.tables import Head, Table
-from odpredict.ingest.parse.values import BadValue, is_blank, is_total
 from odpredict.ingest.parse.wide import Spread, spread_columns
 from odpredict.settings.base import nearest
 from odpredict.settings.files import Layout
 
 DAILY = "it has daily totals, which cannot tell the hours apart. Get counts by the hour or finer."
-SAMPLED = 2_000  # rows
 FEWEST_SPREAD = 3  # titles that are hours or days, for a table to look wide
 
 
-class Content(Flag):
-    """What all but a few of a column's values could be."""
-
-    NOTHING = 0
-    DATE_AND_TIME = auto()
-    DATE = auto()
-    CLOCK = auto()
-    BAND = auto()
-    WHOLE = auto()
-    NUMBER = auto()
-    DIRECTION = auto()
-    TEXT = auto()
-
-
-@dataclass(frozen=True)
-class Sample:
-    title: str
-    values: tuple[str, ...]  # the distinct ones
-    rows: int
-    contents: Content
-
-    @property
-    def may_be_part(self) -> bool:
-        """Of a sum, such as a line, a gate or a fare class."""
-        is_label = Content.TEXT in self.contents or (Content.WHOLE in self.contents and _hinted("device", self.title))
-        return is_label and len(self.values) <= max(2, self.rows / 2)
-
-
-class Need(NamedTuple):
-    fits: Content
-    words: str = ""  # a pattern for the titles that such a column has
-    also_fits: Content = Content.NOTHING  # with such a title
-
-
-_ENTRY = r"\b(in|on|entr[a-z]*|enter[a-z]*|board[a-z]*|tap ?in|giris|einst[a-z]*|ingreso)\b|승차|[进進入]站|乗車|入場"
-_EXIT = (
-    r"\b(out|off|exit[a-z]*|alight[a-z]*|tap ?out|cikis|ausst[a-z]*|salidas?|saidas?|sorties?)\b|하차|出站|降車|出場"
-)
-_STOP = "stat|stop|stn|esta[ct]|gare|istasyon|complex|terminal|[역站駅]"
-_FROM, _TO = "orig|from|start|begin|source", r"dest|\bto\b|\bend"
-_LABEL, _MOMENT = Content.TEXT, Content.DATE_AND_TIME | Content.CLOCK | Content.BAND
-_COUNT = r"count|rider|pass|people|trips|valid|entr|total|\bn\b|인원|客流|人[数次]"
-_NEEDS = {
-    "date": Need(Content.DATE, "dat|day|fecha|일|日"),
-    "hour": Need(Content.NOTHING, r"h(ou)?r|hora|heure|saat|[시时時]", Content.WHOLE),
-    **dict.fromkeys(("time", "interval_start", "start"), Need(_MOMENT, f"time|hora|{_FROM}|interval", Content.WHOLE)),
-    "entry_time": Need(_MOMENT, f"{_FROM}|{_ENTRY}", Content.WHOLE),
-    **dict.fromkeys(("exit_time", "interval_end", "end"), Need(_MOMENT, f"{_TO}|{_EXIT}", Content.WHOLE)),
-    "direction": Need(Content.DIRECTION, "direc|way|sens"),
-    "card": Need(_LABEL | Content.WHOLE, "card|tarjeta|token|media|user|卡"),
-    **dict.fromkeys(("station", "name"), Need(_LABEL, f"{_STOP}|name|이름", Content.WHOLE)),
-    "station_id": Need(_LABEL | Content.WHOLE, r"\bid\b|code|\bno\b|num"),
-    **dict.fromkeys(("origin", "from_station"), Need(_LABEL, f"{_FROM}|{_ENTRY}", Content.WHOLE)),
-    **dict.fromkeys(("destination", "to_station"), Need(_LABEL, f"{_TO}|{_EXIT}", Content.WHOLE)),
-    **dict.fromkeys(("entries", "count", "trips"), Need(Content.NUMBER, f"{_COUNT}|{_ENTRY}")),
-    "exits": Need(Content.NUMBER, _EXIT),
-    "device": Need(_LABEL, "device|gate|line|linea|unit|scp|acces|class|type|호선"),
-    "temperature_c": Need(Content.NOTHING, "temp|tmp|[气気]温|기온", Content.NUMBER),
-    "precipitation_mm": Need(Content.NOTHING, "rain|prec|prcp|降水|강수", Content.NUMBER),
-    "headway_minutes": Need(Content.NUMBER, "headway|freq|min"),
-    "kind": Need(Content.NOTHING),
-}
 _USUAL_CONSTANTS = {("calendar", "kind"): "holiday", ("events", "kind"): "crowd", ("taps", "direction"): "entry"}
 _WORTH_NAMING = {"counts": ("exits",), "trips": ("exit_time",), "weather": ("precipitation_mm",)}
 
@@ -215,7 +156,7 @@ class _Proposal:
     def for_each_sheet(self, heads: list[Head]) -> list[dict[str, Any]]:
         """The changes to the layout. Sheets whose names say entry or exit get a block each."""
         change = self._keys | {"columns": self._columns, "constants": self._constants}
-        ways = {head.sheet: _direction_of(head.sheet) for head in heads if _direction_of(head.sheet)}
+        ways = {head.sheet: direction_of(head.sheet) for head in heads if direction_of(head.sheet)}
         if ways and "direction" in self._constants and "direction" not in self._layout.constants:
             return [
                 change | {"sheet": sheet, "constants": self._constants | {"direction": way}}
@@ -230,8 +171,8 @@ class _Proposal:
         if wide == "hours":
             return self._take("date")
         if not self._has(name, "time", "hour"):
-            by_the_hour = any(_hinted("hour", each.title) and Content.WHOLE in each.contents for each in self._free)
-            has_clock = any(each.contents & _MOMENT for each in self._free)
+            by_the_hour = any(hinted("hour", each.title) and Content.WHOLE in each.contents for each in self._free)
+            has_clock = any(each.contents & MOMENT for each in self._free)
             clock = (
                 name
                 if name in ("entry_time", "start") or any(Content.DATE_AND_TIME in each.contents for each in self._free)
@@ -245,10 +186,8 @@ class _Proposal:
         is_open_ended = self._schema.kind in ("counts", "od") and not self._has("hour", "interval_end")
         needs_length = is_open_ended and not self._layout.interval_minutes
         if found and needs_length and Content.BAND not in found.contents:
-            has_end = any(each.contents & _MOMENT for each in self._free) and self._take(
-                "interval_end", needs_hint=True
-            )
-            self._keys |= {} if has_end else {"interval_minutes": _step_minutes(found.values)}
+            has_end = any(each.contents & MOMENT for each in self._free) and self._take("interval_end", needs_hint=True)
+            self._keys |= {} if has_end else {"interval_minutes": step_minutes(found.values)}
         return True
 
     def _take_direction(self) -> None:
@@ -263,20 +202,21 @@ class _Proposal:
     def _take(self, name: str, *, needs_hint: bool = False) -> bool:
         if self._has(name):
             return True
-        need, written = _NEEDS.get(name, Need(~Content.NOTHING)), str(self._layout.columns.get(name, name))
+        need, written = NEEDS.get(name, Need(~Content.NOTHING)), str(self._layout.columns.get(name, name))
         fitting = [
             each
             for each in self._free
-            if each.contents & (need.fits | need.also_fits if _hinted(name, each.title) else need.fits)
-            and (_hinted(name, each.title) or not needs_hint)
+            if each.contents & (need.fits | need.also_fits if hinted(name, each.title) else need.fits)
+            and (hinted(name, each.title) or not needs_hint)
             and (Content.DIRECTION not in each.contents or name == "direction")
         ]
 
-        def merit(sample: Sample) -> tuple[bool, bool, bool, bool, float]:
+        def merit(sample: Sample) -> tuple[float, ...]:
             likeness = SequenceMatcher(None, bare(written), bare(sample.title)).ratio()
-            is_id = name != "station_id" and bool(re.search(r"\b(id|no|code|year)\b|번호", _words(sample.title)))
+            is_id = name != "station_id" and bool(re.search(r"\b(id|no|code|year)\b|번호", words_of(sample.title)))
             variety = len(sample.values) if name in ("card", "station", "entries", "count", "trips") else likeness
-            return likeness > 0.8, _hinted(name, sample.title), bool(sample.contents & need.fits), not is_id, variety
+            fits, leads = bool(sample.contents & need.fits), hinted(name, words_of(sample.title).partition(" ")[0])
+            return likeness > 0.8, hinted(name, sample.title), fits, not is_id, leads, variety
 
         if name in ("station", "origin", "destination") and len(fitting) > 1:  # which come up again and again
             fitting = [each for each in fitting if len(each.values) <= max(50, each.rows / 2)] or fitting
@@ -285,72 +225,3 @@ class _Proposal:
             self._columns[name] = best.title
             self._free.remove(best)
         return bool(fitting)
-
-
-def samples_of(titles: list[str], columns: list[pa.Array]) -> list[Sample]:
-    samples = []
-    for title, column in zip(titles, columns, strict=True):
-        # From all over the batch, and in runs, so that neighbouring times are among them.
-        rows = np.flatnonzero(np.arange(len(column)) // 100 % max(1, len(column) // SAMPLED) == 0)
-        texts = arrays.as_text(arrays.plain(column.take(rows))).unique().to_pylist()
-        values = tuple(dict.fromkeys(text.strip() for text in texts if not is_blank(text) and not is_total(text)))
-        kinds = [_content_of(value) for value in values[:: max(1, len(values) // 100)]]
-        contents = Content.NOTHING
-        for content in Content:
-            if kinds and sum(content in kind for kind in kinds) >= 0.7 * len(kinds):
-                contents |= content
-        samples.append(Sample(title.strip(), values, len(rows), contents or (Content.TEXT if values else contents)))
-    return samples
-
-
-def direction_keys(values: Iterable[str]) -> dict[str, list[str]]:
-    """The lists `entry` and `exit`."""
-    keys: dict[str, list[str]] = {}
-    for value in dict.fromkeys(values):
-        if way := _direction_of(value):
-            keys.setdefault(way, []).append(value)
-    return keys
-
-
-def _content_of(text: str) -> Content:
-    if re.fullmatch(r"[+-]?[\d.,' ]*\d", text) and not re.fullmatch(r"\d\d?\.\d\d?\.\d{2,4}", text):
-        if re.fullmatch(r"(19|20)\d\d[01]\d[0-3]\d(\d\d){0,3}", text):
-            return Content.DATE if len(text) == 8 else Content.DATE_AND_TIME
-        return Content.NUMBER | (Content.WHOLE if re.fullmatch(r"\d+([.,]0+)?", text) else Content.NOTHING)
-    moment = _moment_of(text)
-    if moment.midnight != times.NONE:
-        return Content.DATE if moment.seconds == times.NONE else Content.DATE_AND_TIME | Content.DATE
-    if moment.seconds != times.NONE:
-        return Content.CLOCK if moment.length == times.NONE else Content.BAND
-    return Content.TEXT | (Content.DIRECTION if _direction_of(text) else Content.NOTHING)
-
-
-def _moment_of(text: str) -> times.Moment:
-    split = re.match(times.DATE_AND_TIME, text)
-    date, clock = (split["date"], split["time"]) if split else (text, "")
-    for read in (
-        lambda: times.parse_time_of_day(text),
-        lambda: times.parse_time_of_day(clock)._replace(midnight=times.parse_date(date, lambda *_: "dmy").midnight),
-        lambda: times.parse_time_of_day(clock)._replace(midnight=times.parse_date(date, lambda *_: "mdy").midnight),
-    ):
-        with suppress(BadValue, InputError):
-            return read()
-    return times.Moment()
-
-
-def _step_minutes(values: tuple[str, ...]) -> int:
-    seconds = [moment.seconds for moment in map(_moment_of, values[:200]) if moment.seconds != times.NONE]
-    return max(1, int(np.gcd.reduce([times.HOUR, *seconds])) // 60)
-
-
-def _direction_of(text: str) -> str | None:
-    is_entry, is_exit = (bool(re.search(pattern, _words(text))) for pattern in (_ENTRY, _EXIT))
-    return None if is_entry == is_exit else "entry" if is_entry else "exit"
-
-
-def _hinted(name: str, title: str) -> bool:
-    return name in _NEEDS and bool(_NEEDS[name].words and re.search(_NEEDS[name].words, _words(title)))
-
-
-def _words(title: str) -> str:
-    return unaccented(re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", title))

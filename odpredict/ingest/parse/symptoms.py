@@ -10,7 +10,7 @@ from odpredict.ingest.parse.advice import advise
 from odpredict.ingest.parse.columns import printable
 from odpredict.ingest.parse.reshape import PART
 from odpredict.ingest.parse.rows import Rows
-from odpredict.ingest.parse.suggest import Content, Sample, direction_keys, samples_of
+from odpredict.ingest.parse.samples import Content, Sample, direction_keys, samples_of
 from odpredict.ingest.parse.times import DAY_SECONDS, HOUR, NONE
 from odpredict.ingest.records import firsts, mix
 

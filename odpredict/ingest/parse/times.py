@@ -78,7 +78,8 @@ def _clock(plain: str) -> Moment:
     hour, minute, second = (int(match[part] or 0) for part in ("hour", "minute", "second"))
     hours, minutes = int(match["hours"] or 0), int(match["minutes"] or 0)
     half = match["meridiem"] or match["half"]
-    if hour > (12 if half else 47) or minute > 59 or second > 60 or hours > 14:
+    is_a_label = match["meridiem"] and not match["minute"] and "m" not in plain  # such as the platform 1A
+    if is_a_label or hour > (12 if half else 47) or minute > 59 or second > 60 or hours > 14:
         raise BadValue(NOT_A_TIME)
     if half:
         hour = hour % 12 + 12 * (half in ("p", "下午"))
@@ -155,6 +156,15 @@ def parse_date(text: str, order: Callable[[str, bool], str]) -> Moment:
     letters = "ymd" if len(numbers[0]) == 4 else order(plain, len(numbers[2]) == 4)
     parts = dict(zip(letters, map(int, numbers), strict=True))
     return Moment(_midnight(parts["y"], parts["m"], parts["d"]))
+
+
+def parse_written(text: str, order: Callable[[str, bool], str]) -> Moment:
+    """One cell with a date, a time of day or both, in anything but a bare number."""
+    with suppress(BadValue):
+        return parse_time_of_day(text)
+    if split := re.match(DATE_AND_TIME, text):
+        return parse_time_of_day(split["time"])._replace(midnight=parse_date(split["date"], order).midnight)
+    return parse_date(text, order)
 
 
 def _midnight(year: int, month: int, day: int) -> int:

@@ -63,7 +63,7 @@ def _hours(titles: dict[int, str], layout: Layout) -> list[Spread]:
     hours = directed or dict(sorted(hours.items()))
     starts = sorted({hour.seconds for hour, _ in hours.values()})
     step = 60 * (layout.interval_minutes or 0) or min((b - a for a, b in pairwise(starts)), default=HOUR)
-    spread, first, latest = [], {}, {}
+    spread, first, latest = [], dict[str, int](), dict[str, int]()  # the last two by direction
     for place, (hour, way) in hours.items():
         start = hour.seconds
         # 23-00 and then 00-01: the day runs on past midnight.
