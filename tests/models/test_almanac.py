@@ -277,6 +277,7 @@ def test_the_first_to_leave_an_unlisted_event_announce_the_rest():
     town.counts[town.t(42, 21), [STADIUM, HARBOUR], ENTRIES] += 1500
     at_venue, elsewhere = town.next(42, 22).stations[0, [STADIUM, HARBOUR], ENTRIES]
     assert at_venue > elsewhere + 300
+    assert town.next(42, 22).special[0].tolist() == [True, False, False, True]
 
 
 def test_a_station_that_has_doubled_for_days_stays_there():

@@ -48,7 +48,7 @@ def at_recent_level(book: Logbook, day: int, as_of: int) -> np.ndarray:
             lasts * part for lasts, part in zip(memory.lasts, departure(book, as_of, day_off, memory), strict=True)
         )
         change += kept * (sum(shares) * usual + surge)
-    change += LASTING_LASTS * usual * book.cached(("lasting", as_of, day_off), lambda: _lasting(book, as_of, day_off))
+    change += LASTING_LASTS * book.cached(("lasting", as_of, day_off), lambda: _lasting(book, as_of, day_off))
     clear = beyond(departure(book, as_of, day_off, LAST_DAYS).station, CLEAR_CHANGE)
     return np.maximum(usual + change + CLEAR_CHANGE_LASTS * clear * usual, LOWEST * usual)
 
@@ -87,13 +87,12 @@ def _recent(book: Logbook, as_of: int) -> tuple[np.ndarray, ...]:
 
 
 def _lasting(book: Logbook, as_of: int, day_off: bool) -> np.ndarray:
-    """[24, N, 2] as a share of the usual: the least of the last like days' surges, if all went the same way."""
-    days, (_, _, surges, usual) = book.before(as_of, RECENT_DAYS), _recent(book, as_of)
+    """[24, N, 2] the least of the last like days' surges, if all went the same way."""
+    days, (_, _, surges, _) = book.before(as_of, RECENT_DAYS), _recent(book, as_of)
     like = [place for place, day in enumerate(days) if book.days.is_off(day) == day_off][-LASTING_DAYS:]
     if len(like) < LASTING_DAYS:
         return np.zeros(book.shape, np.float32)
-    shares = surges[like] / (usual[like] + 10)
-    return shares.min(axis=0).clip(0) + shares.max(axis=0).clip(max=0)
+    return surges[like].min(axis=0).clip(0) + surges[like].max(axis=0).clip(max=0)
 
 
 def _split(excess: np.ndarray, usual: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 import safetensors.numpy
 
+from odpredict.domain.calendar import DayType
 from odpredict.domain.runs import Task
 from odpredict.features import day_ahead, day_so_far
 from odpredict.models.almanac import examples
@@ -77,8 +78,9 @@ class Almanac(Model):
             for day, own in each.items()
         )
         parts = dict(zip(PARTS, np.moveaxis(cells.parts, -1, 0), strict=True))
-        # With live counts a holiday soon shows, so its next intervals are left to the blend.
-        special = cells.regime.max(axis=-1) >= (Regime.HOLIDAY if is_outlook else Regime.CROWD)
+        # With live counts a holiday soon shows, so short intervals are left to the blend, as are the days around it.
+        is_rare = (timeline.day_type[timeline.day[t]] == DayType.HOLIDAY) & (timeline.clock.slots_per_day == HOURS)
+        special = cells.regime.max(axis=-1) >= np.where(is_outlook | is_rare, Regime.HOLIDAY, Regime.CROWD)[:, None]
         od = None
         if request.with_od and snapshot.past.has_od.any() and (is_outlook or special.any()):
             plain = (cells.mean - parts[Part.EVENTS])[..., ENTRIES]
