@@ -9,7 +9,6 @@ its own benchmark, and so have the training steps.
 
 import argparse
 import os
-import socket
 import statistics
 import subprocess
 import sys
@@ -33,6 +32,8 @@ from odpredict.jobs.forecast import issuer, warm_up
 from odpredict.jobs.publish import publish
 from odpredict.models.base import Request
 from odpredict.runtime import postgres
+from odpredict.runtime.local.processes import are_free
+from odpredict.runtime.logins import Logins, site_logins
 from odpredict.simulation import Simulator
 from odpredict.site import Site
 from odpredict.store.database import scalar
@@ -190,32 +191,49 @@ def time_one_issue(site: Site) -> None:
     report("stored sum against the unrounded", f"{stored / np.nansum(unrounded.mean, dtype=float) - 1:+.5%}")
 
 
-def time_flow_run(site: Site) -> None:
-    """Through a real server and worker, from a run's scheduled time to the commit of its published forecast."""
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    command(site, "up", "--detach", "--port", str(port))
+@contextmanager
+def running(site: Site) -> Iterator[Logins]:
+    """Under `up`, without the forecast's own schedule."""
+    command(site, "up", "--detach", "--port", str(next(filter(are_free, range(24200, 24400)))))
     try:
-        api, delays = f"http://127.0.0.1:{port}/api/deployments", []
-        deployment = requests.get(f"{api}/name/forecast/{site.name}", timeout=10).json()
+        logins = site_logins(site.folder)
+        deployment = prefect(logins, "GET", f"deployments/name/forecast/{site.name}").json()
         for schedule in deployment["schedules"]:
-            requests.delete(f"{api}/{deployment['id']}/schedules/{schedule['id']}", timeout=10).raise_for_status()
-        with site.database.connection() as connection:
-            for _ in range(3):
-                scheduled = datetime.now(UTC) + timedelta(seconds=25)
-                state = {"type": "SCHEDULED", "state_details": {"scheduled_time": scheduled.isoformat()}}
-                requests.post(f"{api}/{deployment['id']}/create_flow_run", json={"state": state}, timeout=10)
-                time.sleep(24)
-                connection.execute("delete from odpredict_store.runs where mode = 'live'")
-                while not scalar(connection, "select count(*) from odpredict_store.runs where mode = 'live'"):
-                    if datetime.now(UTC) > scheduled + timedelta(minutes=2):
-                        raise SystemExit("The scheduled forecast did not arrive.")
-                    time.sleep(0.01)
-                delays.append((datetime.now(UTC) - scheduled).total_seconds())
-        report("flow run, from its scheduled time", f"{statistics.median(delays):.2f} s, of {np.round(delays, 2)}")
+            prefect(logins, "DELETE", f"deployments/{deployment['id']}/schedules/{schedule['id']}")
+        yield logins
     finally:
         command(site, "down")
+
+
+def prefect(logins: Logins, method: str, path: str, body: object = None) -> requests.Response:
+    name, _, password = (logins.prefect_auth_string or "").partition(":")
+    reply = requests.request(method, f"{logins.prefect_api_url}/{path}", json=body, auth=(name, password), timeout=30)
+    reply.raise_for_status()
+    return reply
+
+
+def flow_delay(site: Site, logins: Logins) -> float:
+    """Through a real server and worker, from a run's scheduled time to the commit of its published forecast."""
+    deployment = prefect(logins, "GET", f"deployments/name/forecast/{site.name}").json()
+    scheduled = datetime.now(UTC) + timedelta(seconds=25)
+    state = {"type": "SCHEDULED", "state_details": {"scheduled_time": scheduled.isoformat()}}
+    prefect(logins, "POST", f"deployments/{deployment['id']}/create_flow_run", {"state": state})
+    time.sleep(20)
+    with site.database.connection() as connection:
+        # As a backfill's, it gives way to the new one. Open pages can still show it meanwhile.
+        connection.execute("update odpredict_store.runs set mode = 'backfill' where task = 'next'")
+        time.sleep(4)
+        while not scalar(connection, "select count(*) from odpredict.forecast_runs where mode = 'live'"):
+            if datetime.now(UTC) > scheduled + timedelta(minutes=2):
+                raise SystemExit("The scheduled forecast did not arrive.")
+            time.sleep(0.01)
+    return (datetime.now(UTC) - scheduled).total_seconds()
+
+
+def time_flow_run(site: Site) -> None:
+    with running(site) as logins:
+        delays = [flow_delay(site, logins) for _ in range(3)]
+    report("flow run, from its scheduled time", f"{statistics.median(delays):.2f} s, of {np.round(delays, 2)}")
 
 
 def time_queries(site: Site) -> None:

@@ -2,6 +2,7 @@
 
 from odpredict.ensemble.blend import Blend, Member
 from odpredict.ensemble.forecast import forecast
+from odpredict.jobs.feed_faults import faults_in, feeds_seen
 from odpredict.models.base import Request, State
 from odpredict.models.versions import Version, stamped
 
@@ -21,3 +22,7 @@ def version_of(model):
 
 def blend_of(weights):
     return Version("blend", Blend({Member.parse(member): own for member, own in weights.items()}).save())
+
+
+def feed_faults(snapshot):
+    return faults_in(feeds_seen(snapshot))

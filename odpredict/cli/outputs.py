@@ -45,7 +45,7 @@ def report(
     output: Annotated[Path, typer.Option(metavar="FILE", help="The page to write.")] = Path("report.html"),
     folder: SiteOption = None,
 ) -> None:
-    """Write one HTML page with the map, the OD matrix, stations, accuracy and feeds. It works offline."""
+    """Write the live page as one HTML file, with its data inside. It works offline."""
     from odpredict.serve.report import write_report
 
     site = open_site(folder)

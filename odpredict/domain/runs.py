@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import Any, NamedTuple
 
 from odpredict.domain.axes import Interval
+from odpredict.domain.feeds import FeedName, FeedSeen
 
 
 class Task(StrEnum):
@@ -34,6 +35,7 @@ class Run(NamedTuple):
     reason: str | None = None
     version_ids: Sequence[int] = ()
     correlations: Mapping[Any, float] | None = None  # for the bands of its totals, by level
+    feeds: Mapping[FeedName, FeedSeen] | None = None
 
     def degraded_by(self, problems: Iterable[str]) -> "Run":
         reason = "; ".join(dict.fromkeys(filter(None, [self.reason, *problems])))

@@ -1,11 +1,11 @@
 """What a forecast should have seen, and did not."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
 from odpredict.domain.axes import Interval
-from odpredict.domain.feeds import FEEDS, FeedName
+from odpredict.domain.feeds import FEEDS, FeedName, FeedSeen
 from odpredict.domain.verdicts import IN_DOUBT, SUSPECT, Reason, Verdict
 from odpredict.errors import first_few
 from odpredict.snapshot import Snapshot
@@ -14,16 +14,27 @@ from odpredict.snapshot.silence import SILENT_DAYS
 CAUSES = {reason: f"{words}, and were left out (see suspect_counts)" for reason, words in SUSPECT.items()} | IN_DOUBT
 
 
-def feed_faults(snapshot: Snapshot) -> Iterator[str]:
-    """Lines for each feed that the site has had, and whose newest delivery is absent or suspect in whole or in part."""
-    timeline = snapshot.timeline
-    for feed, words in FEEDS.items():
-        due = np.flatnonzero(snapshot.is_due(feed) & timeline.in_service)
-        if snapshot.has(feed).any() and len(due):
-            day = due[timeline.day[due] == timeline.day[due[-1]]]
-            subject = f"the live {words}" if snapshot.is_live(feed) else f"the {words}"
-            yield from _suspect(snapshot, feed, day, subject)
-            yield from _missing(snapshot, feed, day[-1:] if snapshot.is_live(feed) else day, subject)
+def feeds_seen(snapshot: Snapshot) -> dict[FeedName, FeedSeen]:
+    """Each feed that the site has had, with a line for whatever is absent or suspect in its newest delivery."""
+    return {feed: _seen(snapshot, feed) for feed in FEEDS if snapshot.has(feed).any()}
+
+
+def faults_in(feeds: Mapping[FeedName, FeedSeen]) -> list[str]:
+    return [fault for seen in feeds.values() for fault in seen["faults"]]
+
+
+def _seen(snapshot: Snapshot, feed: FeedName) -> FeedSeen:
+    timeline, faults = snapshot.timeline, []
+    if len(due := np.flatnonzero(snapshot.is_due(feed) & timeline.in_service)):
+        day = due[timeline.day[due] == timeline.day[due[-1]]]
+        subject = f"the live {FEEDS[feed]}" if snapshot.is_live(feed) else f"the {FEEDS[feed]}"
+        faults += _suspect(snapshot, feed, day, subject)
+        faults += _missing(snapshot, feed, day[-1:] if snapshot.is_live(feed) else day, subject)
+    known = np.flatnonzero(snapshot.has(feed) & timeline.in_service)
+    newest = next((t for t in known[::-1] if snapshot.is_delivered(t, feed).any()), None)
+    return FeedSeen(
+        until=None if newest is None else int(timeline.clock.epoch(timeline.interval[newest] + 1)), faults=faults
+    )
 
 
 def _suspect(snapshot: Snapshot, feed: FeedName, day: np.ndarray, subject: str) -> Iterator[str]:

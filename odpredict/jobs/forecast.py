@@ -13,7 +13,7 @@ from odpredict.domain.axes import Interval, Intervals
 from odpredict.domain.runs import Mode, Run, Status, Task
 from odpredict.ensemble.forecast import Forecast, forecast
 from odpredict.errors import DatabaseUnreachable, first_line
-from odpredict.jobs.feed_faults import feed_faults
+from odpredict.jobs.feed_faults import faults_in, feeds_seen
 from odpredict.jobs.inputs import VersionReader, require_history
 from odpredict.jobs.memory import reuse_freed_memory
 from odpredict.jobs.publish import line_loads, publish
@@ -100,7 +100,8 @@ class Issuer:
             snapshot, in_use = self.first.at(run.issue), self.versions.in_use(self.reading, run.issue)
             require_history(snapshot)
             result = forecast(snapshot, in_use.versions, Request.next(snapshot))
-            run = run._replace(version_ids=in_use.ids).degraded_by([*feed_faults(snapshot), *in_use.damaged])
+            feeds = feeds_seen(snapshot)
+            run = run._replace(version_ids=in_use.ids, feeds=feeds).degraded_by([*faults_in(feeds), *in_use.damaged])
             return Issued(publish(self.writing, self.site, run, [result]), True, _busiest(result))
 
 

@@ -10,6 +10,7 @@ from odpredict.serve.current_site import CurrentSite
 from odpredict.serve.guard import OPEN_PATH, TokenGuard
 from odpredict.serve.metrics import SiteMetrics
 from odpredict.serve.openapi import description
+from odpredict.serve.page.live import page_routes
 from odpredict.serve.read_api import read_api
 from odpredict.site import Site
 from odpredict.store.access import as_analyst
@@ -24,6 +25,7 @@ def create_app(site: Site, token: str) -> FastAPI:
     app.add_exception_handler(OdpredictError, _refusal)
     app.add_exception_handler(HTTPException, _refusal)
     app.include_router(read_api(current))
+    app.include_router(page_routes(current))
 
     @app.get(OPEN_PATH, summary="Whether the service is alive; the database is not asked")
     async def healthz() -> dict[str, bool]:

@@ -9,6 +9,7 @@ from typing import Any, cast
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.pq import TransactionStatus
+from psycopg.rows import dict_row
 from sqlalchemy import create_engine
 
 from odpredict.errors import DatabaseUnreachable, SettingsError, first_line
@@ -121,3 +122,7 @@ def scalar(connection: Connection, query: Any, parameters: Any = None) -> Any:
 
 def server_time(connection: Connection) -> datetime:
     return scalar(connection, "select clock_timestamp()")
+
+
+def dict_rows(connection: Connection, query: Any, parameters: Any = None) -> list[dict[str, Any]]:
+    return connection.cursor(row_factory=dict_row).execute(query, parameters).fetchall()

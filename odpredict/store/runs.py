@@ -35,6 +35,7 @@ def write_run(connection: Connection, clock: Clock, run: Run) -> None:
         "issued_at": clock.start(run.issue),
         "version_ids": list(run.version_ids),
         "correlations": run.correlations and Jsonb(run.correlations),
+        "feeds": Jsonb(run.feeds) if run.feeds else None,
         "software_version": SOFTWARE_VERSION,
     }
     names = [name for name in values if name != "issue"]

@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 
 from odpredict.features.profile import station_profile
-from odpredict.jobs.feed_faults import feed_faults
-from tests.support import published
+from tests.support import feed_faults, published
 
 
 def forecast_keys(snapshot):

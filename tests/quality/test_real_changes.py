@@ -9,11 +9,10 @@ import pytest
 from odpredict.domain.events import Event, EventKind
 from odpredict.domain.verdicts import LEVEL_CHANGES, SUSPECT, Reason
 from odpredict.ensemble.members import Nonsense, ask
-from odpredict.jobs.feed_faults import feed_faults
 from odpredict.models import profile
 from odpredict.models.base import Prediction, Request
 from odpredict.snapshot import Snapshot
-from tests.support import published
+from tests.support import feed_faults, published
 
 
 def reasons(snapshot):

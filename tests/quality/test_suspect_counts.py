@@ -8,9 +8,8 @@ import pytest
 
 from odpredict.domain.events import Event, EventKind
 from odpredict.domain.verdicts import SUSPECT, Reason
-from odpredict.jobs.feed_faults import feed_faults
 from odpredict.snapshot import Snapshot
-from tests.support import published
+from tests.support import feed_faults, published
 
 ALL = slice(None)
 
