@@ -23,10 +23,13 @@ def analogues(book: Logbook, day: int, as_of: int, excess: np.ndarray, now: floa
     types = np.array([book.days.is_off(other) for other in days]) == book.days.is_off(day)
     weights = (np.where(types, 1, OTHER_TYPE) * DAILY_DECAY ** np.arange(len(days))[::-1]).astype(np.float32)
     whole, part = int(now) - 1 - np.arange(back), np.float32(now % 1)
-    before = earlier[whole] if not part else (1 - part) * earlier[whole] + part * earlier[(whole + 1) % HOURS]
+    before, usual_before = (
+        (1 - part) * values[whole] + part * values[(whole + 1) % HOURS] if part else values[whole]
+        for values in (earlier, usual)
+    )
     fading = (FADING ** np.arange(back, dtype=np.float32))[:, None, None]
     before, today = before * fading[:, None], excess[:back] * fading
-    unit = (usual[whole] + 30) ** -0.25  # busy stations count for more, but not for all
+    unit = (usual_before + 30) ** -0.25  # busy stations count for more, but not for all
     distinct, places = np.unique(hours, return_inverse=True)
     after = earlier[distinct]
     mixes = (
@@ -34,7 +37,7 @@ def analogues(book: Logbook, day: int, as_of: int, excess: np.ndarray, now: floa
         _for_stations(before[:STATION_HOURS], today[:STATION_HOURS], weights),
     )
     # The network's level is left to other terms, which follow it even on a day that is like none before.
-    departures, size = before.sum(axis=0), (usual[whole] * fading).sum(axis=(0, 1)) + 100
+    departures, size = before.sum(axis=0), (usual_before * fading).sum(axis=(0, 1)) + 100
     levels = (np.einsum("nd,dnm->m", mix, departures) / size for mix in mixes)
     return Analogues(
         *(
