@@ -98,11 +98,11 @@ def report(name: str, *, verbose: bool) -> None:
     known = ~np.isnan(plain.gates.totals[..., 0])
     suspect, unlearned = ((known & (table < NEVER)).sum() for table in (verdicts.from_scores, verdicts.from_learning))
     found = [*verdicts.known_at(NEVER), *judged.cards.verdicts.known_at(NEVER)]
+    doubted = {interval for one in found if one.reason in IN_DOUBT for interval in range(one.start, one.end)}
     print(f"{name}: {known.sum():,} station intervals, judged in {seconds:.1f} s")
-    print(
-        f"  suspect {suspect}, not learned {unlearned / known.sum():.2%};",
-        dict(Counter(one.reason.value for one in found)),
-    )
+    print(f"  suspect {suspect}, not learned {unlearned / known.sum():.2%}")
+    print(f"  issues in doubt {len(doubted)} of {(known.any(axis=1) & plain.timeline.in_service).sum():,}")
+    print(" ", dict(Counter(one.reason.value for one in found)))
     for one in found if verbose else ():
         if one.station is None or one.reason in {*SUSPECT, *LEVEL_CHANGES, *IN_DOUBT}:
             print(f"    {one.reason} at {one.station}, {clock.label(one.start)}, {one.end - one.start}: {one.factor}")

@@ -7,6 +7,8 @@ import numpy as np
 
 from odpredict.domain.axes import Interval
 
+HOURS_AROUND_CROWD = 3  # in which a listed crowd arrives and leaves
+
 
 class Reason(StrEnum):
     # Suspect: the counts cannot be true.

@@ -76,7 +76,8 @@ def forecast(snapshot: Snapshot, versions: Sequence[Version], request: Request) 
     learned = np.where(special[..., None], 1, 1 - blend.profile_share(votes, horizons)).astype(np.float32)
     # An outlook is judged a day ahead only, so a model's own bands, which know the lead, are the better ones.
     own_bands = special | ((request.task == Task.OUTLOOK) & (learned[..., 0] >= 0.5))
-    stations = events.with_own_bands(Estimate(stages.published, low.stations, high.stations), specialist, own_bands)
+    stations = events.with_own_bands(Estimate(stages.published, low.stations, high.stations), ordinary, ~special)
+    stations = events.with_own_bands(stations, specialist, own_bands)
     od = None if mean.od is None else Estimate(mean.od, low.od, high.od)
 
     def members() -> dict[str, Prediction]:

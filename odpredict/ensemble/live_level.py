@@ -10,7 +10,9 @@ import numpy as np
 
 from odpredict.domain.events import EventKind
 from odpredict.domain.runs import Task
+from odpredict.domain.verdicts import HOURS_AROUND_CROWD
 from odpredict.features.arrays import filled, ratio
+from odpredict.features.context import recent
 from odpredict.features.profile import day_profile
 from odpredict.models.base import Prediction, Request
 from odpredict.snapshot import Snapshot
@@ -22,6 +24,8 @@ FEWEST = 100  # passengers
 FAR_NETWORK, FAR_STATION, ASTRAY = 1.6, 3, 1.3  # factors above or below the usual
 TOLERANCE, MOST_UNSTEADY = 0.05, 0.25  # log-ratios
 SURGE_KEPT, SURGE_HALF_LIFE_MINUTES = 0.7, 90
+SURGE_BAND = 0.2, 2  # p10 and p90 over the forecast, about as measured in three cities
+SHOWN, LEAST_SHOWN = 0.7, 1.25  # the share of an adjustment, and the factor, from which the counts show it
 PSEUDOCOUNT = 10
 
 
@@ -33,29 +37,25 @@ class Windows(NamedTuple):
 
 
 def follow_live_level(snapshot: Snapshot, request: Request, usual: Prediction, mixed: Prediction) -> Prediction:
-    """`mixed` with its stations kept near the level of the newest counts. Reconciliation carries that to the trips."""
+    """`mixed` with its stations kept near the level of the newest counts. Reconciliation carries that to the trips.
+
+    It has bands of its own where it follows a surge.
+    """
     if request.task != Task.NEXT or usual.stations is None or mixed.stations is None:
         return mixed
+    stations = _under_adjustments(snapshot, request.targets, usual.stations, mixed.stations)
     if (windows := recent_windows(snapshot)) is None:
-        return mixed
-    stations, expected = mixed.stations, usual.stations
-    ordinary = ~_is_adjusted(snapshot, request.targets)
-    levels = np.ones((2, 2), np.float32)
+        return replace(mixed, stations=stations)
+    ordinary, levels = ~_is_planned(snapshot, request.targets), np.ones((2, 2), np.float32)
     if _was_far_out(windows):
         levels, is_typical = _levels(windows)
-        shown = is_typical & ordinary & ~np.isnan(stations + expected)
-        given = ratio(*(values.sum(axis=1, where=shown, keepdims=True) for values in (stations, expected)))
-        slack = TOLERANCE + np.minimum(abs(np.log(levels[1] / levels[0])), MOST_UNSTEADY) / 2
-        # A forecast within the slack of the level stands. The farther beyond it, the less is kept of its own opinion.
-        astray = np.log(np.maximum(given, 1e-6) / levels[1])
-        wanted = levels[1] * np.exp(np.sign(astray) * (slack - abs(abs(astray) - slack)).clip(0))
-        # What a model got too low is added in the usual proportions, as its own may be all but zero.
-        held = np.where(
-            wanted < given, stations * wanted / np.maximum(given, wanted), stations + (wanted - given) * expected
+        stations = np.where(
+            ordinary, _follow_network(levels, is_typical & ordinary, usual.stations, stations), stations
         )
-        stations = np.where(ordinary, filled(held, stations), stations)
-    stations = np.where(ordinary, _follow_stations(snapshot, windows, levels, expected, stations), stations)
-    return replace(mixed, stations=stations.astype(np.float32))
+    followed, is_surge = _follow_stations(snapshot, windows, levels, usual.stations, stations)
+    stations = np.where(ordinary, followed, stations).astype(np.float32)
+    low, high = (np.where(is_surge & ordinary, share * stations, np.nan) for share in SURGE_BAND)
+    return Prediction(mixed.od, stations, low=low, high=high)
 
 
 def live_level(snapshot: Snapshot) -> float:
@@ -67,38 +67,79 @@ def live_level(snapshot: Snapshot) -> float:
 def recent_windows(snapshot: Snapshot) -> Windows | None:
     """None unless there are two, of which the newest is today's and is fresh."""
     timeline, clock = snapshot.timeline, snapshot.timeline.clock
-    due = max((int(snapshot.is_due(feed)[: snapshot.now].sum()) for feed in snapshot.live_feeds), default=0)
-    length = -(-WINDOW_MINUTES // clock.minutes)
-    t = np.arange(max(due - clock.slots_per_day, 0), due)
-    t = t[timeline.in_service[t]]
+    length, t = -(-WINDOW_MINUTES // clock.minutes), _newest(snapshot, clock.slots_per_day)
     t = t[len(t) % length :]
     if not len(t):
         return None
-    days = timeline.day[t]
-    usual = np.concatenate([day_profile(snapshot, day)[timeline.slot[t[days == day]]] for day in np.unique(days)])
-    both = np.stack([snapshot.settled_counts(t), np.where(_is_adjusted(snapshot, t), np.nan, usual)])
-    sums = np.where(np.isnan(both[0] + both[1]), 0, both).reshape(2, -1, length, *usual.shape[1:]).sum(axis=2)
+    both = np.where(_is_planned(snapshot, t), 0, _beside_usual(snapshot, t))
+    sums = both.reshape(2, -1, length, *both.shape[2:]).sum(axis=2)
     counted, expected = sums.sum(axis=(2, 3))
     is_busy = (expected > ACTIVE * expected.mean()) & (np.maximum(counted, expected) >= FEWEST)
     busy = np.flatnonzero(is_busy)
     if len(busy) < 2 or busy[-1] < len(is_busy) - FRESH_WINDOWS:
         return None
-    is_today = days[(busy[-1] + 1) * length - 1] == timeline.day[snapshot.now]
+    is_today = timeline.day[t[(busy[-1] + 1) * length - 1]] == timeline.day[snapshot.now]
     return Windows(*sums[:, busy]) if is_today or clock.round_the_clock else None
 
 
-def _is_adjusted(snapshot: Snapshot, t: np.ndarray) -> np.ndarray:
-    """[len(t), N, 1] where a planner has set the level, which must not be counted twice."""
-    marks, intervals = (
-        np.zeros((len(t), len(snapshot.network), 1), bool),
-        snapshot.timeline.interval.take(t, mode="clip"),
-    )
+def _newest(snapshot: Snapshot, intervals: int) -> np.ndarray:
+    """Those in service, of the last positions that a live feed should have delivered."""
+    t = recent(snapshot, intervals if snapshot.live_feeds else 0)
+    return t[(t >= 0) & snapshot.timeline.in_service.take(t, mode="clip")]
+
+
+def _beside_usual(snapshot: Snapshot, t: np.ndarray) -> np.ndarray:
+    """[2, len(t), N, 2] the counts and the usual ones, which are zero where either is missing."""
+    days, slots = snapshot.timeline.day[t], snapshot.timeline.slot[t]
+    usual = np.concatenate([day_profile(snapshot, day)[slots[days == day]] for day in np.unique(days)])
+    both = np.stack([snapshot.settled_counts(t), usual])
+    both[:, np.isnan(both[0] + both[1])] = 0
+    return both
+
+
+def _is_planned(snapshot: Snapshot, t: np.ndarray) -> np.ndarray:
+    """[len(t), N, 1] where a listed crowd or a planner's factor accounts for the level."""
+    timeline = snapshot.timeline
+    marks, intervals = np.zeros((len(t), len(snapshot.network), 1), bool), timeline.interval.take(t, mode="clip")
+    reach = {EventKind.ADJUST: 0, EventKind.CROWD: HOURS_AROUND_CROWD * 60 // timeline.clock.minutes}
     for event in snapshot.events:
-        if event.kind == EventKind.ADJUST:
-            marks[np.ix_((event.start <= intervals) & (intervals < event.end), snapshot.network.stations_of(event))] = (
-                True
-            )
+        if event.kind in reach and event.end + reach[event.kind] > intervals[0]:
+            during = (event.start - reach[event.kind] <= intervals) & (intervals < event.end + reach[event.kind])
+            marks[np.ix_(during, snapshot.network.stations_of(event))] = True
     return marks
+
+
+def _under_adjustments(snapshot: Snapshot, targets: np.ndarray, usual: np.ndarray, stations: np.ndarray) -> np.ndarray:
+    """Once the counts show a planner's factor, the models follow them, and the factor would apply twice.
+
+    So this gives what the factor turns into the level of the last hour.
+    """
+    timeline = snapshot.timeline
+    last_hour = _newest(snapshot, 60 // timeline.clock.minutes)
+    for event in snapshot.events:
+        if event.kind != EventKind.ADJUST or not event.factor or event.factor == 1:
+            continue
+        keys, span = snapshot.network.stations_of(event), timeline.between(event.covered.start, event.covered.stop)
+        if len(t := last_hour[(span.start <= last_hour) & (last_hour < span.stop)]):
+            counted, expected = _beside_usual(snapshot, t)[:, :, keys].sum(axis=(1, 2, 3))
+            level = (counted + 1) / (expected + 1)
+            is_shown = np.log(level) / np.log(event.factor) > SHOWN and max(level, 1 / level) > LEAST_SHOWN
+            if is_shown and max(counted, expected) >= FEWEST:
+                cells, stations = np.ix_(targets < span.stop, keys), stations.copy()
+                stations[cells] = usual[cells] * level / event.factor
+    return stations
+
+
+def _follow_network(levels: np.ndarray, shown: np.ndarray, usual: np.ndarray, stations: np.ndarray) -> np.ndarray:
+    """A forecast within the slack of the level stands. The farther beyond it, the less is kept of its own opinion."""
+    shown = shown & ~np.isnan(stations + usual)
+    given = ratio(*(values.sum(axis=1, where=shown, keepdims=True) for values in (stations, usual)))
+    slack = TOLERANCE + np.minimum(abs(np.log(levels[1] / levels[0])), MOST_UNSTEADY) / 2
+    astray = np.log(np.maximum(given, 1e-6) / levels[1])
+    wanted = levels[1] * np.exp(np.sign(astray) * (slack - abs(abs(astray) - slack)).clip(0))
+    # What a model got too low is added in the usual proportions, as its own may be all but zero.
+    held = stations * wanted / np.maximum(given, wanted) + (wanted - given).clip(0) * usual
+    return filled(held, stations)
 
 
 def _was_far_out(windows: Windows) -> bool:
@@ -126,8 +167,8 @@ def _levels(windows: Windows) -> tuple[np.ndarray, np.ndarray]:
 
 def _follow_stations(
     snapshot: Snapshot, windows: Windows, levels: np.ndarray, expected: np.ndarray, stations: np.ndarray
-) -> np.ndarray:
-    """A station that runs steadily far from the usual stays there, and a surge fades."""
+) -> tuple[np.ndarray, np.ndarray]:
+    """A station that runs steadily far below the usual stays there, and a surge fades. Also [N, 2] the surges."""
     counts, usual = windows.counts[-2:], windows.usual[-2:] * levels[:, None]
     before, newest = (counts + PSEUDOCOUNT) / (usual + PSEUDOCOUNT)
     excess, minutes = counts - usual, snapshot.timeline.clock.minutes
@@ -142,4 +183,4 @@ def _follow_stations(
     floor = expected + kept * excess[1] / -(-WINDOW_MINUTES // minutes)
     stations = np.where(is_surge, np.maximum(stations, floor), stations)
     slack = np.exp(2 * TOLERANCE)
-    return np.where(is_steady & (newest < 1), np.minimum(stations, own * slack), stations)
+    return np.where(is_steady & (newest < 1), np.minimum(stations, own * slack), stations), is_surge

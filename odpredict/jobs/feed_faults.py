@@ -55,9 +55,9 @@ def _suspect(snapshot: Snapshot, feed: FeedName, day: np.ndarray, subject: str) 
 
 def _missing(snapshot: Snapshot, feed: FeedName, newest: np.ndarray, subject: str) -> Iterator[str]:
     clock = snapshot.timeline.clock
-    expected = snapshot.is_expected(newest).all(axis=0) & snapshot.exists(newest[-1]) & _has_reported(snapshot, feed)
+    expected = snapshot.is_expected(newest).all(axis=0) & snapshot.exists(newest[-1])
     seen = snapshot.is_delivered(newest, feed).any(axis=0)
-    if not len(silent := np.flatnonzero(expected & ~seen)):
+    if seen[expected].all() or not len(silent := np.flatnonzero(expected & ~seen & _has_reported(snapshot, feed))):
         return
     since = _silent_since(snapshot, feed, silent if seen.any() else np.arange(len(seen)))
     where = f" for {_names(snapshot, silent.tolist())}" if seen.any() else ""

@@ -7,11 +7,10 @@ from typing import NamedTuple
 from odpredict.domain.axes import Intervals
 from odpredict.domain.clock import Clock
 from odpredict.domain.feeds import FeedName
-from odpredict.domain.verdicts import Reason, SuspectCounts, Verdict
+from odpredict.domain.verdicts import HOURS_AROUND_CROWD, Reason, SuspectCounts, Verdict
 from odpredict.store.database import Connection
 
 MEASURES = "entries", "exits"
-HOURS_AROUND_CROWD = 3  # in which a listed crowd arrives and leaves
 AROUND_CROWD = f"{HOURS_AROUND_CROWD} hours"
 
 

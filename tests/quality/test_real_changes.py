@@ -42,7 +42,10 @@ def test_a_surge_is_followed_live_and_does_not_become_the_usual(metro, clean_met
     metro.counts[night, 3, 0] = times * metro.counts[night, 3, 0].mean() * np.array([0.3, 0.9, 1, 0.95, 0.6, 0.2])
     during = metro.snapshot(19, 21.5)
     assert list(feed_faults(during)) == []
-    assert 0.5 < published(versions, during).stations.mean[0, 3, 0] / metro.counts[during.now, 3, 0] < 1.5
+    mean, low, high = (
+        values[0, 3, 0] / metro.counts[during.now, 3, 0] for values in published(versions, during).stations
+    )
+    assert low < 0.5 < mean < 1.2 < high
     for day in (20, 26):
         after, clean = (published(versions, each.snapshot(day, 21)) for each in (metro, clean_metro))
         assert after.stations.mean[0, 3, 0] == pytest.approx(clean.stations.mean[0, 3, 0], rel=0.1)
@@ -137,10 +140,16 @@ def test_all_history_by_the_hour_is_at_todays_level_and_lacks_suspect_counts(met
     assert np.nanmax(hourly.counts) < 999_999 / 10
 
 
-def test_a_level_that_a_planner_has_set_is_not_counted_twice(metro, network_errors):
-    metro.counts[metro.days(19)] /= 5
+def test_a_planners_factor_is_not_applied_again_once_the_counts_show_it(metro, network_errors, versions):
+    metro.counts[metro.hours(19, 3, 16)] /= 5
     strike = Event(metro.interval(19, 3), metro.interval(19, 16), None, EventKind.ADJUST, factor=0.2)
-    assert network_errors([], [(19, 12)], events=[strike]).max() < 0.15
+    assert network_errors(versions, [(19, 9), (19, 12)], events=[strike]).max() < 0.15
+
+
+def test_a_planners_factor_stands_while_the_counts_do_not_show_it(metro, versions):
+    doubling = Event(metro.interval(19, 3), metro.interval(19, 16), None, EventKind.ADJUST, factor=2)
+    adjusted, plain = (published(versions, metro.snapshot(19, 12, events=each)) for each in ([doubling], []))
+    np.testing.assert_allclose(adjusted.stations.mean, 2 * plain.stations.mean, rtol=1e-5)
 
 
 def asked(snapshot, change, special=None):

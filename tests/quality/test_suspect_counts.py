@@ -25,6 +25,11 @@ def accumulate(metro, day, _, station):
     metro.counts[metro.days(day), station] = metro.counts[metro.days(day), station].cumsum(axis=0)
 
 
+def read_registers(metro, day, hour, station):
+    accumulate(metro, day, hour, station)
+    metro.counts[metro.days(day), station] += 40_000
+
+
 def double(metro, day, _, station):
     metro.counts[metro.days(day), station] *= 2
 
@@ -58,6 +63,8 @@ FAULTS = {
     "a spike": Fault(spoil_cell(120_000), Reason.SPIKE, "spike"),
     "one cumulative station": Fault(accumulate, Reason.CUMULATIVE, "cumulative", 9.5),
     "a cumulative day": Fault(everywhere(accumulate), Reason.CUMULATIVE, "cumulative"),
+    "one register": Fault(read_registers, Reason.CUMULATIVE, "cumulative"),
+    "a day of registers": Fault(everywhere(read_registers), Reason.CUMULATIVE, "cumulative"),
     "one doubled station": Fault(double, Reason.DOUBLED, "doubled", 10),
     "a doubled day": Fault(everywhere(double), Reason.DOUBLED, "doubled"),
     "a day in UTC": Fault(stamp_in_utc, Reason.TIME_SHIFTED, "UTC"),
@@ -100,7 +107,7 @@ def test_each_fault_is_named_and_kept_from_inputs_and_scores(metro, clean_metro,
     assert np.isnan(snapshot.actuals.counts(t)[spoiled]).all()
 
 
-@pytest.mark.parametrize("seed", range(18))
+@pytest.mark.parametrize("seed", range(2 * len(FAULTS)))
 def test_after_any_faults_a_forecast_is_as_on_clean_counts_or_is_degraded_with_the_cause(
     metro, clean_metro, versions, seed
 ):
@@ -123,6 +130,16 @@ def test_after_any_faults_a_forecast_is_as_on_clean_counts_or_is_degraded_with_t
                     lacking.counts[metro.days(first)] = np.nan
                     assert day > first
                     assert is_close(ours, published(versions, lacking.snapshot(day, now)).stations.mean)
+
+
+@pytest.mark.parametrize("fault", ["a cumulative day", "a day of registers", "a doubled day", "a day in UTC"])
+def test_every_issue_of_a_spoiled_morning_is_unmoved_or_degraded(metro, clean_metro, versions, fault):
+    FAULTS[fault].spoil(metro, 21, 0, 0)
+    histories = metro.history(), clean_metro.history()
+    for issue in range(metro.interval(21, 6), metro.interval(21, 9)):
+        snapshots = [Snapshot.of(history, issue) for history in histories]
+        is_named = FAULTS[fault].word in " ".join(feed_faults(snapshots[0]))
+        assert is_named or is_close(*(published(versions, each).stations.mean for each in snapshots))
 
 
 def test_a_leap_is_left_out_until_the_next_interval_settles_it(metro, clean_metro, versions):

@@ -45,7 +45,7 @@ class Comparison:
     @cached_property
     def peak(self) -> np.ndarray:
         """[N, 1] the usual count of each station's busiest interval."""
-        return np.fmax.reduce(self.usual, axis=(0, 2))[:, None]
+        return np.fmax.reduce(np.fmax.reduce(self.usual), axis=1, keepdims=True)
 
     def verdict(
         self,

@@ -97,7 +97,9 @@ def _cumulative(today: Comparison) -> Iterator[Verdict]:
         is_sure = (times > SURELY_IN_NETWORK) & (run_sums(1, all_rise) >= FEWEST_STEPS)
         yield from _in_network(today, Reason.CUMULATIVE, is_sure, all_rise, measure, lead=1)
         totals = (values[..., measure].sum(axis=1, where=present) for values in (counts, usual, running_total))
-        is_likely = is_like_total(*totals, MAYBE_IN_NETWORK) & never_fell[..., measure].all(axis=1)
+        is_likely = (is_like_total(*totals, MAYBE_IN_NETWORK) | (times > SURELY_IN_NETWORK)) & never_fell[
+            ..., measure
+        ].all(axis=1)
         yield from _in_network(today, Reason.MAYBE_CUMULATIVE, is_likely, is_likely, measure)
     if (is_large := counts > 2 * usual + FEWEST).any():
         times = times_too_many(counts, steps, usual, rising) * (
@@ -106,6 +108,9 @@ def _cumulative(today: Comparison) -> Iterator[Verdict]:
         yield from _at_stations(today, Reason.CUMULATIVE, times > SURELY_AT_STATION, rising, lead=1)
         is_likely = is_like_total(counts, usual, running_total, MAYBE_AT_STATION) & never_fell
         is_likely &= (is_likely | ~known)[..., ::-1]  # a crowd raises only one of entries and exits at a time
+        # A register that was never reset is far above the peak from the day's first count on.
+        is_high = counts > ABOVE_PEAK * today.peak + FEWEST
+        is_likely |= is_high & np.logical_and.accumulate((is_high | np.isnan(counts)) & never_fell)
         yield from _at_stations(today, Reason.MAYBE_CUMULATIVE, is_likely, is_likely)
 
 

@@ -8,12 +8,11 @@ import numpy as np
 
 from odpredict.domain.calendar import Calendar
 from odpredict.domain.events import EventKind
-from odpredict.domain.verdicts import Verdict
+from odpredict.domain.verdicts import HOURS_AROUND_CROWD, Verdict
 from odpredict.ingest.quality.comparison import DayCounts
 from odpredict.ingest.quality.judge import MEMORY, Judge
 from odpredict.snapshot import Feed, History, Timeline
 from odpredict.snapshot.verdicts import Verdicts
-from odpredict.store.verdicts import HOURS_AROUND_CROWD
 
 
 def with_verdicts(history: History, calendar: Calendar) -> History:
