@@ -39,7 +39,10 @@ def _seen(snapshot: Snapshot, feed: FeedName) -> FeedSeen:
 
 def _suspect(snapshot: Snapshot, feed: FeedName, day: np.ndarray, subject: str) -> Iterator[str]:
     """The whole network's faults of that day, and with a live feed the stations' in its newest interval."""
-    first, newest = snapshot.timeline.interval[day[[0, -1]]]
+    timeline, delivered = snapshot.timeline, np.flatnonzero(snapshot.has(feed))
+    if snapshot.is_live(feed) and delivered[-1] > day[-1]:  # a morning's first issues read the closed hours
+        day = delivered[timeline.day[delivered] == timeline.day[delivered[-1]]]
+    first, newest = timeline.interval[day[[0, -1]]]
     found: dict[Reason, list[Verdict]] = {}
     for verdict in snapshot.verdicts(feed):
         spoils_day = verdict.station is None and verdict.reason in SUSPECT and first < verdict.end
@@ -49,7 +52,7 @@ def _suspect(snapshot: Snapshot, feed: FeedName, day: np.ndarray, subject: str) 
     for reason in [reason for reason in SUSPECT if reason in found] or found:
         keys = {verdict.station for verdict in found[reason]}
         where = "" if None in keys else f" of {_names(snapshot, sorted(key for key in keys if key is not None))}"
-        start = snapshot.timeline.clock.label(min(verdict.start for verdict in found[reason]))
+        start = timeline.clock.label(min(verdict.start for verdict in found[reason]))
         yield f"{subject}{where} from {start} {CAUSES[reason]}"
 
 

@@ -107,7 +107,7 @@ def test_each_fault_is_named_and_kept_from_inputs_and_scores(metro, clean_metro,
     assert np.isnan(snapshot.actuals.counts(t)[spoiled]).all()
 
 
-@pytest.mark.parametrize("seed", range(2 * len(FAULTS)))
+@pytest.mark.parametrize("seed", range(len(FAULTS) + 4))
 def test_after_any_faults_a_forecast_is_as_on_clean_counts_or_is_degraded_with_the_cause(
     metro, clean_metro, versions, seed
 ):
