@@ -59,7 +59,7 @@ def _suspect(snapshot: Snapshot, feed: FeedName, day: np.ndarray, subject: str) 
 def _missing(snapshot: Snapshot, feed: FeedName, newest: np.ndarray, subject: str) -> Iterator[str]:
     clock = snapshot.timeline.clock
     expected = snapshot.is_expected(newest).all(axis=0) & snapshot.exists(newest[-1])
-    seen = snapshot.is_delivered(newest, feed).any(axis=0)
+    seen = np.logical_or.reduce(snapshot.is_delivered(newest, feed))
     if seen[expected].all() or not len(silent := np.flatnonzero(expected & ~seen & _has_reported(snapshot, feed))):
         return
     since = _silent_since(snapshot, feed, silent if seen.any() else np.arange(len(seen)))
@@ -94,7 +94,7 @@ def _has_reported(snapshot: Snapshot, feed: FeedName) -> np.ndarray:
     def compute() -> np.ndarray:
         known = np.flatnonzero(past.has(feed) & past.timeline.in_service)
         days = past.timeline.day[known]
-        week = past.is_delivered(known[np.isin(days, np.unique(days)[-SILENT_DAYS:])], feed).any(axis=0)
+        week = np.logical_or.reduce(past.is_delivered(known[np.isin(days, np.unique(days)[-SILENT_DAYS:])], feed))
         return week if week.any() else ~week  # the whole feed has been out for longer than that
 
     return past.cached(("has reported", feed), compute)

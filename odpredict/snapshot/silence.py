@@ -23,7 +23,7 @@ def silent_stations(snapshot: "Snapshot", history_days: int) -> np.ndarray:
 
 def _silent(past: "Snapshot", history_days: int) -> np.ndarray:
     timeline, stations = past.timeline, past.network.stations
-    known, heard, week = np.flatnonzero(past.has_counts), np.zeros(len(stations), bool), []
+    known, heard, week = np.flatnonzero(past.has_counts), np.zeros(len(stations), bool), list[np.ndarray]()
     for day in np.unique(timeline.day[known])[::-1]:
         if len(week) < SILENT_DAYS and (on_day := _has_records(past, t := known[timeline.day[known] == day])).any():
             heard |= on_day

@@ -48,9 +48,9 @@ class Verdicts:
 
     def hidden_spells(self, as_of: np.ndarray) -> np.ndarray:
         """[T, N], or a single row: the cells of spells that are still short, or over, at each position's `as_of`."""
-        hiding, last = [], len(as_of) - 1
+        hiding = []
         for verdict, known, begins, ends in self._in_spells:
-            issue = as_of[min(self._timeline.position(verdict.start), last)]
+            issue = as_of.take(self._timeline.position(verdict.start), mode="clip")
             if known <= issue and not begins <= issue < ends:
                 hiding.append((known, verdict))
         return self._first_issues(hiding) < NEVER

@@ -88,6 +88,12 @@ def test_clean_counts_are_all_believed_and_nearly_all_learned(metro):
     assert np.isnan(snapshot.past.counts(t)).mean() < 0.05  # one day of heavy rain is odd
 
 
+def test_even_counts_are_not_doubled_at_a_station_that_reports_estimates_or_far_above_twice_the_usual(metro):
+    metro.counts[:, 2] = 100
+    metro.counts[metro.hours(19, 10, 22), 3] *= 30
+    assert suspect_reasons(metro.snapshot(30, 4)) == set()
+
+
 def test_counts_that_are_rounded_are_not_doubled_on_a_busy_day(metro):
     metro.counts[metro.days(19)] *= 2
     metro.counts[:] = metro.counts.round(-1)

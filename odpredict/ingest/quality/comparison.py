@@ -28,7 +28,7 @@ class Comparison:
     day: DayCounts
     usual: np.ndarray  # [T, N, 2] the median of like days; NaN where none has a count
     like_days: int  # 0 if the usual is that of another type of day, or if there is none
-    has_odd_counts: bool = False  # on those days: some sources round their counts
+    has_odd_counts: np.ndarray | bool = False  # [N, 2] on those days: some sources round their counts
 
     @property
     def is_alike(self) -> bool:

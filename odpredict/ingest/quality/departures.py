@@ -12,7 +12,7 @@ import numpy as np
 from odpredict.domain.calendar import Calendar, DayType
 from odpredict.domain.clock import DAY
 from odpredict.domain.verdicts import LEVEL_CHANGES, Reason, Verdict
-from odpredict.features.arrays import filled, ratio
+from odpredict.features.arrays import filled
 from odpredict.ingest.quality.comparison import Comparison, both_measures, earlier, later, runs
 
 
@@ -78,21 +78,23 @@ def find_departures(
             levels[slice(None) if verdict.station is None else verdict.station] *= verdict.factor
     usual = usual * levels.astype(np.float32)
     weekly = np.where(known, filled(weekly * levels.astype(np.float32), usual), 0)
-    scopes = [(STATION, list(range(len(levels))), counts, usual, weekly)]
+    factors = np.full((len(levels), 1), STATION.surge if knows_stations else BARELY_KNOWN, np.float32)
+    for yesterdays in days_before[0].verdicts if days_before else ():
+        if (
+            yesterdays.reason in (Reason.SURGE, Reason.ODD_DAY)
+            and yesterdays.station is not None
+            and yesterdays.factor > 1
+        ):
+            factors[yesterdays.station] = GOING_ON
+    for reason, station, measure, span, times in _surges_and_dips(counts, usual, weekly, factors):
+        if reason == Reason.SURGE and today.day.has_event[span, station].any():
+            verdicts.append(today.verdict(Reason.CROWD, station, span, end, times, measure))
+        elif reason == Reason.SURGE or knows_stations:
+            verdicts.append(today.verdict(reason, station, span, end, times, measure))
     if today.is_alike:
-        scopes.append((NETWORK, [None], *(each.sum(axis=-2, keepdims=True) for each in (counts, usual, weekly))))
-    for limits, keys, *series in scopes:
-        is_known = knows_stations or limits is NETWORK
-        factors = np.full((len(keys), 1), limits.surge if is_known else BARELY_KNOWN, np.float32)
-        if limits is STATION and days_before:
-            yesterday = [one for one in days_before[0].verdicts if one.reason in (Reason.SURGE, Reason.ODD_DAY)]
-            factors[[one.station for one in yesterday if one.station is not None and one.factor > 1]] = GOING_ON
-        for reason, place, measure, span, times in _surges_and_dips(*series, factors):
-            if is_known or reason == Reason.SURGE:
-                is_listed = reason == Reason.SURGE and limits is STATION and today.day.has_event[span, place].any()
-                verdicts.append(
-                    today.verdict(Reason.CROWD if is_listed else reason, keys[place], span, end, times, measure)
-                )
+        counts, usual, weekly = (each.sum(axis=-2, keepdims=True) for each in (counts, usual, weekly))
+        for reason, _, measure, span, times in _surges_and_dips(counts, usual, weekly, NETWORK.surge):
+            verdicts.append(today.verdict(reason, None, span, end, times, measure))
     return verdicts
 
 
@@ -160,7 +162,7 @@ def _of_level(
 
 
 def _surges_and_dips(
-    counts: np.ndarray, usual: np.ndarray, weekly: np.ndarray, factors: np.ndarray
+    counts: np.ndarray, usual: np.ndarray, weekly: np.ndarray, factors: np.ndarray | float
 ) -> Iterator[tuple[Reason, int, int, range, float]]:
     """What comes every week, as a market or a Friday night does, is usual."""
 
@@ -181,7 +183,7 @@ def _surges_and_dips(
             series = np.s_[:, place, measure]
             for run in runs(high_edge[series] > SHOULDER * low_edge[series]):
                 if size[series][run].sum() >= least[place, measure]:
-                    yield reason, place, measure, run, ratio(counts[series][run].sum(), usual[series][run].sum() + 1)
+                    yield reason, place, measure, run, counts[series][run].sum() / (usual[series][run].sum() + 1)
 
 
 def _beyond(level: np.ndarray | float, factor: float) -> np.ndarray:

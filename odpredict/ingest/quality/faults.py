@@ -5,6 +5,8 @@ records up to the interval in which it notices the fault, so a live forecast and
 """
 
 from collections.abc import Iterator
+from datetime import timedelta
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,13 +26,21 @@ CLEARLY = 2.5  # times smaller than the error of the usual
 RISING_HOURS, FEWEST_STEPS = 12, 3
 SURELY_IN_NETWORK, SURELY_AT_STATION = 1.5, 5  # the excess, as a multiple of the usual
 MAYBE_IN_NETWORK, MAYBE_AT_STATION, NEAR_RUNNING_TOTAL = 1.25, 2.5, 1.6  # factors
-DOUBLE = 1.6, 2.5
-EVEN_IN_NETWORK, EVEN_AT_STATION = 10, 16  # counts in a row, at twice the usual; each halves the chance
-ANY_LEVEL_IN_NETWORK, ANY_LEVEL_AT_STATION = 24, 30
+DOUBLE, ROUGHLY_DOUBLE, DOUBLE_OF_OTHER_TYPE = (1.6, 2.5), (1.25, 3.2), (0.9, 3.2)  # times the usual
 STUCK_HOURS, STUCK_INTERVALS, STUCK_LEAST = 3, 6, 20
 MOVED_BY_OFFSET, MOVED_OTHERWISE = 0.03, 0.25  # of a usual day's passengers, before a time shift is believed
 FIT_OF_OFFSET, FIT_OTHERWISE = 0.35, 0.2  # relative errors
 SHIFTED_LEVEL = 0.6, 1.5
+
+
+class Evens(NamedTuple):
+    """How many even counts in a row show a doubling. Each one halves the chance of a coincidence."""
+
+    at_double: int
+    roughly: int
+
+
+EVENS_IN_NETWORK, EVENS_IN_PART = Evens(10, 24), Evens(16, 30)
 
 
 def find_faults(today: Comparison) -> list[Verdict]:
@@ -92,62 +102,58 @@ def _cumulative(today: Comparison) -> Iterator[Verdict]:
     for measure in (0, 1):
         present = known[..., measure]
         all_rise = (rising[..., measure] == present).all(axis=1) & (present.sum(axis=1) >= FEWEST_STEPS)
-        totals = (values[..., measure].sum(axis=1, where=present) for values in (counts, steps, usual))
-        times = times_too_many(*totals, all_rise)
-        is_sure = (times > SURELY_IN_NETWORK) & (run_sums(1, all_rise) >= FEWEST_STEPS)
+        counted, stepped, expected, total = (
+            values[..., measure].sum(axis=1, where=present) for values in (counts, steps, usual, running_total)
+        )
+        fits = times_too_many(counted, stepped, expected, all_rise) > SURELY_IN_NETWORK
+        is_sure = fits & (run_sums(1, all_rise) >= FEWEST_STEPS)
         yield from _in_network(today, Reason.CUMULATIVE, is_sure, all_rise, measure, lead=1)
-        totals = (values[..., measure].sum(axis=1, where=present) for values in (counts, usual, running_total))
-        is_likely = (is_like_total(*totals, MAYBE_IN_NETWORK) | (times > SURELY_IN_NETWORK)) & never_fell[
-            ..., measure
-        ].all(axis=1)
+        is_likely = fits | is_like_total(counted, expected, total, MAYBE_IN_NETWORK)
+        is_likely &= never_fell[..., measure].all(axis=1)
         yield from _in_network(today, Reason.MAYBE_CUMULATIVE, is_likely, is_likely, measure)
     if (is_large := counts > 2 * usual + FEWEST).any():
-        times = times_too_many(counts, steps, usual, rising) * (
-            is_large & (run_sums(steps > 0, rising) >= FEWEST_STEPS)
-        )
-        yield from _at_stations(today, Reason.CUMULATIVE, times > SURELY_AT_STATION, rising, lead=1)
+        is_sure = is_large & (run_sums(steps > 0, rising) >= FEWEST_STEPS)
+        is_sure &= times_too_many(counts, steps, usual, rising) > SURELY_AT_STATION
+        yield from _at_stations(today, Reason.CUMULATIVE, is_sure, rising, lead=1)
         is_likely = is_like_total(counts, usual, running_total, MAYBE_AT_STATION) & never_fell
         is_likely &= (is_likely | ~known)[..., ::-1]  # a crowd raises only one of entries and exits at a time
         # A register that was never reset is far above the peak from the day's first count on.
         is_high = counts > ABOVE_PEAK * today.peak + FEWEST
         is_likely |= is_high & np.logical_and.accumulate((is_high | np.isnan(counts)) & never_fell)
+        is_likely &= ~today.day.has_event[..., None]
         yield from _at_stations(today, Reason.MAYBE_CUMULATIVE, is_likely, is_likely)
 
 
 def _doubled(today: Comparison) -> Iterator[Verdict]:
     """Rows that were exported twice: every count is even, and about twice the usual."""
-    if not today.has_odd_counts:
-        return
-    known = ~np.isnan(today.counts + today.usual)
+    known = ~np.isnan(today.counts + today.usual) & today.has_odd_counts
     counts, usual = np.where(known, today.counts, 0), np.where(known, today.usual, 0)
-    even, is_counted = is_even(counts), counts > 0
+    is_odd, is_counted = ~is_even(counts), counts > 0
+    is_new = is_counted & (counts != earlier(counts))  # a value that repeats is no further evidence
+    series = counts, usual, is_counted, is_new
 
-    def is_double(sums: np.ndarray, usual: np.ndarray, even: np.ndarray) -> np.ndarray:
-        counted = run_sums(sums, even)
-        level = ratio(counted, run_sums(usual, even))
-        return (DOUBLE[0] < level) & (level < DOUBLE[1]) & (counted >= FEWEST) & today.is_alike
+    def is_double(sums: list[np.ndarray], even: np.ndarray, needed: Evens) -> np.ndarray:
+        counted, expected, cells, new_cells = (run_sums(values, even) for values in sums)
+        level, (low, high) = ratio(counted, expected), ROUGHLY_DOUBLE if today.is_alike else DOUBLE_OF_OTHER_TYPE
+        is_close = (DOUBLE[0] < level) & (level < DOUBLE[1]) & (cells >= needed.at_double) & today.is_alike
+        return (is_close | (low < level) & (level < high) & (new_cells >= needed.roughly)) & (counted >= FEWEST)
 
     for measure in (None, 0, 1):
         some = np.s_[..., :] if measure is None else np.s_[..., measure : measure + 1]
-        all_even, totals = even[some].all(axis=(1, 2)), (values[some].sum(axis=(1, 2)) for values in (counts, usual))
-        in_a_row = run_sums(is_counted[some].sum(axis=(1, 2)), all_even)
-        is_sure = is_double(*totals, all_even) & (
-            in_a_row >= (EVEN_IN_NETWORK if measure is None else EVEN_AT_STATION)
-        ) | (in_a_row >= ANY_LEVEL_IN_NETWORK)
+        all_even, totals = is_odd[some].sum(axis=(1, 2)) == 0, [values[some].sum(axis=(1, 2)) for values in series]
+        is_sure = is_double(totals, all_even, EVENS_IN_NETWORK if measure is None else EVENS_IN_PART)
         yield from _in_network(today, Reason.DOUBLED, is_sure, all_even, measure)
-    both_even = even.all(axis=2, keepdims=True)
-    in_a_row = run_sums(both_measures(is_counted), both_even)
-    if (enough := in_a_row >= EVEN_AT_STATION).any():
-        is_sure = enough & is_double(both_measures(counts), both_measures(usual), both_even)
-        is_sure |= in_a_row >= ANY_LEVEL_AT_STATION
+    both_even = both_measures(is_odd) == 0
+    if (run_sums(both_measures(is_counted), both_even) >= EVENS_IN_PART.at_double).any():
+        is_sure = is_double([both_measures(values) for values in series], both_even, EVENS_IN_PART)
         yield from _at_stations(today, Reason.DOUBLED, is_sure, both_even)
 
 
 def _stuck(today: Comparison) -> Iterator[Verdict]:
     """A counter that repeats one value while the usual moves. Rounded counts do that too."""
-    same = (today.counts == earlier(today.counts)) & (today.counts >= STUCK_LEAST)
+    same = (today.counts == earlier(today.counts)) & (today.counts >= STUCK_LEAST) & today.has_odd_counts
     needed = max(STUCK_INTERVALS, STUCK_HOURS * 60 // today.minutes) - 1
-    if today.has_odd_counts and (same.sum(axis=0) >= needed).any():
+    if (same.sum(axis=0) >= needed).any():
         moved = run_sums(filled(abs(today.usual - earlier(today.usual))), same)
         yield from _at_stations(today, Reason.STUCK, (run_sums(1, same) >= needed) & (moved > today.counts / 2), same)
 
@@ -173,8 +179,8 @@ def _time_shifted(today: Comparison) -> Iterator[Verdict]:
         return
     by_time = known.astype(np.float32) @ usual.T  # [T, T] the usual of any time, at the stations known at each
     t, an_hour = np.arange(length), 60 // today.minutes
-    offset = int(timeline.clock.start(timeline.interval[length // 2]).utcoffset().total_seconds())
-    as_utc = -offset // timeline.clock.seconds
+    offset = timeline.clock.start(timeline.interval[length // 2]).utcoffset() or timedelta()
+    as_utc = -offset // timedelta(seconds=timeline.clock.seconds)
     for shift in sorted({as_utc, -as_utc, *range(-11 * an_hour, 13 * an_hour, an_hour)} - {0}):
         is_offset = abs(shift) == abs(as_utc) and abs(shift) > 2 * an_hour  # less looks too much like a slow morning
         shifted, least = by_time[t, (t - shift) % length], (MOVED_BY_OFFSET if is_offset else MOVED_OTHERWISE) * a_day

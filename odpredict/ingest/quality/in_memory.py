@@ -16,7 +16,8 @@ from odpredict.snapshot.verdicts import Verdicts
 
 
 def with_verdicts(history: History, calendar: Calendar) -> History:
-    return replace(history, **{name: _judged(history, calendar, history.feed(name)) for name in ("gates", "cards")})
+    gates, cards = (_judged(history, calendar, feed) for feed in (history.gates, history.cards))
+    return replace(history, gates=gates, cards=cards)
 
 
 def _judged(history: History, calendar: Calendar, feed: Feed) -> Feed:

@@ -110,8 +110,8 @@ class Judge:
         held = self._read(day)
         return bool(np.isfinite(held.counts[held.timeline.in_service]).any(axis=(1, 2)).mean() > 0.5)
 
-    def _has_odd_counts(self, days: list[date]) -> bool:
-        return any((~is_even(filled(self._read(day).counts))).any() for day in days)
+    def _has_odd_counts(self, days: list[date]) -> np.ndarray:
+        return np.logical_or.reduce([~is_even(filled(self._read(day).counts)).all(axis=0) for day in days])
 
     def _with_a_level(self, earlier: list[date]) -> Iterator[EarlierDay]:
         """Newest first, the own verdicts of the days that were measured against their type."""
