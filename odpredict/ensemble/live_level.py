@@ -105,7 +105,7 @@ def _is_planned(snapshot: Snapshot, t: np.ndarray) -> np.ndarray:
     for event in snapshot.events:
         if event.kind in reach and event.end + reach[event.kind] > intervals[0]:
             during = (event.start - reach[event.kind] <= intervals) & (intervals < event.end + reach[event.kind])
-            marks[np.ix_(np.flatnonzero(during), snapshot.network.stations_of(event))] = True
+            marks[np.argwhere(during), snapshot.network.stations_of(event)] = True
     return marks
 
 
@@ -125,7 +125,7 @@ def _under_adjustments(snapshot: Snapshot, targets: np.ndarray, usual: np.ndarra
             level = (counted + 1) / (expected + 1)
             is_shown = np.log(level) / np.log(event.factor) > SHOWN and max(level, 1 / level) > LEAST_SHOWN
             if is_shown and max(counted, expected) >= FEWEST:
-                cells, stations = np.ix_(np.flatnonzero(targets < span.stop), keys), stations.copy()
+                cells, stations = (np.argwhere(targets < span.stop), keys), stations.copy()
                 stations[cells] = usual[cells] * level / event.factor
     return stations
 

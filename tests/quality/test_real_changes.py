@@ -53,6 +53,20 @@ def test_a_surge_is_followed_live_and_does_not_become_the_usual(metro, clean_met
     assert after.snapshot.actuals.counts(during.now)[3, 0] == np.rint(metro.counts[during.now, 3, 0])
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_no_real_surge_is_suspect(metro, seed):
+    """Crowds of an hour or more, at one station or at all, that are abrupt or gather and fade."""
+    random = np.random.default_rng(seed)
+    for day in range(4, 30):
+        everywhere, length = random.random() < 0.2, random.integers(2, 20)
+        hours = slice(start := metro.at(day, random.integers(12, 47 - length) / 2), start + length)
+        counts = metro.counts[hours, slice(None) if everywhere else slice(key := random.integers(8), key + 1)]
+        shape = np.sin(np.linspace(0.2, 3, length))[:, None, None] if random.random() < 0.5 else 1
+        times = np.exp(random.uniform(0, 1.5 if everywhere else 3.5)) * random.permutation([1, random.random()])
+        counts += random.poisson(counts * shape * times)
+    assert not reasons(metro.snapshot(30, 4)) & SUSPECT.keys()
+
+
 @pytest.mark.parametrize("factor", [0.1, 0.55, 1.9])
 def test_an_unlisted_strike_or_festival_is_followed_and_then_forgotten(metro, network_errors, versions, factor):
     metro.counts[metro.days(19)] *= factor

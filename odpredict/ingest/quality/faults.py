@@ -23,7 +23,7 @@ ABOVE_PEAK = 2  # times the station's busiest usual interval
 SHOULDER = 0.03  # a crowd gathers and fades: the intervals beside it have more than this share of its excess
 CLOSE_FIT = 0.3  # the relative error within which a fault's pattern explains the counts
 CLEARLY = 2.5  # times smaller than the error of the usual
-RISING_HOURS, FEWEST_STEPS = 12, 3
+RISING_HOURS, FEWEST_STEPS, STEPS_AFTER_A_FALL = 12, 3, 10
 SURELY_IN_NETWORK, SURELY_AT_STATION = 1.5, 5  # the excess, as a multiple of the usual
 MAYBE_IN_NETWORK, MAYBE_AT_STATION, NEAR_RUNNING_TOTAL = 1.25, 2.5, 1.6  # factors
 DOUBLE, ROUGHLY_DOUBLE, DOUBLE_OF_OTHER_TYPE = (1.6, 2.5), (1.25, 3.2), (0.9, 3.2)  # times the usual
@@ -83,7 +83,7 @@ def _cumulative(today: Comparison) -> Iterator[Verdict]:
     steps = counts - earlier(counts)
     rising, known = steps >= 0, ~np.isnan(steps)
     # An evening peak rises as counters do, but after a fall.
-    never_fell = np.logical_and.accumulate(rising | ~known) & today.is_alike
+    never_fell = np.logical_and.accumulate(rising | ~known)
     running_total = np.cumsum(usual, axis=0)
 
     def times_too_many(counts: np.ndarray, steps: np.ndarray, usual: np.ndarray, rising: np.ndarray) -> np.ndarray:
@@ -106,13 +106,13 @@ def _cumulative(today: Comparison) -> Iterator[Verdict]:
             values[..., measure].sum(axis=1, where=present) for values in (counts, steps, usual, running_total)
         )
         fits = times_too_many(counted, stepped, expected, all_rise) > SURELY_IN_NETWORK
-        is_sure = fits & (run_sums(1, all_rise) >= FEWEST_STEPS)
+        none_fell = never_fell[..., measure].all(axis=1)
+        is_sure = fits & (run_sums(1, all_rise) >= np.where(none_fell, FEWEST_STEPS, STEPS_AFTER_A_FALL))
         yield from _in_network(today, Reason.CUMULATIVE, is_sure, all_rise, measure, lead=1)
-        is_likely = fits | is_like_total(counted, expected, total, MAYBE_IN_NETWORK)
-        is_likely &= never_fell[..., measure].all(axis=1)
+        is_likely = (fits | is_like_total(counted, expected, total, MAYBE_IN_NETWORK) & none_fell) & today.is_alike
         yield from _in_network(today, Reason.MAYBE_CUMULATIVE, is_likely, is_likely, measure)
     if (is_large := counts > 2 * usual + FEWEST).any():
-        is_sure = is_large & (run_sums(steps > 0, rising) >= FEWEST_STEPS)
+        is_sure = is_large & (run_sums(steps > 0, rising) >= np.where(never_fell, FEWEST_STEPS, STEPS_AFTER_A_FALL))
         is_sure &= times_too_many(counts, steps, usual, rising) > SURELY_AT_STATION
         yield from _at_stations(today, Reason.CUMULATIVE, is_sure, rising, lead=1)
         is_likely = is_like_total(counts, usual, running_total, MAYBE_AT_STATION) & never_fell
@@ -120,7 +120,7 @@ def _cumulative(today: Comparison) -> Iterator[Verdict]:
         # A register that was never reset is far above the peak from the day's first count on.
         is_high = counts > ABOVE_PEAK * today.peak + FEWEST
         is_likely |= is_high & np.logical_and.accumulate((is_high | np.isnan(counts)) & never_fell)
-        is_likely &= ~today.day.has_event[..., None]
+        is_likely &= ~today.day.has_event[..., None] & today.is_alike
         yield from _at_stations(today, Reason.MAYBE_CUMULATIVE, is_likely, is_likely)
 
 
@@ -194,6 +194,8 @@ def _time_shifted(today: Comparison) -> Iterator[Verdict]:
                 least,
                 FIT_OF_OFFSET if is_offset else FIT_OTHERWISE,
             )
+            if is_sure.any():
+                is_sure &= _most_are_shifted(today, shift, start)
             if len(sure := start + np.flatnonzero(is_sure & known[start:].any(axis=1))):
                 for span in runs(np.isin(t, sure)):
                     yield today.verdict(Reason.TIME_SHIFTED, None, range(start, span.stop), span.start)
@@ -209,6 +211,15 @@ def _is_shifted(
     as_scaled = size - filled(ratio(np.cumsum(counted * usual) ** 2, np.cumsum(usual**2)))
     fits = (as_shifted < fit**2 * size) & (as_scaled > np.maximum(CLEARLY**2 * as_shifted, size / 25))
     return fits & (np.cumsum(abs(counted - usual)) >= least_moved) & (np.cumsum(counted) >= FEWEST)
+
+
+def _most_are_shifted(today: Comparison, shift: int, start: int) -> np.ndarray:
+    """[T - start] whether most stations fit the shift better so far. A crowd at one can bend the network's curve."""
+    as_usual, as_shifted = (
+        np.cumsum(both_measures(filled(abs(today.counts - usual)))[start:, :, 0], axis=0)
+        for usual in (filled(today.usual), np.roll(filled(today.usual), shift, axis=0))
+    )
+    return (as_shifted < as_usual).sum(axis=1) > 2 * (as_shifted > as_usual).sum(axis=1)
 
 
 def _in_network(
