@@ -8,6 +8,7 @@ import numpy as np
 from odpredict.domain.axes import Interval
 
 HOURS_AROUND_CROWD = 3  # in which a listed crowd arrives and leaves
+OPENING = 5  # times a station's earlier level
 
 
 class Reason(StrEnum):
@@ -61,6 +62,12 @@ class Verdict(NamedTuple):
     noticed: Interval
     factor: float = 1  # the counts over the usual; a level change multiplies all counts before `start` by it
     measure: int | None = None  # 0 for entries, 1 for exits, None for both
+
+    @property
+    def scale(self) -> float:
+        """Of a level change. NaN where a station has all but opened anew: its earlier days say nothing of it."""
+        is_opening = self.reason == Reason.LEVEL_SHIFT and self.station is not None and self.factor > OPENING
+        return np.nan if is_opening else self.factor
 
 
 class SuspectCounts(NamedTuple):

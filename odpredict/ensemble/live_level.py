@@ -133,7 +133,8 @@ def _under_adjustments(snapshot: Snapshot, targets: np.ndarray, usual: np.ndarra
 def _follow_network(levels: np.ndarray, shown: np.ndarray, usual: np.ndarray, stations: np.ndarray) -> np.ndarray:
     """A forecast within the slack of the level stands. The farther beyond it, the less is kept of its own opinion."""
     shown = shown & ~np.isnan(stations + usual)
-    given = ratio(*(values.sum(axis=1, where=shown, keepdims=True) for values in (stations, usual)))
+    forecast, expected = (values.sum(axis=1, where=shown, keepdims=True) for values in (stations, usual))
+    given = forecast / np.where(expected > 0, expected, np.nan)
     slack = TOLERANCE + np.minimum(abs(np.log(levels[1] / levels[0])), MOST_UNSTEADY) / 2
     astray = np.log(np.maximum(given, 1e-6) / levels[1])
     wanted = levels[1] * np.exp(np.sign(astray) * (slack - abs(abs(astray) - slack)).clip(0))

@@ -67,7 +67,7 @@ class Verdicts:
         for known, change in self._changes:
             if known <= issue:
                 before = ordinals < self._timeline.clock.day(change.start).toordinal()
-                factors[before, -1 if change.station is None else change.station] *= change.factor
+                factors[before, -1 if change.station is None else change.station] *= change.scale
         return factors.astype(np.float32)
 
     def agrees_with(self, other: "Verdicts", before: Position) -> bool:

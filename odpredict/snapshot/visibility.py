@@ -87,6 +87,8 @@ class Visibility:
         usable = self.is_outside_gaps(t, name) & ~masked[t] & self._is_before(t, hidden_from)
         if self._viewpoint.purpose in (Purpose.PAST, Purpose.TRAINING_TARGETS):
             usable &= ~self._hidden_spells[name].take(t, axis=0, mode="clip")
+        if (factors := self.level_factors[name]) is not None:
+            usable &= ~np.isnan(factors[:, :-1])[history.timeline.day[t]]
         if len(verdicts.leaps) > 1:  # a leap is believed only once the next interval is due, and may confirm it
             is_newest = history.feed(name).known_from.take(t + 1, mode="clip") > self.as_of[t]
             usable &= ~(verdicts.leaps[t] & is_newest[..., None])

@@ -108,6 +108,13 @@ def test_one_station_that_falls_for_good_is_followed(metro, clean_metro, day, li
     np.testing.assert_allclose(ours, clean / 5, rtol=0.3)
 
 
+def test_a_station_that_rises_from_next_to_nothing_starts_afresh(metro, clean_metro):
+    metro.counts[: metro.at(11, 3), 3] = metro.counts[: metro.at(11, 3), 3] > 500
+    for day in (19, 28):
+        ours, clean = (published([], each.snapshot(day, 14)).usual.stations[0, 3] for each in (metro, clean_metro))
+        np.testing.assert_allclose(ours, clean, rtol=0.25)
+
+
 def test_a_weekend_of_engineering_works_is_no_lasting_change(metro):
     metro.counts[metro.days(23, 24), 3] /= 5
     assert reasons(metro.snapshot(25, 4)) & {Reason.ODD_DAY, *LEVEL_CHANGES} == {Reason.ODD_DAY}

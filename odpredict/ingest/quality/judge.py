@@ -131,7 +131,7 @@ class Judge:
         counts[held.has_event] = counts[~held.timeline.in_service] = NAN
         for change in verdicts:
             if change.reason in LEVEL_CHANGES and held.timeline.interval[0] < change.start:
-                counts[:, slice(None) if change.station is None else change.station] *= change.factor
+                counts[:, slice(None) if change.station is None else change.station] *= change.scale
         if levelled:
             departures = [one for one in self._verdicts_of(day) if one.reason in DEPARTURES and one.station is not None]
             for departure in departures:
