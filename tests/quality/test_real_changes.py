@@ -113,6 +113,7 @@ def test_a_station_that_rises_from_next_to_nothing_starts_afresh(metro, clean_me
     for day in (19, 28):
         ours, clean = (published([], each.snapshot(day, 14)).usual.stations[0, 3] for each in (metro, clean_metro))
         np.testing.assert_allclose(ours, clean, rtol=0.25)
+    assert [one.reason for one in metro.snapshot(30, 4).verdicts("gates")].count(Reason.LEVEL_SHIFT) == 1
 
 
 def test_a_weekend_of_engineering_works_is_no_lasting_change(metro):

@@ -97,6 +97,10 @@ class Judge:
         # Odd days that have become the rule for their type are its usual.
         chosen = ordinary if 2 * len(ordinary) >= len(like) else like
         usual = _median([self._trusted(each, recent, levelled=len(chosen) > 2) for each in chosen])
+        theirs = self._read(like[-1]).timeline
+        usual[held.timeline.in_service[held.timeline.grid[0]] & ~theirs.in_service[theirs.grid[0]]] = (
+            NAN  # a late night
+        )
         # Holidays differ too much among themselves to be measured by each other.
         is_alike = self._day(like[0]).type == wanted != DayType.HOLIDAY
         return Comparison(held, usual[held.timeline.slot], len(like) * is_alike, self._has_odd_counts(like))
@@ -122,20 +126,23 @@ class Judge:
                 yield EarlierDay(day, [verdict for verdict in self._verdicts_of(day) if verdict.noticed < verdict.end])
 
     def _trusted(self, day: date, verdicts: list[Verdict], *, levelled: bool = False) -> np.ndarray:
-        """[slots, N, 2] an earlier day at today's level, without its closed hours, gaps, events and suspect counts.
+        """[slots, N, 2] an earlier day at today's level, without its gaps, events and suspect counts.
 
         `levelled` scales its stations' departures back too, or a long festival would soon be the usual.
         """
         held = self._read(day)
         counts, places = _without(held, verdicts), held.timeline.grid[0]
-        counts[held.has_event] = counts[~held.timeline.in_service] = NAN
+        counts[held.has_event] = NAN
         for change in verdicts:
             if change.reason in LEVEL_CHANGES and held.timeline.interval[0] < change.start:
                 counts[:, slice(None) if change.station is None else change.station] *= change.scale
         if levelled:
             departures = [one for one in self._verdicts_of(day) if one.reason in DEPARTURES and one.station is not None]
+            first = held.timeline.interval[0]
+            shifted = {one.station for one in verdicts if one.reason in LEVEL_CHANGES and one.start <= first < one.end}
             for departure in departures:
-                counts[_cells(held, departure)] /= departure.factor or NAN
+                if departure.station not in shifted:  # or the new level would be found again and again
+                    counts[_cells(held, departure)] /= departure.factor or NAN
         counts = counts[places]
         counts[places < 0] = NAN
         return counts
