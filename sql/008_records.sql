@@ -43,6 +43,12 @@ alter table odpredict_store.station_counts
     alter exits type double precision[],
     add fractional boolean not null default false;   -- steps holds float64 in place of int32
 
+do $$ begin
+    alter table odpredict_store.station_counts
+        alter entries set compression lz4, alter exits set compression lz4, alter steps set compression lz4;
+exception when feature_not_supported then null;  -- a server built without lz4 keeps its slower default
+end $$;
+
 -- The passengers in rows of counts whose station is missing in that interval, for want of another row.
 create table odpredict_store.held_back (
     interval_number integer primary key,

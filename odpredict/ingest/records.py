@@ -100,7 +100,11 @@ def of_blobs(kind: str, stored: Iterable[Blob]) -> list[np.ndarray]:
 
 
 def read_periods(stored: Iterable[Blob]) -> np.ndarray:
-    return joined(of_blobs("counts", stored), PERIOD)
+    """A new array of them all."""
+    stored = list(stored)
+    if all(len(blob.data) == blob.size * WHOLE_PERIOD.itemsize for blob in stored):
+        return unpack((blob.data for blob in stored), WHOLE_PERIOD).astype(PERIOD)
+    return joined(of_blobs("counts", stored), PERIOD).copy()
 
 
 def joined(parts: Iterable[np.ndarray], dtype: np.dtype) -> np.ndarray:

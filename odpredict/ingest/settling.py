@@ -17,7 +17,13 @@ CONTRADICTED = (
 def settle(kind: str, held: np.ndarray, account: Account) -> np.ndarray:
     if kind == "taps":
         return _with_made_up_cards(held)
-    return held if kind == "trips" else _summed(_without_repeats(held, account))
+    if kind == "trips":
+        return held
+    when = held["minute"].astype(np.uint16) << 8 | held["minutes"]
+    order = np.lexsort((held["series"], when))
+    if records.firsts(when.take(order), held["series"].take(order)).all():
+        return _as_stored(held.take(order))
+    return _summed(_without_repeats(held, account))
 
 
 def _with_made_up_cards(taps: np.ndarray) -> np.ndarray:
@@ -59,10 +65,13 @@ def _summed(periods: np.ndarray) -> np.ndarray:
         if not marks.all():
             values = combine(values, np.flatnonzero(marks), periods["row"])
             periods, when = periods.compress(marks), when.compress(marks)
-    summed = np.empty(len(periods), PERIOD)
-    summed["series"], summed["minute"], summed["minutes"] = periods["series"], periods["minute"], periods["minutes"]
-    summed["values"] = values
-    return summed
+    periods["values"] = values
+    return _as_stored(periods)
+
+
+def _as_stored(periods: np.ndarray) -> np.ndarray:
+    """Without the last fields."""
+    return periods.view(np.uint8).reshape(len(periods), -1)[:, : PERIOD.itemsize].copy().view(PERIOD).ravel()
 
 
 def _last_given(values: np.ndarray, starts: np.ndarray, rows: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Rows and NumPy arrays to and from PostgreSQL's binary format, without a Python object for each value of an array."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -39,15 +40,20 @@ def encode_arrays(values: np.ndarray) -> list[bytes]:
     return rows.view(f"V{rows.itemsize}").tolist()
 
 
-def encode_with_nulls(values: np.ndarray) -> bytes:
-    """[n] as an array of float8 in which NaN is null."""
-    elements, is_null = np.empty(len(values), _element(np.dtype(float))), np.isnan(values)
-    elements["size"], elements["value"] = np.where(is_null, -1, 8), values
-    sent = elements.view(np.uint8).reshape(-1, elements.itemsize)
-    if is_null.any():  # a null has no bytes after its size
-        sent = sent[~is_null[:, None] | (np.arange(elements.itemsize) < 4)]
-    header = np.array([1, is_null.any(), postgres.types["float8"].oid, len(values), 1], ">i4")
-    return header.tobytes() + sent.tobytes()
+def encode_with_nulls(values: np.ndarray) -> list[bytes]:
+    """Each row of [rows, n] as an array of float8 in which NaN is null."""
+    is_null = np.isnan(values)
+    rows = np.empty(
+        len(values), [("header", ">i4", ARRAY_HEADER), ("elements", _element(values.dtype), values.shape[1:])]
+    )
+    rows["header"] = 1, is_null.any(), postgres.types["float8"].oid, values.shape[1], 1
+    rows["elements"]["size"], rows["elements"]["value"] = np.where(is_null, -1, 8), values
+    if not is_null.any():
+        return rows.view(f"V{rows.itemsize}").tolist()
+    is_sent = np.ones((len(values), rows.itemsize // 4), bool)  # by words of four bytes: a null has only its size
+    is_sent[:, ARRAY_HEADER + 1 :: 3] = is_sent[:, ARRAY_HEADER + 2 :: 3] = ~is_null
+    sent, ends = rows.view(np.uint32)[is_sent.ravel()].tobytes(), 4 * np.cumsum(is_sent.sum(axis=1))
+    return [sent[start:end] for start, end in pairwise([0, *ends.tolist()])]
 
 
 def sent_array(sent: bytes, dtype: type) -> np.ndarray:

@@ -92,15 +92,17 @@ class GapFinder:
         judge_until = date.min
         for day in sorted({*stored, *emptied}):
             if day in due or day <= judge_until:
-                recent = stored[bisect_left(stored, day - MEMORY) : bisect_left(stored, day)]
-                earlier = [each for each in recent if not self._calendar.day(each).excluded]
-                later = stored[bisect_right(stored, day) : bisect_right(stored, day + FIRST_DAYS)]
-                is_first = not earlier or (day in firsts and self._is_only_a_night(earlier[-1]))
-                judged = self._judge_first(day, later) if is_first else self._judge(day, earlier)
-                gaps = set() if day in emptied else set(judged)
+                gaps = set() if day in emptied else set(self._gaps_among(day, stored, day in firsts))
                 if gaps != self._gaps_of(day):
                     actuals.replace_gaps(self._connection, self._clock, self._feed, self._clock.whole_day(day), gaps)
                     self._gaps[day], judge_until = gaps, day + MEMORY
+
+    def _gaps_among(self, day: date, stored: list[date], may_be_first: bool) -> list[Gap]:
+        recent = stored[bisect_left(stored, day - MEMORY) : bisect_left(stored, day)]
+        earlier = [each for each in recent if not self._calendar.day(each).excluded]
+        if earlier and not (may_be_first and self._is_only_a_night(earlier[-1])):
+            return self._judge(day, earlier)
+        return self._judge_first(day, stored[bisect_right(stored, day) : bisect_right(stored, day + FIRST_DAYS)])
 
     def _is_only_a_night(self, day: date) -> bool:
         midnight = self._clock.interval(datetime.combine(day + DAY, time())) - self._clock.whole_day(day).start

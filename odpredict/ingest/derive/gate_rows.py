@@ -35,7 +35,7 @@ class Rows:
     minutes: int
 
     def where(self, marks: np.ndarray) -> "Rows":
-        return self.of(self.rows.compress(marks))
+        return self if marks.all() else self.of(self.rows.compress(marks))
 
     def of(self, rows: np.ndarray) -> "Rows":
         return Rows(rows, self.measure, self.shape, self.minutes)
@@ -53,6 +53,7 @@ class Rows:
     def has_devices(self) -> bool:
         return bool(records.series_has_device(self.rows["series"]).any())
 
+    @cached_property
     def marks(self) -> np.ndarray:
         """[T, N] where there are any."""
         marks = np.zeros(self.shape, bool)
@@ -120,7 +121,7 @@ class Window:
         stated = {None: Absent.UNSTATED, "zero": Absent.ZERO, "missing": Absent.MISSING}
         policies, sizes = [stated[files[blob.file_id].absent] for blob in stored], [blob.size for blob in stored]
         places = [blob.interval - span.start for blob in stored]
-        rows = records.read_periods(stored).copy()
+        rows = records.read_periods(stored)
         rows["series"] |= np.repeat(np.array(places, np.uint64), sizes) << PLACE_SHIFT
         by_measure = [Rows(rows, measure, (len(span), stations), minutes) for measure in (0, 1)]
         self.given = [each.where(rows["values"][:, each.measure] >= 0) for each in by_measure]
@@ -130,4 +131,4 @@ class Window:
         for place, policy in zip(places, policies, strict=True):
             self.policy[place] = policy if self.policy[place] in (Absent.NO_FILE, policy) else Absent.UNSTATED
         self.station_policy = np.full((len(span), stations), Absent.NO_FILE)  # [T, N] that of its latest file
-        self.station_policy[by_measure[0].cells] = np.repeat(policies, sizes)
+        self.station_policy[by_measure[0].cells] = np.repeat(np.array(policies, int), sizes)

@@ -109,7 +109,7 @@ class _Piece:
         parts = np.ones(len(self._read), int)
         for finer in (each for each in range(2, minutes // FINEST_STEP + 1) if minutes % each == 0):
             parts[~np.any([each.counted.straddles(finer) for each in measures], axis=0)] = finer
-        has_rows = np.any([each.counted.marks().any(axis=1) for each in measures], axis=0)
+        has_rows = np.any([each.counted.marks.any(axis=1) for each in measures], axis=0)
         parts = np.append(parts, 1)[absence.earliest(has_rows)]  # zeros are as fine as the rows after them
         wanted = np.flatnonzero(is_known.any(axis=(1, 2)))
         wanted = wanted[wanted >= self._own.start]
@@ -124,9 +124,9 @@ class _Piece:
             lacking = self._lacking(counted, unknown) | (counted.partial & self._is_unfinished(given)[:, None])
         if len(counted.rows) < len(given.rows):
             counted, lacking = self._with_older_wholes(given, lacking)
-        totals, has_rows = counted.sums()[:, 0], counted.marks()
+        totals, has_rows = counted.sums()[:, 0], counted.marks
         is_known = has_rows & ~lacking
-        is_absent = ~has_rows & ~unknown.marks() & ~self._is_unfinished(given)[:, None]
+        is_absent = ~has_rows & ~unknown.marks & ~self._is_unfinished(given)[:, None]
         is_known[self._own] |= is_absent[self._own] & self._is_zero(given, np.where(is_known, totals, np.nan))
         return _Measure(counted.where(~lacking[counted.cells]), is_known, (totals * lacking).sum(axis=1))
 
@@ -188,8 +188,8 @@ class _Piece:
         doubtful = lacking | (is_part & (self._window.station_policy != Absent.ZERO))
         rest = given.where(doubtful[given.cells]).rows
         older = given.of(rest.take(np.lexsort((rest["minutes"], ~records.series_has_device(rest["series"]))))).newest
-        by_devices = older.where(records.series_has_device(older.rows["series"])).marks()
-        is_whole = older.marks() & ~older.partial & (counted.partial | ~by_devices)
+        by_devices = older.where(records.series_has_device(older.rows["series"])).marks
+        is_whole = older.marks & ~older.partial & (counted.partial | ~by_devices)
         parts = counted.where(~is_whole[counted.cells]).rows, older.where(is_whole[older.cells]).rows
         return given.of(records.joined(parts, PERIOD)), lacking & ~is_whole
 
@@ -199,9 +199,9 @@ class _Piece:
         if not np.isnan(totals[self._own]).any():
             return stated
         known = np.vstack([self._day_before[..., given.measure], totals[self._own]])
-        has_rows, hole = given.marks()[self._own], LONGEST_HOLE_HOURS * self._hour
+        has_rows, hole = given.marks[self._own], LONGEST_HOLE_HOURS * self._hour
         if_small, surely = self._times_of_zeros(known, has_rows.any(axis=1), hole)
-        if not (if_small | surely)[np.isnan(known[-size:]).any(axis=1)].any():
+        if np.isnan(known).all() or not (if_small | surely)[np.isnan(known[-size:]).any(axis=1)].any():
             return stated
         is_counted = absence.in_the_feed(known, self._day, hole)[-size:]
         is_due = absence.is_busy_by_habit(known[-size - 1 :], self._habit_totals[..., given.measure])[1:]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import date, datetime
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -50,11 +51,17 @@ def replace_counts(
     query = "delete from odpredict_store.station_counts where feed = %s and interval_start = any(%b::timestamptz[])"
     connection.execute(query, [feed, _starts(clock, {*gone, *(counts.interval for counts in new)})])
     rows = []
-    for interval, shape, steps, longest_lag in new:
-        totals = np.where((steps < 0).any(axis=0), np.nan, steps.sum(axis=0).round(DECIMALS))
-        arrays = encode_with_nulls(totals[:, 0]), encode_with_nulls(totals[: len(totals) * shape.has_exits, 1])
-        rest = len(steps), *write_steps(steps), shape.has_od, longest_lag
-        rows.append((feed, clock.start(interval), shape.source, *arrays, *rest))
+    for (shape, _), alike in groupby(new, lambda counts: (counts.shape, counts.steps.shape)):
+        own = list(alike)
+        steps = np.stack([counts.steps for counts in own]).astype(float, copy=False)
+        totals = np.where((steps < 0).any(axis=1), np.nan, steps.sum(axis=1).round(DECIMALS))
+        entries, exits = (
+            encode_with_nulls(totals[..., 0]),
+            encode_with_nulls(totals[:, : shape.has_exits * totals.shape[1], 1]),
+        )
+        for counts, *arrays, packed in zip(own, entries, exits, write_steps(steps), strict=True):
+            rest = len(counts.steps), *packed, shape.has_od, counts.longest_lag
+            rows.append((feed, clock.start(counts.interval), shape.source, *arrays, *rest))
     names = "feed interval_start source entries exits parts steps fractional has_od longest_lag"
     copy_rows(connection, "station_counts", by_column(names, rows))
 
@@ -113,12 +120,12 @@ def read_gate_steps(connection: Connection, clock: Clock, span: Intervals) -> di
 
 def _steps(connection: Connection, clock: Clock, feed: str, span: Intervals) -> list[tuple[Interval, str, np.ndarray]]:
     rows = connection.execute(
-        """select extract(epoch from interval_start)::bigint, source, steps, parts, fractional
+        """select date_part('epoch', interval_start)::bigint, source, steps, parts, fractional
            from odpredict_store.station_counts where feed = %s and interval_start >= %s and interval_start < %s""",
         [feed, clock.start(span.start), clock.start(span.stop)],
         binary=True,
     )
-    return [(clock.containing(epoch), source, read_steps(*packed)) for epoch, source, *packed in rows]
+    return [(clock.containing(epoch), source, read_steps(*packed)) for epoch, source, *packed in rows.fetchall()]
 
 
 def stored_days(connection: Connection, feed: str, since: datetime) -> list[date]:

@@ -10,10 +10,11 @@ UNITS = 10**DECIMALS  # of a trip, in a cell that holds a fraction
 FRACTION = 0x8000  # marks such a cell, in its destination
 
 
-def write_steps(steps: np.ndarray) -> tuple[bytes, bool]:
-    """The bytes, and whether they are `fractional`."""
+def write_steps(steps: np.ndarray) -> list[tuple[bytes, bool]]:
+    """For each interval of [intervals, parts, stations, 2] its bytes, and whether they are `fractional`."""
     whole = np.minimum(steps, 2**31 - 1).astype("<i4")
-    return (whole.tobytes(), False) if (whole == steps).all() else (steps.astype("<f8").tobytes(), True)
+    has_fractions = (whole != steps).any(axis=(1, 2, 3)).tolist()
+    return [((steps if own else whole)[t].tobytes(), own) for t, own in enumerate(has_fractions)]
 
 
 def read_steps(data: bytes, parts: int, fractional: bool) -> np.ndarray:
