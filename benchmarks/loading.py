@@ -120,7 +120,7 @@ def time_a_night(options: argparse.Namespace) -> None:
             report("the pandas script", f"{theirs:.1f} s, {peak:.2f} GB:", f"{theirs / ours:.1f} times as long")
             with site.database.transaction() as connection:
                 trips = [scalar(connection, f"select sum(trips) from {table}") for table in ("od_actual", "plain_od")]
-            report("trips", f"{trips[0]:,} and {trips[1]:,}")
+            report("trips", f"{trips[0]:,.0f} and {trips[1]:,}")
 
 
 def time_live_files(options: argparse.Namespace) -> None:

@@ -72,9 +72,9 @@ class Storing:
             own = own.compress(~known[interval]) if interval in known else own
             if len(own):
                 if interval in shared:
-                    replaced += replaced_rows(self._other_files(Intervals(interval, interval + 1))[interval], own)
+                    replaced.update(replaced_rows(self._other_files(Intervals(interval, interval + 1))[interval], own))
                 yield records.to_blob(self.kind, interval, self.file.id, own)
-        if replaced:
+        if replaced.total():
             self.account.notes.append(self._replacement_note(replaced))
 
     def _other_files(self, span: Intervals) -> dict[Interval, list[Blob]]:
@@ -119,7 +119,7 @@ class Storing:
             if old.tobytes() == new[: len(old)].tobytes():
                 known[interval] = np.arange(len(new)) < len(old)
                 continue
-            known[interval] = np.isin(*(records.numbered(records.digests(each)) for each in (new, old)))
+            known[interval] = np.isin(records.numbered(records.digests(new)), records.numbered(records.digests(old)))
             if known[interval].sum() < len(old):
                 return None
         return known

@@ -102,13 +102,14 @@ class GapFinder:
         earlier = [each for each in recent if not self._calendar.day(each).excluded]
         if earlier and not (may_be_first and self._is_only_a_night(earlier[-1])):
             return self._judge(day, earlier)
-        return self._judge_first(day, stored[bisect_right(stored, day) : bisect_right(stored, day + FIRST_DAYS)])
+        later = stored[bisect_right(stored, day) : bisect_right(stored, day + FIRST_DAYS)]
+        return self._judge_first(day, later, follows_a_night=bool(earlier))
 
     def _is_only_a_night(self, day: date) -> bool:
         midnight = self._clock.interval(datetime.combine(day + DAY, time())) - self._clock.whole_day(day).start
         return not any(self._read(day).sources[:midnight])
 
-    def _judge_first(self, day: date, later: list[date]) -> list[Gap]:
+    def _judge_first(self, day: date, later: list[date], follows_a_night: bool) -> list[Gap]:
         """A day with none before it goes by its own shape, and by the next of its type once that has ended."""
         if self._is_only_a_night(day):
             return []
@@ -121,6 +122,7 @@ class GapFinder:
         service = clock.service(day)
         entries[: service.start - span.start] = entries[service.stop - span.start :] = np.nan
         gaps = [_shifted(gap, span.start) for gap in abrupt_ends(entries, morning_ends, evening_begins, clock.minutes)]
+        gaps = [gap for gap in gaps if gap.start > span.start or not follows_a_night]  # its records began earlier
         calendar = self._calendar
         usable = (each for each in later if not calendar.day(each).excluded)
         like = next((each for each in usable if calendar.type(each) == calendar.type(day)), None)

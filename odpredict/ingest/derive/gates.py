@@ -200,7 +200,7 @@ class _Piece:
             return stated
         known = np.vstack([self._day_before[..., given.measure], totals[self._own]])
         has_rows, hole = given.marks[self._own], LONGEST_HOLE_HOURS * self._hour
-        if_small, surely = self._times_of_zeros(known, has_rows.any(axis=1), hole)
+        if_small, surely = self._times_of_zeros(known, has_rows.sum(axis=1) > 0, hole)
         if np.isnan(known).all() or not (if_small | surely)[np.isnan(known[-size:]).any(axis=1)].any():
             return stated
         is_counted = absence.in_the_feed(known, self._day, hole)[-size:]

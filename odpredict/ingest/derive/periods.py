@@ -51,5 +51,5 @@ def replaced_rows(stored: list[Blob], new: np.ndarray) -> Counter[int]:
         change = np.bincount(place, both["values"][:, measure] * (after.astype(int) - before))
         lost = np.flatnonzero(before & ~after & (np.abs(change) > 1e-6)[place])
         for file_id, passengers in records.groups(files[is_given][lost], both["values"][lost, measure]):
-            replaced[file_id] += passengers.sum() or 1e-9
+            replaced[file_id] += round(passengers.sum())
     return replaced
