@@ -181,7 +181,7 @@ def time_a_wide_workbook(options: argparse.Namespace) -> None:
                 f"pandas with {engine}", f"{theirs:.1f} s, {peak:.2f} GB:", f"we take {ours / theirs:.1f} times as long"
             )
         with site.database.transaction() as connection:
-            report("entries", f"{scalar(connection, 'select sum(entries) from station_actual'):,} of {written:,}")
+            report("entries", f"{scalar(connection, 'select sum(entries) from station_actual'):,.0f} of {written:,}")
 
 
 def main() -> None:
