@@ -17,26 +17,19 @@ class Delay:
     def __init__(
         self, targets: np.ndarray, sources: np.ndarray, shares: np.ndarray, steps: np.ndarray, shape: tuple[int, int]
     ) -> None:
-        self._count = max(shape[0], 1)
-        self._targets = shape[0]
-        lag = steps.astype(np.int32)
-        late, rows = (steps - lag) * shares, lag * self._count + targets
-        is_late = late > 0
-        self.reach = int(lag.max(initial=0)) + 1  # the most steps by which anything is delayed
-        matrix = sparse.csr_array(
-            (
-                np.append(shares - late, late[is_late]).astype(np.float32),
-                (np.append(rows, rows[is_late] + self._count), np.append(sources, sources[is_late])),
-            ),
-            ((self.reach + 1) * self._count, shape[1]),
-        )
-        used = np.flatnonzero(np.diff(matrix.indptr))
-        self._matrix, self._rows = matrix[used], used % self._count
-        self._first_of_lag = np.searchsorted(used, np.arange(self.reach + 2) * self._count)
+        self._targets, lag = shape[0], steps.astype(np.int32)
+        late, row = (steps - lag) * shares, lag * self._targets + targets
+        # A row for each lag and target that has anything. Each entry's two parts stand side by side.
+        rows, weights = np.column_stack([row, row + self._targets]).ravel(), np.column_stack([shares - late, late])
+        is_used = np.bincount(rows) > 0
+        lags, self._rows = np.divmod(np.flatnonzero(is_used), max(self._targets, 1))
+        cells = (np.cumsum(is_used, dtype=np.int32) - 1)[rows], np.repeat(sources.astype(np.int32), 2)
+        self._matrix = sparse.coo_array((weights.astype(np.float32).ravel(), cells), (len(lags), shape[1]))
+        self._first_of_lag = np.searchsorted(lags, np.arange(lags.max(initial=0) + 2))
 
     def __call__(self, flows: np.ndarray, split: int = 1) -> np.ndarray:
         """[targets, T × split] from `flows` [sources, T], each of whose periods is `split` steps long."""
-        moved, length = self._matrix @ flows, flows.shape[1] * split
+        moved, length = (self._matrix @ flows).reshape(len(self._rows), flows.shape[1]), flows.shape[1] * split
         arriving = np.zeros((self._targets, length), np.float32)
         for lag, (first, end) in enumerate(pairwise(self._first_of_lag[: length + 1])):
             own = moved[first:end] if split == 1 else np.repeat(moved[first:end] / split, split, axis=1)

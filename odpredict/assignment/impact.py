@@ -46,5 +46,5 @@ def fates(
             Fate.GIVES_UP: (wanted - staying)[is_new],
             Fate.NO_ROUTE: staying[is_new & ~diversion.has_way],
         }
-        found.update({fate: float(counts.sum()) for fate, counts in own.items()})  # type: ignore[misc]
+        found.update({fate: float(counts.sum()) for fate, counts in own.items()})
     return found

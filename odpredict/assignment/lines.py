@@ -11,6 +11,7 @@ from odpredict.assignment.buses import BusRow
 from odpredict.assignment.delay import LONGEST_JOURNEY_MINUTES
 from odpredict.assignment.service import service_at
 from odpredict.assignment.supply import Supply
+from odpredict.domain.axes import Position
 from odpredict.domain.estimate import Estimate
 from odpredict.domain.network import Network, Section
 from odpredict.features import profile
@@ -47,7 +48,8 @@ class Carrier:
     """Assigns a forecast that comes in pieces. Those who entered during one piece ride on in the next."""
 
     def __init__(self) -> None:
-        self._end, self._newest = -1, np.zeros(0)
+        self._end = -1  # the position after the last piece
+        self._newest: np.ndarray = np.zeros(0)  # the trips of its last intervals
 
     def carry(
         self, snapshot: Snapshot, targets: np.ndarray, journeys: np.ndarray, stations: Estimate, correlation: float
@@ -96,7 +98,7 @@ class Carrier:
         earlier = np.arange(max(first - reach, 0), first - len(known))
         trips = _already_travelling(snapshot, earlier)
         for t, od in zip(earlier, trips, strict=True):
-            supply = Supply.at(snapshot, t)
+            supply = Supply.at(snapshot, Position(t))
             od *= supply.served
             if assignment.diversion and supply.closures == assignment.supply.closures:
                 od[:] = assignment.diversion.without_those_who_give_up(od)
@@ -121,7 +123,7 @@ def _reach(assignment: Assignment, interval_minutes: int) -> int:
     return max(math.ceil(min(minutes, LONGEST_JOURNEY_MINUTES) / interval_minutes), 1)
 
 
-def _trains(snapshot: Snapshot, t: int, supply: Supply) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _trains(snapshot: Snapshot, t: Position, supply: Supply) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The interval's trains, what each holds, and what they hold together or else the link's capacity."""
     service, hours = service_at(snapshot, t), snapshot.timeline.clock.minutes / 60
     trains = np.where(supply.is_open, service.trains * hours, 0)

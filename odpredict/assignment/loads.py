@@ -49,7 +49,9 @@ class Loader:
 
     def loads(self, od: np.ndarray, interval_minutes: int) -> Loads:
         """From the trips [T, N, N] of consecutive intervals, with nobody travelling before them."""
-        reaching = np.array(od.reshape(len(od), -1).T, np.float32, order="C")
+        reaching = np.empty((self._stations**2, len(od)), np.float32)
+        for by_origin, trips in zip(np.split(reaching, self._stations), od.transpose(1, 2, 0), strict=True):
+            by_origin[:] = trips  # in pieces that stay in the processor's cache
         changing = earlier = self._last_change @ reaching
         while (earlier := self._change_before @ earlier).any():
             changing += earlier

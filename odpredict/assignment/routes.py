@@ -71,13 +71,13 @@ class Routes:
         cost = np.ascontiguousarray(np.where(self.cost > 0, self.cost, np.nan).T, np.float32)
         with np.errstate(invalid="ignore"):
             gain = cost[legs.end[onward]] - cost[legs.start[onward]]  # a leg must lead away from the origin
-        place, origin = np.nonzero(gain > np.maximum(legs.cost[onward] - most, 0).astype(np.float32)[:, None])
+        is_near = gain > np.maximum(legs.cost[onward] - most, 0).astype(np.float32)[:, None]
+        place, origin = np.divmod(np.flatnonzero(is_near), self.stations)
         leg = onward[place]
-        start, end = legs.start[leg], legs.end[leg]
-        delay = self.cost[origin, start] + legs.cost[leg] - self.cost[origin, end]
+        start, end, delay = legs.start[leg], legs.end[leg], np.maximum(legs.cost[leg] - gain[is_near], 0)
         # Nobody changes where a through train from their last boarding would be as quick even if changes were free.
-        boarded = self._boarded[origin, start]
-        saved = self._direct[boarded, start] + legs.cost[leg] - self._direct[boarded, end]
+        boarded = self._boarded.take(origin * self.stations + start) * self.stations
+        saved = self._direct.take(boarded + start) + legs.cost[leg] - self._direct.take(boarded + end)
         kept = (saved < legs.change_minutes - TIE_MINUTES) | (delay < INSTANT / 2)
         return (
             np.append(legs.start[first], origin[kept]),

@@ -37,11 +37,12 @@ class Supply:
     def at(cls, snapshot: Snapshot, t: Position) -> "Supply":
         network, routing, service = snapshot.network, snapshot.routing, service_at(snapshot, t)
         day = snapshot.timeline.days[snapshot.timeline.day[t]].date
+        absent = (key for key, station in enumerate(network.stations) if not station.is_open(day))
         return cls(
             network,
             tuple(np.where(np.isnan(service.trains), None, service.trains).tolist()),  # type: ignore[call-overload]
             tuple(service.runs.tolist()),
-            frozenset(key for key, station in enumerate(network.stations) if not station.is_open(day)),
+            snapshot.cached(("absent stations", day), lambda: frozenset(absent)),
             snapshot.closures(t),
             routing.sections,
             routing.closures,
@@ -69,7 +70,8 @@ class Supply:
     @cached_property
     def shut(self) -> np.ndarray:
         """[N] the stations that closures leave without trains."""
-        return np.isin(np.arange(len(self.network)), list(self.closures.stations(self.scheduled) - self.absent))
+        keys = self.closures.stations(self.scheduled) - self.absent if self.closures else ()
+        return np.isin(np.arange(len(self.network)), list(keys))
 
     @property
     def served(self) -> np.ndarray:

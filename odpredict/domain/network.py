@@ -57,7 +57,7 @@ class Link:
     walk: bool = False
     towards: int | None = None  # its trains' usual last stop, where a timetable tells
 
-    @property
+    @cached_property
     def section(self) -> Section:
         return Section(self.from_key, self.to_key)
 
