@@ -1,6 +1,7 @@
 """The assignment's accuracy and speed, on simulated networks.
 
 python -m benchmarks.assignment choice
+python -m benchmarks.assignment bands
 python -m benchmarks.assignment speed
 python -m benchmarks.assignment what-if
 """
@@ -22,9 +23,12 @@ from odpredict.assignment.supply import Supply
 from odpredict.cli.common import print_table
 from odpredict.domain.estimate import Estimate
 from odpredict.domain.network import Link, Network, Station
+from odpredict.ensemble.forecast import forecast
 from odpredict.ingest import load_file
 from odpredict.jobs.outlook import write_outlook
+from odpredict.jobs.publish import line_loads
 from odpredict.jobs.what_if import what_if
+from odpredict.models.base import Request
 from odpredict.runtime import postgres
 from odpredict.settings import parse_settings
 from odpredict.simulation import Simulator, simulated_history
@@ -87,6 +91,25 @@ def choice(seeds: int = 3) -> None:
         errors = [choice_errors(*make(size, seed), people, seed) for seed in range(1, seeds + 1)]
         rows.append((f"{make.__name__} {size}", *100 * np.mean(errors, axis=0)))
     print_table(("network", "assignment, % error", "quickest route, % error"), rows)
+
+
+@app.command()
+def bands(stations: int = 20, seed: int = 7) -> None:
+    """How often the true count is within the 80% band of the profile's horizon 1, where 20 or more are expected."""
+    simulator = Simulator(parse_settings({"network": {"timezone": "UTC"}}), stations, 10_000 * stations, seed)
+    clock, history = simulator.clock, simulated_history(simulator, date(2024, 3, 4), date(2024, 3, 23))
+    held: dict[str, list[bool]] = {"entries": [], "lines": []}
+    for issue in clock.issues(*map(clock.issue_at, ("2024-03-18T06:00", "2024-03-23T00:00")))[::5]:
+        snapshot = Snapshot.of(history, issue)
+        result = forecast(snapshot, [], Request.next(snapshot))
+        truth = simulator.frame("sections", clock.start(issue), clock.start(issue + 1)).passengers.to_numpy()
+        order = sorted(range(len(truth)), key=lambda place: simulator.network.tracks[place].section)
+        for name, (mean, low, high), actual in (
+            ("entries", [part[0, :, 0] for part in result.stations], snapshot.actuals.counts(snapshot.now)[:, 0]),
+            ("lines", [part[order] for part in line_loads(result, Carrier())[0].passengers], truth),
+        ):
+            held[name] += ((low <= actual) & (actual <= high))[mean >= 20].tolist()
+    print_table(("band of", "cells", "coverage"), ((name, len(own), float(np.mean(own))) for name, own in held.items()))
 
 
 @app.command()

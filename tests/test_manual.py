@@ -35,7 +35,9 @@ def keys_of(section):
 def test_the_commands_that_use_a_loaded_site_run_as_shown(simulated_site, command, monkeypatch):
     site, _ = simulated_site('[training]\nmodels = ["residual"]\n[training.residual]\nmembers = 1\nsteps = 20')
     monkeypatch.chdir(site.folder)
-    shown = [words for page in ("forecasts", "crowding", "sql") for words in commands_of(ROOT / f"docs/{page}.md")]
+    shown = [
+        words for page in ("forecasts", "crowding", "lines", "sql") for words in commands_of(ROOT / f"docs/{page}.md")
+    ]
     shown += [words for words in commands_of(ROOT / "README.md") if words[0] == "sql"]
     assert len(shown) >= 12
     for words in shown:

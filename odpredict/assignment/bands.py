@@ -6,6 +6,8 @@ from odpredict.assignment.loads import Loads
 from odpredict.domain.estimate import Estimate
 
 CHANCE = 1.2816**2  # times a Poisson count's mean, it is the square of its band's half-width
+# A station that expects next to nobody, but may get a crowd, has a relative error that says nothing of a link's load.
+WIDEST = 3
 
 
 def with_bands(loads: Loads, stations: Estimate, correlation: float) -> Estimate:
@@ -18,7 +20,7 @@ def with_bands(loads: Loads, stations: Estimate, correlation: float) -> Estimate
     mean, reaches = loads.passengers, []
     for bound in (stations.p10, stations.p90):
         beyond_chance = np.sqrt(np.fmax((bound - stations.mean) ** 2 - CHANCE * stations.mean, 0))
-        relative = np.nan_to_num(beyond_chance / (stations.mean + 1))
+        relative = np.minimum(np.nan_to_num(beyond_chance / (stations.mean + 1)), WIDEST)
         squares = [
             (1 - correlation) * own**2 @ shares.T**2 + correlation * (own @ shares.T) ** 2
             for own, shares in ((relative[..., 0], loads.boarded), (relative[..., 1], loads.alighting))

@@ -5,6 +5,7 @@ import pytest
 
 from odpredict.assignment import lines
 from odpredict.assignment.assignment import travel_minutes
+from odpredict.assignment.bands import with_bands
 from odpredict.domain.estimate import Estimate
 from odpredict.domain.lines import termini
 from odpredict.domain.network import Link, Network, Station
@@ -84,6 +85,18 @@ def test_each_direction_of_a_line_or_a_ring_has_one_name(stops, forward, back):
     }
     assert {towards[stops[n : n + 2]] for n in range(len(stops) - 1)} == {forward}
     assert {towards[stops[n : n + 2][::-1]] for n in range(len(stops) - 1)} == {back}
+
+
+@pytest.mark.parametrize(
+    ("measure", "mean", "p90", "reach"),
+    [(0, 10_000, 10_128, 0.0128), (0, 10_000, 12_000, 0.2), (1, 10_000, 12_000, 0.2), (0, 0, 10_000, 3)],
+)
+def test_a_load_is_as_uncertain_as_the_entries_or_the_exits_that_it_is_made_of(measure, mean, p90, reach):
+    loads = assignment(network(("red", "AB", 3))).loader.loads(matrix({"AB": 10_000}), 60)
+    means, highs = np.zeros((2, 1, len(NAMES), 2))
+    means[0, measure, measure], highs[0, measure, measure] = mean, p90  # A's entries, or B's exits
+    band = with_bands(loads, Estimate(means, means, highs), correlation=0.1)
+    assert band.p90[0, 0] / band.mean[0, 0] - 1 == pytest.approx(reach, rel=0.01)
 
 
 @pytest.mark.parametrize("profile_cells", [lines.PROFILE_CELLS, 3 * 30**2])

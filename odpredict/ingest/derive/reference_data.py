@@ -100,7 +100,7 @@ def _last_rows_win(rows: list[Row]) -> list[Station]:
         name = row["names"][-1] if row["names"] else station_id
         aliases = tuple(alias for alias in dict.fromkeys([*row.get("aliases", ()), *row["names"]]) if alias != name)
         opened, closed = (row.get(end) and date.fromisoformat(row[end]) for end in ("opened_on", "closed_on"))
-        given = {field: row.get(field) for field in ("lat", "lon", "like_station", "daily_entries")}
+        given: Row = {field: row.get(field) for field in ("lat", "lon", "like_station", "daily_entries")}
         stations.append(Station(station_id, name, aliases=aliases, opened_on=opened, closed_on=closed, **given))
     return stations
 
