@@ -28,10 +28,10 @@ def alerts_after(simulated_site, load, query):
     return run
 
 
-@pytest.mark.parametrize("factor", [0.3, 2])
+@pytest.mark.parametrize("factor", [0.3, 1.9])
 def test_a_whole_network_that_departs_from_the_usual_is_one_alert(alerts_after, factor):
     assert alerts_after([factor] * 5) == [("network", None)]
 
 
 def test_a_station_that_departs_further_than_the_network_has_its_own_alert(alerts_after):
-    assert alerts_after([2, 2, 2, 2, 7]) == [("network", None), ("outside_band", "S005")]
+    assert alerts_after([1.9, 1.9, 1.9, 1.9, 6.5]) == [("network", None), ("outside_band", "S005")]

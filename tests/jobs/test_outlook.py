@@ -77,8 +77,8 @@ def test_an_explanation_adds_up_to_each_published_value(site, load, query, sourc
     assert explained == pytest.approx(published, abs=0.01)
     nine = """select value, adjustment, events from station_explanation
               where source = %s and measure = 'entries' and interval_start = '2024-03-19 09:00' order by station"""
-    (raised, adjustment, _), (closed, _, lost), *_ = query(site, nine, source)
-    assert adjustment == pytest.approx(raised / 3, rel=1e-3)
+    (raised, adjustment, moved_here), (closed, _, lost), *_ = query(site, nine, source)
+    assert adjustment == pytest.approx((raised - moved_here) / 3, rel=1e-3)
     assert closed == 0 > lost
 
 
