@@ -24,7 +24,7 @@ def faults_in(feeds: Mapping[FeedName, FeedSeen]) -> list[str]:
 
 
 def _seen(snapshot: Snapshot, feed: FeedName) -> FeedSeen:
-    timeline, faults = snapshot.timeline, []
+    timeline, faults = snapshot.timeline, list[str]()
     if len(due := np.flatnonzero(snapshot.is_due(feed) & timeline.in_service)):
         day = due[timeline.day[due] == timeline.day[due[-1]]]
         subject = f"the live {FEEDS[feed]}" if snapshot.is_live(feed) else f"the {FEEDS[feed]}"
