@@ -1,29 +1,17 @@
-"""What earlier events say about a crowd: how many use the station, when, and how many walk to the next one."""
+"""Crowds at their stations: their sizes, and what the counts show of one that is over."""
 
-from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 
 from odpredict.features.arrays import filled
-from odpredict.models.almanac import curves, likeness
-from odpredict.models.almanac.curves import bell
-from odpredict.models.almanac.likeness import Sources
-from odpredict.models.almanac.logbook import ENTRIES, EXITS, HOURS, Crowd, Logbook
+from odpredict.models.almanac import curves
+from odpredict.models.almanac.logbook import HOURS, Crowd, Logbook
 from odpredict.models.almanac.usual import usual_day
 
-# Before any event has been seen.
-ATTENDANCE, SHARE, SHARE_DOUBT = 10_000, 0.25, 0.7
+ATTENDANCE, SHARE = 10_000, 0.25  # before any event has been seen
 STADIUM = 60_000  # a larger crowd spreads over the town, so one station's part grows as the cube root
-WALK_KM, SPILL, SPILL_KM, SPILL_DOUBT = 1.2, 0.15, 0.5, 0.1
-PRIOR_WEIGHT, UNRELATED = 0.3, 0.1  # what the prior and an event of another venue and category are worth, in events
-# Standard deviations between the events of one venue and category: as shares of their mean turnout,
-TURNOUT = Sources(kind=0.7, time_of_day=0.07, day_type=0.05, weekday=0.07, attendance=0.15, season=0.08, run=0.12)
-TURNOUT_NOISE, WITHOUT_ATTENDANCE = 0.15, 0.35
-# and against what is left to chance in their timing.
-TIMING = Sources(kind=0.8, time_of_day=0.3, day_type=0.3, weekday=0.5, attendance=0.5, season=0.2, run=0.2)
-OPEN_MIND, ANY_OF_ITS_KIND, LEAST_DOUBT = 0.05, 0.1, 0.1
-MOST_ALIKE, MOST_RELATED, MOST_REPEATS = 80, 20, 6
+WALK_KM = 1.2
 ORDINARY_NOISE, HOLIDAY_NOISE = 0.05, 0.15  # of a count without a crowd, as a share of it
 FOCUS = 0.2  # a crowd is counted with its curve to this power as weights, between a plain sum and a projection
 MISFIT, STRAY = 0.25, 0.004  # of a curve: as a share of the hour's excess, and of the attendance
@@ -37,16 +25,6 @@ class Seen(NamedTuple):
     timing: np.ndarray  # [curves] probabilities
     rest: np.ndarray  # [MARKS] the running sum of what its curve does not explain, as a share of `size`
     spill: dict[int, list[float]]  # the numerator and denominator of each nearby station's ratio to the venue's
-
-
-class Expected(NamedTuple):
-    """One direction of a crowd to come."""
-
-    passengers: float
-    variance: float
-    timing: np.ndarray  # [curves] probabilities
-    rest: np.ndarray  # [MARKS] as in `Seen`, but in passengers
-    spill: np.ndarray  # [nearby] as ratios to the venue's passengers
 
 
 def nearby(book: Logbook, crowd: Crowd) -> tuple[int, ...]:
@@ -91,101 +69,6 @@ def noise(book: Logbook, crowd: Crowd, usual: np.ndarray, hours: float) -> np.nd
     """The variance of counts around `usual` that is no sign of the crowd, for cells of this length."""
     share = HOLIDAY_NOISE if book.days.is_special(crowd.day) else ORDINARY_NOISE
     return np.square(share * usual) / hours + 3 * usual + hours * (STRAY * min(size(book, crowd), 30_000) + 1) ** 2
-
-
-def expect(book: Logbook, crowd: Crowd, measure: int, as_of: int) -> Expected:
-    """From the events before the day `as_of`: first those of other venues or categories, and then its own kind."""
-    return book.cached(("expected", crowd, measure, as_of), lambda: _expect(book, crowd, measure, as_of))
-
-
-def _expect(book: Logbook, crowd: Crowd, measure: int, as_of: int) -> Expected:
-    earlier = _earlier(book, measure, as_of)
-    alike = [other for other in earlier if (other.station, other.category) == (crowd.station, crowd.category)]
-    related = [other for other in earlier if (other.station, other.category) != (crowd.station, crowd.category)]
-    related.sort(key=lambda other: -_relatedness(book, crowd, other))
-    default = curves.prior(crowd, measure)
-
-    others, shares, timings = _lessons(book, related[:MOST_RELATED], measure)
-    weights = np.array([_relatedness(book, crowd, other) for other in others])
-    broad_share = max(float(_mixed(weights, shares, SHARE, PRIOR_WEIGHT)), 0.01)
-    weights *= bell(np.log([(other.hours + 0.1) / (crowd.hours + 0.1) for other in others]), 0.2)
-    weights *= shares.clip(0, 1.5 * SHARE) / SHARE
-    timing = _mixed(weights / max(weights.sum(), 1), timings, default, 1)
-
-    others, shares, timings = _lessons(book, alike[:MOST_ALIKE], measure)
-    alike = likeness.correlations(book, both := [crowd, *others], [attendance(book, one) for one in both])
-    level = max(float(_mixed(np.ones(len(others)), shares, broad_share, PRIOR_WEIGHT)), 0.01)
-    unknown = WITHOUT_ATTENDANCE * np.array([not one.attendance for one in both])
-    noise = level**2 * (TURNOUT_NOISE**2 + unknown[1:] ** 2) + [seen(book, one, measure).variance for one in others]
-    deviations = TURNOUT._replace(kind=TURNOUT.kind * max(broad_share / level, 1), run=TURNOUT.run + unknown[0])
-    share = max(broad_share + likeness.weights(alike, deviations, noise / level**2) @ (shares - broad_share), 0)
-    by_size = alike[0, 1:, Sources._fields.index("attendance")] + 0.05
-    variance = _mixed(by_size, np.square(shares - share), (SHARE_DOUBT * broad_share) ** 2, 0.5)
-    # An event that drew nobody says nothing of the timing.
-    telling = (shares / level).clip(0.05, 1.5)
-    any_of_its_kind = _mixed(telling, timings, timing, 1)
-    weights = likeness.weights(alike, TIMING, curves.chance_in_timing(crowd, measure) / telling)
-    timing = (timing + weights @ (timings - timing)).clip(0)
-    # Only what the most alike events have in common: the others may have had an unlisted one beside them.
-    rests = [seen(book, others[place], measure).rest for place in np.argsort(-weights)[:MOST_REPEATS]]
-    rest = np.median(np.diff([0 * curves.MARKS, *rests], prepend=0), axis=0).cumsum()
-    timing = (1 - OPEN_MIND - ANY_OF_ITS_KIND) * timing / timing.sum()
-    timing += OPEN_MIND * default + ANY_OF_ITS_KIND * any_of_its_kind
-
-    here = [
-        seen(book, other, measure) for other in (*others, *related[:MOST_RELATED]) if other.station == crowd.station
-    ]
-    spill = np.array([1, *(_spill(book, crowd, station, here) for station in nearby(book, crowd)[1:])])
-    people = size(book, crowd)
-    return Expected(share * people, (variance + (LEAST_DOUBT * share) ** 2) * people**2, timing, rest * people, spill)
-
-
-def _spill(book: Logbook, crowd: Crowd, station: int, earlier: list[Seen]) -> float:
-    prior = SPILL * np.exp(-book.kilometres[crowd.station, station] / SPILL_KM)
-    evidence = [np.array([prior, 1]) / SPILL_DOUBT**2, *(one.spill.get(station, [0, 0]) for one in earlier)]
-    above, below = np.sum(evidence, axis=0)
-    return float(np.clip(above / below, 0, 1.5))
-
-
-def _mixed(weights: np.ndarray, values: np.ndarray, prior: np.ndarray | float, prior_weight: float) -> np.ndarray:
-    return (weights @ values + prior_weight * prior) / (weights.sum() + prior_weight)
-
-
-def _lessons(book: Logbook, crowds: list[Crowd], measure: int) -> tuple[list[Crowd], np.ndarray, np.ndarray]:
-    found = {crowd: own for crowd in crowds if not np.isnan((own := seen(book, crowd, measure)).share)}
-    timings = np.reshape([own.timing for own in found.values()], (-1, len(curves.DELAYS) * len(curves.WIDTHS)))
-    return list(found), np.array([own.share for own in found.values()]), timings
-
-
-def _size_gap(book: Logbook, crowd: Crowd, other: Crowd) -> float:
-    return float(np.log(attendance(book, other) / attendance(book, crowd)))
-
-
-def _relatedness(book: Logbook, crowd: Crowd, other: Crowd) -> float:
-    related = other.station == crowd.station or other.category == crowd.category
-    return (1 if related else UNRELATED) * float(np.exp(-0.5 * (_size_gap(book, crowd, other) / 1.2) ** 2))
-
-
-def large_crowds(book: Logbook, as_of: int) -> np.ndarray:
-    """[N, 2] the passengers of each venue's larger recent events, and zero at other stations."""
-
-    def compute() -> np.ndarray:
-        passengers = np.zeros(book.shape[1:], np.float32)
-        for measure in (ENTRIES, EXITS):
-            earlier = sorted(_earlier(book, measure, as_of), key=lambda crowd: crowd.station)
-            for station, own in groupby(earlier, lambda crowd: crowd.station):
-                crowds, shares, _ = _lessons(book, list(own)[:MOST_RELATED], measure)
-                if crowds:
-                    passengers[station, measure] = np.quantile(shares * [size(book, one) for one in crowds], 0.8)
-        return passengers.clip(0)
-
-    return book.cached(("large crowds", as_of), compute)
-
-
-def _earlier(book: Logbook, measure: int, as_of: int) -> list[Crowd]:
-    """Those that can be learned from, the newest first."""
-    over = (crowd for crowd in reversed(book.crowds) if crowd.end < HOURS * as_of)
-    return [crowd for crowd in over if book.has(crowd.day) or (crowd, measure) in book.remembered]
 
 
 def seen(book: Logbook, crowd: Crowd, measure: int) -> Seen:

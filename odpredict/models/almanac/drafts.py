@@ -10,7 +10,7 @@ from odpredict.features.arrays import filled, ratio
 from odpredict.features.day_ahead import DayAhead, smoothed
 from odpredict.features.day_so_far import DaySoFar
 from odpredict.models.almanac.analogues import analogues
-from odpredict.models.almanac.crowds import large_crowds
+from odpredict.models.almanac.expectation import large_crowds
 from odpredict.models.almanac.following import Load, crowd_load
 from odpredict.models.almanac.holidays import calendar_effect
 from odpredict.models.almanac.level import against_usual, at_recent_level
@@ -36,7 +36,6 @@ class Draft(NamedTuple):
     """[cells, N, 2] in passengers an hour."""
 
     start: np.ndarray  # what the regression corrects
-    crowd: np.ndarray  # its part of that
     doubt: np.ndarray  # in proportion to the error's standard deviation
     regime: np.ndarray
     terms: np.ndarray  # [terms, cells, N, 2]
@@ -56,15 +55,13 @@ def plain_day(book: Logbook, day: int, as_of: int) -> Plain:
     def compute() -> Plain:
         usual, level = usual_day(book, book.days.like(day), as_of), at_recent_level(book, day, as_of)
         if (stand_in := book.stand_in(day)) is not None:
-            lacking = (np.isnan(usual) | _is_new(book, as_of) | (usual < NEVER_OPEN * stand_in - 1)) & ~np.isnan(
-                stand_in
-            )
+            lacking = np.isnan(usual) | _is_new(book, as_of) | (usual < NEVER_OPEN * stand_in - 1)
+            lacking &= ~np.isnan(stand_in)
             usual, level = np.where(lacking, stand_in, usual), np.where(lacking, stand_in, level)
         calendar = calendar_effect(book, day, as_of)
         baseline = level * calendar.factor
-        measured = (
-            1.25 * smoothed(_spread(book, book.days.is_off(day), as_of)) / (smoothed(filled(usual)) + 1) * baseline
-        )
+        spread = smoothed(_spread(book, book.days.is_off(day), as_of)) / (smoothed(filled(usual)) + 1)
+        measured = 1.25 * spread * baseline  # from a mean absolute deviation to a standard one
         noise = np.sqrt((np.square(measured) + np.square(NOISE * baseline) + COUNTING_NOISE * baseline) / 2)
         network_change = abs(np.nansum(baseline) - np.nansum(usual)) / (np.nansum(baseline) + 1)
         return Plain(usual, level, baseline, noise, float(np.hypot(calendar.doubt, CHANGE_DOUBT * network_change)))
@@ -82,7 +79,7 @@ def ahead(book: Logbook, day: int, as_of: int) -> Draft:
         variance = np.square(plain.noise) + np.square(plain.level_doubt * plain.baseline) + load.variance
         regime = _regime(book, day, plain.baseline, load.mean + np.sqrt(load.variance))
         terms = np.stack([term.build(context) for term in day_ahead.TERMS.values()])
-        return Draft(plain.baseline + load.mean, load.mean, np.sqrt(variance), regime, terms)
+        return Draft(plain.baseline + load.mean, np.sqrt(variance), regime, terms)
 
     return book.cached(("ahead", day, as_of), compute)
 
@@ -97,10 +94,8 @@ def rest_of_day(
     counted_baseline, counted_crowd = (
         _hours_back(np.where(np.isnan(excess), 0, values[:seen]), per_hour) for values in (baseline, load.mean)
     )
-    excess, plain_share = (
-        _hours_back(filled(excess), per_hour),
-        (counted_baseline + 1) / (counted_baseline + counted_crowd + 1),
-    )
+    excess = _hours_back(filled(excess), per_hour)
+    plain_share = (counted_baseline + 1) / (counted_baseline + counted_crowd + 1)
     today = DaySoFar(
         excess=excess,
         expected=counted_baseline + counted_crowd,
@@ -121,7 +116,7 @@ def rest_of_day(
     # An unlisted crowd counts too, but for shorter intervals, where other models see its turns sooner.
     unlisted = today.own.surge[0] * (today.own.surge[0] > UNLISTED * today.expected[0]) * (per_hour == 1)
     regime = _regime(book, day, today.baseline, today.crowd + crowd_doubt + fresh * unlisted)
-    return Draft(today.start, today.crowd, np.sqrt(variance), regime, today.terms)
+    return Draft(today.start, np.sqrt(variance), regime, today.terms)
 
 
 def hours_ahead(cells: np.ndarray, seen: int, per_hour: int) -> np.ndarray:

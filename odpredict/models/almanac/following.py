@@ -9,7 +9,7 @@ import numpy as np
 
 from odpredict.features.arrays import filled
 from odpredict.models.almanac import crowds, curves
-from odpredict.models.almanac.crowds import Expected
+from odpredict.models.almanac.expectation import Expected, expect
 from odpredict.models.almanac.logbook import ENTRIES, EXITS, HOURS, Crowd, Logbook
 
 ARRIVALS_TELL, CUSHION = 0.9, 200  # the power of their ratio to what was expected that carries over to departures
@@ -33,7 +33,7 @@ def crowd_load(book: Logbook, day: int, as_of: int, baseline: np.ndarray, counts
         for crowd in crowds.during(book, measure, edges[0], edges[-1]):
             if np.isnan(baseline[:, crowd.station, measure]).all():
                 continue
-            expected = crowds.expect(book, crowd, measure, as_of)
+            expected = expect(book, crowd, measure, as_of)
             expected = expected._replace(passengers=expected.passengers * turnout.get(crowd, 1) ** ARRIVALS_TELL)
             shares, own_part = book.cached(
                 ("curves", crowd, measure, day, len(edges)),

@@ -10,6 +10,7 @@ import numpy as np
 from odpredict.domain.network import Network
 from odpredict.models.almanac import crowds, holidays
 from odpredict.models.almanac.crowds import Seen
+from odpredict.models.almanac.expectation import MOST_ALIKE
 from odpredict.models.almanac.logbook import ENTRIES, EXITS, HOURS, Crowd, Logbook
 
 MOST_CROWDS, MOST_SPECIAL_DAYS = 4000, 48
@@ -34,7 +35,7 @@ class Memory:
         kept, of_a_kind = list[tuple[Crowd, int, Seen]](), Counter[tuple[int, str]]()
         for crowd in [crowd for crowd in reversed(book.crowds) if book.has(crowd.day)]:
             of_a_kind[kind := (crowd.station, crowd.category)] += 1
-            if of_a_kind[kind] <= crowds.MOST_ALIKE and len(kept) < MOST_CROWDS:
+            if of_a_kind[kind] <= MOST_ALIKE and len(kept) < MOST_CROWDS:
                 lessons = ((measure, crowds.seen(book, crowd, measure)) for measure in (ENTRIES, EXITS))
                 kept += [(crowd, measure, seen) for measure, seen in lessons if not np.isnan(seen.share)]
         days = holidays.special_days(book)[:MOST_SPECIAL_DAYS]
