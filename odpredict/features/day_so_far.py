@@ -103,15 +103,18 @@ class DaySoFar:
         return fading_sum(excess, kept) / (fading_sum(self.weights * self.expected, kept) + cushion)
 
     def network_ratio(self, kept: float) -> np.ndarray:
-        """Quiet hours say little about a busy one, so the target's size is part of the cushion."""
         excess, expected = self.network
-        cushion = 100 + 0.1 * np.nansum(self.baseline, axis=1, keepdims=True)
-        return fading_sum(excess, kept) / (fading_sum(expected, kept) + cushion)
+        return fading_sum(excess, kept) / (fading_sum(expected, kept) + network_cushion(self.baseline))
 
     def travelling_back(self, excess: np.ndarray) -> np.ndarray:
         """[N, 2] the unexpected exits that no unexpected entries have followed yet, as entries."""
         both_ways = self.expected.any(axis=0).all(axis=-1, keepdims=True)
         return both_ways * fading_sum(excess[..., 1:] - excess[..., :1], 0.95) * np.array([1, 0], np.float32)
+
+
+def network_cushion(targets: np.ndarray) -> np.ndarray:
+    """[targets, 1, 2] added below the network's ratios, since quiet hours say little about a busy one."""
+    return 100 + 0.1 * np.nansum(targets, axis=1, keepdims=True)
 
 
 def fading_sum(values: np.ndarray, kept: float) -> np.ndarray:

@@ -263,6 +263,14 @@ def test_the_next_hour_follows_a_day_that_is_like_none_before():
     assert_allclose(town.next(42, 12).stations[0], 300, rtol=0.15)
 
 
+def test_the_first_minutes_of_a_day_do_not_unsettle_its_rush():
+    town = Town(minutes=10, noisy=True)
+    town.counts *= 50 * (town.timeline.slot >= town.t(0, 5))[:, None, None]
+    town.counts *= np.random.default_rng(0).uniform(0.9, 1.1, len(town.timeline.days))[town.timeline.day, None, None]
+    for day in (38, 39, 42):
+        assert_allclose(town.next(day, 5.5).stations, 5000, rtol=0.2)
+
+
 def test_a_day_that_begins_like_some_earlier_ones_goes_on_like_them():
     town = Town()
     for day in (16, 24, 31, 37, 42):

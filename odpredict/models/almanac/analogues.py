@@ -3,9 +3,9 @@
 import numpy as np
 
 from odpredict.features.arrays import filled
-from odpredict.features.day_so_far import Analogues
+from odpredict.features.day_so_far import Analogues, network_cushion
 from odpredict.models.almanac.level import against_usual
-from odpredict.models.almanac.logbook import HOURS, Logbook
+from odpredict.models.almanac.logbook import Logbook
 from odpredict.models.almanac.usual import usual_day
 
 DAYS, FEWEST_DAYS, DAILY_DECAY, OTHER_TYPE = 56, 4, 0.98, 0.2
@@ -22,11 +22,7 @@ def analogues(book: Logbook, day: int, as_of: int, excess: np.ndarray, now: floa
     usual = filled(usual_day(book, book.days.like(day), as_of))
     types = np.array([book.days.is_off(other) for other in days]) == book.days.is_off(day)
     weights = (np.where(types, 1, OTHER_TYPE) * DAILY_DECAY ** np.arange(len(days))[::-1]).astype(np.float32)
-    whole, part = int(now) - 1 - np.arange(back), np.float32(now % 1)
-    before, usual_before = (
-        (1 - part) * values[whole] + part * values[(whole + 1) % HOURS] if part else values[whole]
-        for values in (earlier, usual)
-    )
+    before, usual_before = (_hours_before(values, now, back) for values in (earlier, usual))
     fading = (FADING ** np.arange(back, dtype=np.float32))[:, None, None]
     before, today = before * fading[:, None], excess[:back] * fading
     unit = (usual_before + 30) ** -0.25  # busy stations count for more, but not for all
@@ -37,7 +33,8 @@ def analogues(book: Logbook, day: int, as_of: int, excess: np.ndarray, now: floa
         _for_stations(before[:STATION_HOURS], today[:STATION_HOURS], weights),
     )
     # The network's level is left to other terms, which follow it even on a day that is like none before.
-    departures, size = before.sum(axis=0), (usual_before * fading).sum(axis=(0, 1)) + 100
+    departures = before.sum(axis=0)
+    size = (usual_before * fading).sum(axis=(0, 1)) + network_cushion(usual[hours])
     levels = (np.einsum("nd,dnm->m", mix, departures) / size for mix in mixes)
     return Analogues(
         *(
@@ -45,6 +42,12 @@ def analogues(book: Logbook, day: int, as_of: int, excess: np.ndarray, now: floa
             for mix, level in zip(mixes, levels, strict=True)
         )
     )
+
+
+def _hours_before(by_hour: np.ndarray, now: float, hours: int) -> np.ndarray:
+    """The newest first. An hour that ends within one of the clock's takes a part of each of the two."""
+    whole, part = int(now) - 1 - np.arange(hours), np.float32(now % 1)
+    return (1 - part) * by_hour[whole] + part * by_hour[whole + 1] if part else by_hour[whole]
 
 
 def _for_network(before: np.ndarray, today: np.ndarray, weights: np.ndarray) -> np.ndarray:
