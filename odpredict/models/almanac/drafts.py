@@ -21,6 +21,7 @@ LIKE_DAYS_WINDOW, NEIGHBOURS = 28, 3
 TOUCHED = 0.05  # a crowd touches the cells in which it may be this share of the counts
 UNLISTED = 0.5  # a surge of this share of the counts is taken for a crowd
 NOISE, COUNTING_NOISE = 0.05, 2  # a share of the counts, and a multiple of Poisson's variance
+VISITORS_DOUBT = 0.15  # of a venue's unexplained arrivals, who may leave in any hour
 CHANGE_DOUBT = 0.5  # of a change that is expected of the whole network
 KNOWN_BY_NOW, STAYS_FRESH = 0.6, 0.6  # of the doubt about the day's level with the last hour's counts; an hour later
 NEVER_OPEN = 0.05  # of the profile: a usual count below this is from days whose service had ended
@@ -113,6 +114,7 @@ def rest_of_day(
     variance += np.square(plain.level_doubt * (1 - KNOWN_BY_NOW * fresh) * today.baseline)
     variance += np.square(crowd_doubt) + np.square(0.15 * today.crowd)
     variance += np.square(0.3 * fresh * today.excess[0]) + np.square(0.3 * (today.start - today.baseline - today.crowd))
+    variance += np.square(VISITORS_DOUBT * today.travelling_back(today.excess).clip(0) * (today.large_crowd > 0))
     # An unlisted crowd counts too, but for shorter intervals, where other models see its turns sooner.
     unlisted = today.own.surge[0] * (today.own.surge[0] > UNLISTED * today.expected[0]) * (per_hour == 1)
     regime = _regime(book, day, today.baseline, today.crowd + crowd_doubt + fresh * unlisted)
