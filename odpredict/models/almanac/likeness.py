@@ -46,5 +46,5 @@ def correlations(book: Logbook, crowds: Sequence[Crowd], attendances: Sequence[f
 
 def weights(alike: np.ndarray, deviations: Sources, noise: np.ndarray) -> np.ndarray:
     """Of all crowds but the first, for the first. What they leave of 1 goes to the prior. `noise` is a variance."""
-    covariance = alike @ np.square(deviations)
+    covariance = alike @ np.square(np.array(deviations))
     return np.linalg.solve(covariance[1:, 1:] + np.diag(noise), covariance[0, 1:])
