@@ -75,14 +75,14 @@ def pretend_live(live, issue):
     live.sql("update odpredict_store.runs set mode = 'live' where issued_at = %s returning 1", live.clock.start(issue))
 
 
-def test_up_deploys_seven_flows_to_two_pools_in_the_sites_zone(live):
+def test_up_deploys_every_flow_to_two_pools_in_the_sites_zone(live):
     flows = ("ingest-cards", "ingest-weather", "retrain", "forecast", "score", "maintenance", "backfill", "what-if")
     assert len(live.api("deployments/filter", {})) == len(flows)
     for flow in flows:
         deployment = live.deployment(flow)
         assert deployment["work_pool_name"] == ("Test 地铁-gpu" if flow == "retrain" else "Test 地铁-cpu")
         zones = [one["schedule"]["timezone"] for one in deployment["schedules"]]
-        assert zones == ([] if flow == "backfill" else [live.clock.zone.key])
+        assert zones == ([] if flow in ("backfill", "what-if") else [live.clock.zone.key])
 
 
 def test_the_server_takes_nothing_without_the_password_that_only_the_owner_can_read(live):
