@@ -63,7 +63,8 @@ def stretch(network: Network, one: int, other: int, line: str | None = None) -> 
     def track(sections: Iterable[tuple[int, int]]) -> set[frozenset[int]]:
         return {frozenset(part) for section in sections for part in pairwise(passed.get(frozenset(section), section))}
 
-    closed = track(pairwise(min(ways, key=len)))
+    fewest_stops = min(ways, key=len)
+    closed = track(pairwise(fewest_stops))
     return frozenset(link for link in links if not link.walk and closed & track([link.section]))
 
 

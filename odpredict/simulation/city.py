@@ -58,7 +58,7 @@ class City:
         load = dict(zip(routes.sections, totals.tolist(), strict=True))
         needed: dict[str | None, float] = {}
         for link in network.links:
-            needed[link.line] = max(needed.get(link.line, 0), load[link.from_key, link.to_key] / PEAK_LOAD_FACTOR)
+            needed[link.line] = max(needed.get(link.line, 0), load[link.section] / PEAK_LOAD_FACTOR)
         links = (replace(link, capacity=100 * (needed[link.line] // 100 + 1)) for link in network.links)
         return replace(network, links=tuple(links))
 

@@ -139,6 +139,11 @@ def test_a_closure_of_what_the_network_lacks_is_rejected_by_name(agency):
     ]
 
 
+def test_a_stretch_without_a_kind_is_not_taken_for_a_crowd(agency):
+    agency.load("events", "start,end,station,to_station,attendance\n2024-03-04,2024-03-04,A,B,\n")
+    assert "has no kind" in agency.reasons[0][1] and not agency.sql("select from events")
+
+
 def test_a_service_file_gives_the_headways_of_known_lines(agency):
     header = "line,start,end,headway_minutes,days,train_capacity\n"
     with pytest.raises(InputError, match="no lines yet"):

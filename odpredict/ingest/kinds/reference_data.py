@@ -223,6 +223,7 @@ def events(rows: Rows, site: Known) -> list[Row]:
         kinds = rows.choice("kind", {kind: kind for kind in EventKind})
     else:  # a file with a factor or an attendance can mean only these
         kinds = np.where(np.isnan(factors), EventKind.CROWD, EventKind.ADJUST)
+        rows.reject(there >= 0, "it is about a stretch, and has no kind. Add the column kind, with closed")
     adjusts, closes, has_line = kinds == EventKind.ADJUST, kinds == EventKind.CLOSED, line.astype(bool)
     rows.reject(adjusts & np.isnan(factors), "it adjusts without a factor")
     rows.reject(adjusts & (there >= 0), "an adjustment is for one station or for the network, not for a stretch")
