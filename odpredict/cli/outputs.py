@@ -30,13 +30,13 @@ def serve(
 ) -> None:
     """Serve the live page and the read API. `odpredict logins` prints the token that they need."""
     from odpredict.runtime.logins import token_to_serve
-    from odpredict.serve.server import address_of, listen, run
+    from odpredict.serve.server import address_of, http_server, listen
 
     site = open_site(folder)
     token = token_to_serve(site.folder)
     with listen(host, port) as listener:
         say(f"The live page and the read API are at {address_of(listener)}. `odpredict logins` prints the token.")
-        run(site, token, listener)
+        http_server(site, token).run([listener])
 
 
 @app.command()

@@ -1,6 +1,5 @@
 """Running the HTTP service."""
 
-import os
 import socket
 
 import uvicorn
@@ -8,8 +7,6 @@ import uvicorn
 from odpredict.errors import OdpredictError
 from odpredict.serve.app import create_app
 from odpredict.site import Site
-
-NICENESS = 10  # on a busy machine, forecasts go first
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -32,9 +29,3 @@ def http_server(site: Site, token: str) -> uvicorn.Server:
     logging = {"access_log": False, "log_level": "warning"}
     timeouts = {"timeout_keep_alive": 30, "timeout_graceful_shutdown": 3}
     return uvicorn.Server(uvicorn.Config(create_app(site, token), ws="none", **logging, **timeouts))  # type: ignore[arg-type]
-
-
-def run(site: Site, token: str, listener: socket.socket) -> None:
-    server = http_server(site, token)
-    os.nice(NICENESS)
-    server.run([listener])

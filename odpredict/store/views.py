@@ -124,8 +124,9 @@ class View:
         values = [*map(str, several), None]  # the null lets the list be empty
         try:
             test = sql.SQL("{} in ({})").format(sql.Identifier(name), sql.SQL(", ").join(values))
-            with self._connection.transaction():
-                describe(self._connection, f"select 1 from {self._identifier.as_string()} where {test.as_string()}")
+            probe = f"select 1 from {self._identifier.as_string()} where {test.as_string()}"
+            if self._types[name] != types["text"].oid:
+                describe(self._connection, probe)
         except (psycopg.DataError, psycopg.errors.UndefinedFunction) as error:
             raise BadParameter(name, f"That is no value for {name}: {first_line(error)}.") from None
         return test

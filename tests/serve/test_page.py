@@ -10,7 +10,7 @@ from playwright.sync_api import expect, sync_playwright
 from odpredict.jobs.forecast import issue_forecast
 from odpredict.jobs.outlook import write_outlook
 from odpredict.jobs.what_if import what_if
-from odpredict.serve.page import live
+from odpredict.serve.page import documents
 from odpredict.serve.report import write_report
 from tests.runtime.running_site import eventually
 from tests.serve.firefox import firefox
@@ -224,8 +224,8 @@ def test_firefox_shows_it_too(served, figures, tmp_path):
 
 
 def test_many_pages_share_one_reading_of_the_database(served, monkeypatch):
-    made, pack = [], live.packed
-    monkeypatch.setattr(live, "packed", lambda document: made.append(document) or pack(document))
+    made, pack = [], documents.packed
+    monkeypatch.setattr(documents, "packed", lambda document: made.append(document) or pack(document))
     answers = [served.get("/page/station/3") for _ in range(10)]
     assert len({answer.content for answer in answers}) == 1 and len(made) <= 3  # a minute may turn, and a page is open
 

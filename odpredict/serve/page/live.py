@@ -7,37 +7,29 @@ from functools import cache
 from hashlib import sha256
 from threading import Lock
 
+from anyio import CapacityLimiter, to_thread
 from fastapi import APIRouter, HTTPException, Request, Response
 
 from odpredict.domain.clock import EARLY
 from odpredict.serve.current_site import CurrentSite
-from odpredict.serve.page.documents import Maker, makers, packed
+from odpredict.serve.page.documents import Once, Outlook, documents, packed
 from odpredict.serve.page.html import page_html
 from odpredict.serve.page.issue import Issue
 from odpredict.serve.page.now import site_facts
-from odpredict.serve.page.week import Week
-from odpredict.store.database import Connection
 from odpredict.store.page.issue import Changes, read_changes
 
 LOOK_SECONDS = 1  # between two looks at the database for a change
 # Late counts, scores and the status are read again at this second of each minute, when no forecast is being made.
 RENEW_SECOND = 40
-
-
-class Edition:
-    """The documents of one state of the database."""
-
-    def __init__(self, stamp: str, by_name: dict[str, Maker]) -> None:
-        self.stamp, self.makers = stamp, by_name
-        self.packed: dict[str, bytes] = {}
+DOCUMENTS_AT_ONCE = 64  # on threads of their own, so that the pulse never waits behind them
 
 
 class LivePage:
     def __init__(self, current: CurrentSite) -> None:
         self._current, self._looking, self._making = current, Lock(), Lock()
         self._looked_at, self._changes = -float("inf"), Changes("", "")
-        self._edition = Edition("", {})
-        self._week: tuple[Hashable, Week | None] = None, None
+        self._edition: tuple[str, dict[str, Once[bytes]]] = "", {}
+        self._outlook: dict[Hashable, Outlook] = {}
 
     def stamp(self) -> str:
         """It changes when a document may have."""
@@ -49,31 +41,27 @@ class LivePage:
             return _digest(f"{self._changes} {(time.time() - RENEW_SECOND) // 60}".encode())
 
     def document(self, name: str) -> bytes | None:
-        stamp, edition = self.stamp(), self._edition
-        if edition.stamp == stamp and name in edition.packed:
-            return edition.packed[name]
         with self._making:
-            if (stamp := self.stamp()) == self._edition.stamp and name in self._edition.packed:
-                return self._edition.packed[name]
-            with self._current().database.transaction(read_only=True) as connection:
-                if stamp != self._edition.stamp:
-                    self._edition = Edition(stamp, self._makers(connection))
-                if make := self._edition.makers.get(name):
-                    self._edition.packed[name] = packed(make(connection))
-            return self._edition.packed.get(name)
+            if (stamp := self.stamp()) != self._edition[0]:
+                self._edition = stamp, self._documents()
+            make = self._edition[1].get(name)
+        return make() if make else None
 
-    def _makers(self, connection: Connection) -> dict[str, Maker]:
-        site = self._current()
-        if not (issue := Issue.newest(site, connection, site.clock.now() + EARLY)):
-            return {"now": lambda _: {"site": site_facts(site), "issue": None}}
-        if (key := (self._changes.week, issue.day, len(issue.network), site.clock.seconds)) != self._week[0]:
-            self._week = key, Week.of(connection, issue)
-        return makers(issue, self._week[1], is_present=True)
+    def _documents(self) -> dict[str, Once[bytes]]:
+        site, week = self._current(), self._changes.week
+        with site.database.transaction(read_only=True) as connection:
+            issue = Issue.newest(site, connection, site.clock.now() + EARLY)
+        if not issue:
+            return {"now": Once(lambda: packed({"site": site_facts(site), "issue": None}))}
+        key = week, issue.day, len(issue.network), site.clock.seconds
+        self._outlook = {key: self._outlook.get(key) or Outlook.of(issue)}
+        return documents(issue, self._outlook[key], is_present=True)
 
 
 def page_routes(current: CurrentSite) -> APIRouter:
     router, live = APIRouter(include_in_schema=False), LivePage(current)
     shell: Callable[[], bytes] = cache(lambda: gzip.compress(page_html().encode(), 4, mtime=0))
+    turns = CapacityLimiter(DOCUMENTS_AT_ONCE)
     version = cache(lambda: _digest(shell()))
 
     @router.get("/")
@@ -85,8 +73,8 @@ def page_routes(current: CurrentSite) -> APIRouter:
         return {"stamp": live.stamp(), "version": version()}
 
     @router.get("/page/{name:path}")
-    def document(name: str, request: Request) -> Response:
-        if (content := live.document(name)) is None:
+    async def document(name: str, request: Request) -> Response:
+        if (content := await to_thread.run_sync(live.document, name, limiter=turns)) is None:
             raise HTTPException(404, "The newest issue has no such part.")
         return _gzipped(request, content, "application/json")
 

@@ -7,6 +7,7 @@ from math import sqrt
 from odpredict.domain.feeds import FEEDS
 from odpredict.serve.page.issue import Issue
 from odpredict.serve.page.numbers import Document
+from odpredict.serve.status import site_status
 from odpredict.store.database import Connection
 from odpredict.store.page.issue import Row, first_run, runs
 from odpredict.store.page.scores import recent_scores
@@ -15,11 +16,11 @@ SCORED_DAYS = 28
 PROFILE = "profile"
 
 
-def trust_document(connection: Connection, issue: Issue, attention: list[str] | None) -> Document:
+def trust_document(connection: Connection, issue: Issue, *, with_status: bool) -> Document:
     scores = _grouped(recent_scores(connection, issue.day, SCORED_DAYS), lambda row: row["target"])
     return {
         "runs": _last_day(connection, issue),
-        "attention": attention,
+        "attention": site_status(issue.site)["attention"] if with_status else None,
         "accuracy": {target: _accuracy(issue, target, rows) for target, rows in scores.items()},
     }
 

@@ -39,24 +39,32 @@ class Week:
     hours: Periods
     days: Periods
     scenarios: dict[str, tuple[np.ndarray, np.ndarray]]
-    document: Document
 
     @classmethod
     def of(cls, connection: Connection, issue: Issue) -> Self | None:
         clock, stations, until = issue.site.clock, len(issue.network), issue.until
-        span = Intervals(clock.whole_day(issue.day).start, clock.whole_day(issue.day + DAYS * DAY).start)
+        span = _span(issue)
         forecasts = read_forecasts(connection, clock, Task.OUTLOOK, clock.interval(until), span, stations)
         if not (has_outlook := ~np.isnan(forecasts.mean).all(axis=(1, 2))).any():
             return None
         hour = np.array([clock.epoch(interval) - 60 * clock.start(interval).minute for interval in span])
         day = np.array([str(clock.day(interval)) for interval in span])
         hours, days = Periods.of(hour, has_outlook), Periods.of(day, has_outlook)
-        start, run = clock.start(span.start), store.newest_outlook(connection, until)
-        listed = store.scenarios(connection, start, until, MOST_SCENARIOS)
+        listed = store.scenarios(connection, clock.start(span.start), until, MOST_SCENARIOS)
         scenarios = {row["name"]: read_scenario(connection, clock, row["id"], span, stations) for row in listed}
-        document = {
-            "outlook": run and in_seconds(run),
-            "plan": [*map(in_seconds, store.service_plan(connection, start, until))],
-            "scenarios": [*map(in_seconds, listed)],
-        }
-        return cls(span, forecasts, hours, days, scenarios, document)
+        return cls(span, forecasts, hours, days, scenarios)
+
+
+def week_document(connection: Connection, issue: Issue) -> Document:
+    start, until = issue.site.clock.start(_span(issue).start), issue.until
+    run = store.newest_outlook(connection, until)
+    return {
+        "outlook": run and in_seconds(run),
+        "plan": [*map(in_seconds, store.service_plan(connection, start, until))],
+        "scenarios": [*map(in_seconds, store.scenarios(connection, start, until, MOST_SCENARIOS))],
+    }
+
+
+def _span(issue: Issue) -> Intervals:
+    whole_day = issue.site.clock.whole_day
+    return Intervals(whole_day(issue.day).start, whole_day(issue.day + DAYS * DAY).start)

@@ -29,8 +29,9 @@ export function signed(value) {
 
 export const change = (value, base) => (isKnown(value) && base >= 1 ? `${signed(100 * (value / base - 1))}%` : NONE);
 
+// Nothing where there is no difference, since the forecast may be the usual itself.
 export const onUsual = (value, usual) =>
-  ({ "0%": "as usual", [NONE]: "" })[change(value, usual)] ?? `${change(value, usual)} on usual`;
+  ["0%", NONE].includes(change(value, usual)) ? "" : `${change(value, usual)} on usual`;
 
 export const sum = (values) => values.reduce((total, value) => total + (value ?? 0), 0);
 export const largest = (values) => values.reduce((most, value) => (value > most ? value : most), 0);

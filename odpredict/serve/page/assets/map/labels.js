@@ -1,6 +1,7 @@
 // Stations' names, wherever there is room. Zooming in makes room for more.
 
 import { rem, svg } from "page/dom.js";
+import { ranked } from "page/format.js";
 
 const SQUARE_REMS_A_LABEL = 45;
 const ruler = document.createElement("canvas").getContext("2d");
@@ -39,7 +40,10 @@ export function labels(stops, obstacles, [width, height]) {
       .map((corner) => [...corner, w, h])
       .filter((box) => inView(box) && inView([box[0] + w, box[1] + h]));
     const unwritten = boxes.filter((box) => !written.some((other) => overlap(box, other)));
-    const box = unwritten.find((each) => !drawing.some((other) => overlap(each, other))) ?? (isUrgent && unwritten[0]);
+    const covered = (each) => drawing.filter((other) => overlap(each, other)).length;
+    const box = isUrgent
+      ? ranked(unwritten, (each) => 1 / (1 + covered(each)))[0]
+      : unwritten.find((each) => !covered(each));
     if (!box) return [];
     written.push(box);
     return [svg("text", { x: box[0] + 0.1 * unit, y: box[1] + 0.78 * h, class: isChosen ? "chosen" : null }, name)];

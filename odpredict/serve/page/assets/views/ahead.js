@@ -58,7 +58,7 @@ function fillSelect(id, options, value) {
   Object.assign(select, { value, onchange: () => go({ [id]: select.value || null }) });
 }
 
-function drawControls(now, week, { scope, measure, scenario }) {
+function drawControls(now, week, { date, scope, measure, scenario }) {
   const option = ({ id, name }) => html("option", { value: id }, name);
   const groups = Object.entries(scopes(now)).filter(([, own]) => own.length);
   fillSelect(
@@ -72,12 +72,12 @@ function drawControls(now, week, { scope, measure, scenario }) {
     measure,
     (each) => go({ measure: each }),
   );
-  const whatIfs = (week.scenarios ?? []).map(({ name }) => ({ id: name, name: `What if: ${name}` }));
+  const whatIfs = week.scenarios.map(({ name }) => ({ id: name, name: `What if: ${name}` }));
   fillSelect("scenario", [{ id: "", name: "No what-if" }, ...whatIfs].map(option), scenario);
   byId("scenario").hidden = !whatIfs.length;
   const { at, status, reason } = week.outlook ?? {};
   const isOld = now.issue.at - at > 30 * HOUR;
-  const issued = at && [
+  const issued = date && [
     `Outlook of ${moment(at, now.issue.at)} `,
     isOld && chip("old", "warn"),
     status !== "ok" && chip(`${status}: ${reason}`, "warn"),
@@ -109,7 +109,7 @@ function drawDays(now, { days, hours }, { measure, events, date }) {
         onclick: () => go({ day: own === now.issue.day ? null : own }),
       },
       html("small", {}, dateName(own)),
-      html("b", {}, number(mean[i]), differing(usual, mean) && [" ", html("small", {}, onUsual(mean[i], usual[i]))]),
+      html("b", {}, number(mean[i]), [" ", html("small", {}, onUsual(mean[i], usual[i]))]),
       html("small", {}, range(low[i], high[i])),
       html("span", {}, chips.slice(0, MOST_CHIPS), chips.length > MOST_CHIPS && chip(`+${chips.length - MOST_CHIPS}`)),
     );
@@ -162,7 +162,7 @@ function scenarioNote(now, { name, start, end, summary }, { scenarios }, { scope
 
 export function draw(now, week, data) {
   const scope = chosenScope(now);
-  const scenario = chosen("scenario", ["", ...(week.scenarios ?? []).map(({ name }) => name)]);
+  const scenario = chosen("scenario", ["", ...week.scenarios.map(({ name }) => name)]);
   const view = {
     scope,
     scenario,
@@ -171,7 +171,7 @@ export function draw(now, week, data) {
     date: chosen("day", data.days?.dates ?? []),
   };
   drawControls(now, week, view);
-  const whatIfs = (week.scenarios ?? []).map((each) => scenarioNote(now, each, data, view));
+  const whatIfs = week.scenarios.map((each) => scenarioNote(now, each, data, view));
   const notes = [...whatIfs, ...during(view.events, now.issue.at, Infinity).map((event) => eventNote(now, event))];
   fill("coming", (notes.length ? notes : [{ title: "Nothing is listed for these days" }]).map(note));
   for (const id of ["days", "day-chart", "week-chart", "plan-card"]) byId(id).hidden = !data.days;
@@ -185,7 +185,7 @@ export function draw(now, week, data) {
   const names = new Map(now.stations.map(({ id, place: name }) => [id, name]));
   drawDays(now, data, view);
   drawPlan(
-    (week.plan ?? []).filter(({ line }) => !lines?.length || lines.includes(line)),
+    week.plan.filter(({ line }) => !lines?.length || lines.includes(line)),
     hoursOf(data.hours, dayIndex),
     names,
     dateName(view.date),

@@ -114,8 +114,8 @@ function drawNotes(now, horizon, alerts, closures) {
   const calm = alerts.length ? [] : [{ tone: "ok", title: "No alerts in this forecast" }];
   const notes = [
     ...closures.map(inWords),
-    ...alerts,
     ...horizon.buses.map((route) => busNote(now, route)),
+    ...alerts,
     ...calm,
     ...coming.map(inWords),
   ];
