@@ -60,7 +60,7 @@ def _page_request(view: str, parameters: QueryParams) -> PageRequest:
     for name, values in given.items():
         if len(values) > (most := 1 if name in NOT_COLUMNS else MOST_VALUES):
             raise BadParameter(name, f"It is given {len(values)} times, and the most is {most}.")
-    start, end, limit, cursor, _ = (given.pop(name, [None])[0] for name in NOT_COLUMNS)  # type: ignore[list-item]
+    start, end, limit, cursor, _ = (given.pop(name, [None])[0] for name in NOT_COLUMNS)
     return PageRequest(view, start, end, given, _parse_cursor(cursor), _parse_limit(limit))
 
 

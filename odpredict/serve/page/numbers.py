@@ -55,7 +55,7 @@ def added_counts(counts: np.ndarray, expected: np.ndarray, starts: np.ndarray) -
 
 def totals(forecasts: Forecasts, keys: np.ndarray, starts: np.ndarray, level: Level) -> dict[str, np.ndarray]:
     """The sums over some stations, with the band that `total_forecast` and `total_outlook` give them."""
-    mean, low, high, usual = (table[:, keys] for table in forecasts[:4])  # type: ignore[call-overload]
+    mean, low, high, usual = (table[:, keys] for table in forecasts[:4])
     correlation = np.array([[forecasts.correlations[t].get(level, ASSUMED_CORRELATION)] for t in starts])
 
     def reach(widths: np.ndarray) -> np.ndarray:

@@ -179,7 +179,7 @@ export function draw(now, week, data) {
   const dayIndex = data.days.dates.indexOf(view.date);
   const noon = (date, i) => [
     hoursOf(data.hours, i)[hoursOf(data.hours, i).length >> 1],
-    dateName(date).split(" ").slice(0, 2).join(" "),
+    dateName(date).split(" ")[0],
   ];
   const lines = scope.line ? [scope.line] : now.stations[scope.key]?.lines;
   const names = new Map(now.stations.map(({ id, place: name }) => [id, name]));
@@ -198,6 +198,6 @@ export function draw(now, week, data) {
     ...hourChart(now, data, view, () => true),
     title: "The week by hour",
     ticks: data.days.dates.map(noon),
-    tickRems: 2.8,
+    tickRems: 2.2,
   });
 }
