@@ -21,10 +21,8 @@ def page_html(
         f"page/{script.relative_to(ASSETS).as_posix()}": f"data:text/javascript;base64,{_base64(script.read_bytes())}"
         for script in sorted(ASSETS.rglob("*.js"))
     }
-    report = documents and {
-        "at": at and at.timestamp(),
-        "documents": {name: _base64(document) for name, document in documents.items()},
-    }
+    packed = {name: _base64(document) for name, document in (documents or {}).items()}
+    report = {"at": at.timestamp() if at else None, "documents": packed} if packed else None
     template = Environment(autoescape=True, undefined=StrictUndefined).from_string(_text(ASSETS / "page.html"))
     return template.render(
         title=title,

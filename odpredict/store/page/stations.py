@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from odpredict.domain.axes import Intervals
+from odpredict.domain.axes import Interval, Intervals
 from odpredict.domain.clock import Clock
 from odpredict.domain.runs import Task
 from odpredict.models.base import Part
@@ -34,7 +34,7 @@ class Forecasts(NamedTuple):
 
 
 def read_forecasts(
-    connection: Connection, clock: Clock, task: Task, until: int, span: Intervals, stations: int
+    connection: Connection, clock: Clock, task: Task, until: Interval, span: Intervals, stations: int
 ) -> Forecasts:
     """For each interval, the newest that was published by the issue `until`."""
     rows = connection.execute(
@@ -54,7 +54,8 @@ def read_forecasts(
         _table(len(span), stations, t, [row[3 + place] for row in rows]) for place in range(len(FORECAST_ARRAYS))
     )
     causes = {cause: np.nan_to_num(part) for cause, part in zip(CAUSES, parts, strict=True) if np.nansum(abs(part))}
-    explained, correlations = np.zeros((len(span), 1, 1), bool), dict(zip(t, (row[1] for row in rows), strict=True))
+    explained = np.zeros((len(span), 1, 1), bool)
+    correlations: dict[int, Mapping[str, float]] = {place: row[1] for place, row in zip(t, rows, strict=True)}
     explained[t, 0, 0] = [row[2] for row in rows]
     usual = np.where(explained, np.subtract.reduce([mean, *causes.values()]), profile)
     return Forecasts(mean, low, high, usual, causes, [correlations.get(place) or {} for place in range(len(span))])
