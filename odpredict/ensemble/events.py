@@ -40,7 +40,12 @@ def with_own_bands(stations: Estimate, specialist: Prediction, cells: np.ndarray
     if specialist.stations is None or specialist.low is None or specialist.high is None:
         return stations
     assert stations.p10 is not None and stations.p90 is not None
-    scale = np.where(cells[..., None], stations.mean / (specialist.stations + PSEUDOCOUNT), np.nan)
+    # Where the specialist expects next to nobody, the plain ratio would blow its band up.
+    plain, cushioned = (
+        stations.mean / (specialist.stations + PSEUDOCOUNT),
+        (stations.mean + 1) / (specialist.stations + 1),
+    )
+    scale = np.where(cells[..., None], np.minimum(plain, cushioned), np.nan)
     low, high = filled(specialist.low * scale, stations.p10), filled(specialist.high * scale, stations.p90)
     return Estimate(stations.mean, np.rint(low), np.rint(high))
 

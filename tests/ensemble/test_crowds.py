@@ -5,9 +5,11 @@ from datetime import date
 import numpy as np
 import pytest
 
+from odpredict.domain.estimate import Estimate
 from odpredict.domain.runs import Task
+from odpredict.ensemble.events import with_own_bands
 from odpredict.ensemble.forecast import forecast
-from odpredict.models.base import Request
+from odpredict.models.base import Prediction, Request
 from odpredict.settings import parse_settings
 from odpredict.simulation import Simulator, simulated_history
 from odpredict.snapshot import Snapshot
@@ -36,3 +38,11 @@ def test_the_error_of_trips_from_and_to_the_venue_is_less_than_half_the_profiles
         errors += [both[:, venue], both[:, :, venue]]
     ours, profiles = np.sqrt(np.square(errors).mean(axis=(0, 2)))
     assert ours < profiles / 2
+
+
+@pytest.mark.parametrize(("own", "published", "p90"), [(100, 100, 150), (100, 0, 0), (0, 9, 20)])
+def test_a_models_own_band_follows_the_published_value_without_blowing_up(own, published, p90):
+    cell = np.ones((1, 1, 2))
+    specialist = Prediction(stations=own * cell, low=0 * cell, high=max(1.5 * own, 2) * cell)
+    blended = Estimate(published * cell, cell, cell)
+    assert with_own_bands(blended, specialist, np.ones((1, 1), bool)).p90[0, 0, 0] == p90
