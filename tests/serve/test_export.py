@@ -122,7 +122,14 @@ def test_every_example_answers_and_every_view_is_exported_and_documented(forecas
     load(site, "weather", "time,temperature_c\n" + "".join(f"2024-03-07 {h:02}:00,1\n" for h in range(24)) + "never,1")
     load(site, "events", "start,end,station,kind,attendance\n2024-03-07 18:00,2024-03-07 20:00,S001,crowd,900")
     load(site, "calendar", "date,kind\n2024-03-11,holiday\n2024-03-07,workday")
+    [(one, other, line)] = query(site, "select from_station, to_station, line from links order by 1, 2 limit 1")
+    load(site, "service", f"line,start,end,headway_minutes\n{line},06:00,22:00,5")
+    closure = "start,end,station,to_station,kind\n2024-03-07 {}:00,2024-03-07 {}:00," + f"{one},{other},closed"
+    load(site, "events", closure.format(12, 14))
+    load(site, "counts", "interval_start,interval_end,station,entries\n2024-03-07 20:00,2024-03-07 21:00,S003,999999")
     write_outlook(site, site.clock.issue_at("2024-03-07T05:00"))
+    (tmp_path / "works.csv").write_text(closure.format(15, 17))
+    assert command("what-if", tmp_path / "works.csv", "--name", "works", "--at", "2024-03-07T05:00").status == 0
     score_days(site)
     manual, examples = (ROOT / "docs/sql.md").read_text(encoding="utf-8"), sorted(ROOT.glob("sql/examples/*.sql"))
     assert len(examples) == 13

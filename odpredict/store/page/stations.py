@@ -12,7 +12,7 @@ from odpredict.models.base import Part
 from odpredict.store.binary import sent_array
 from odpredict.store.database import Connection
 
-CAUSES = [part for part in Part if part != Part.USUAL]
+CAUSES: list[Part] = [part for part in Part if part != Part.USUAL]
 FORECAST_ARRAYS = (
     "entries || exits",
     "entries_p10 || exits_p10",
