@@ -287,6 +287,9 @@ def test_an_outage_is_told_again_while_it_lasts_and_its_end_too(live, outage):
 
     live.emit(alarms.ISSUED, alarms.resource_id(live.site), issued_at="this morning")
     eventually(lambda: live.pager.about("All clear: the forecast of this morning"))
+    for _ in range(3):  # forecasts go on arriving; one alone may fall between a repeat and the next wait
+        time.sleep(2)
+        live.emit(alarms.ISSUED, alarms.resource_id(live.site), issued_at="later")
     live.pager.messages.clear()
 
 
