@@ -1,6 +1,6 @@
 """Tomorrow and the next hour, over weeks with events and holidays, beside last week's count, LightGBM and Chronos-2.
 
-    python -m benchmarks.special_days [newyork] [seoul] [bogota] [--sample N] [--keep DIR]
+    python -m benchmarks.special_days [newyork] [seoul] [bogota] [--minutes M] [--sample N] [--keep DIR]
 
 Chronos-2 needs the extra `peers`. It is slow on a CPU, so it forecasts a sample, on which the others are scored too.
 """
@@ -18,6 +18,7 @@ import torch
 from benchmarks.peers import rmse
 from benchmarks.special_days import peers, product
 from benchmarks.special_days.cities import CITIES, City, Lead
+from odpredict.settings.training import TrainingSettings
 
 BUSY = 20  # bands on smaller counts cannot hold exactly four fifths
 
@@ -35,8 +36,8 @@ def sampled(city: City, lead: Lead, cells: np.ndarray, size: int) -> np.ndarray:
     return cells & np.isin(forecast, np.random.default_rng(0).permutation(np.unique(forecast[cells]))[:size])
 
 
-def compare(city: City, sample: int, folder: Path) -> pd.DataFrame:
-    counts, published, rows = city.counts, cache(partial(product.forecasts, city)), {}
+def compare(city: City, minutes: float, sample: int, folder: Path) -> pd.DataFrame:
+    counts, published, rows = city.counts, cache(partial(product.forecasts, city, minutes)), {}
     actual, measures = counts.to_numpy(), counts.columns.unique(0)
     for lead in Lead:
         stem = f"{city.name}-{lead}"
@@ -64,13 +65,14 @@ def compare(city: City, sample: int, folder: Path) -> pd.DataFrame:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("cities", nargs="*", default=list(CITIES))
+    parser.add_argument("--minutes", type=float, default=TrainingSettings().max_minutes, help="for each model")
     parser.add_argument("--sample", type=int, default=60, help="forecasts by Chronos-2 for each row; 0 leaves it out")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="store the forecasts there, and reuse those it has")
     options = parser.parse_args()
     torch.set_num_threads(1)
     with TemporaryDirectory() as temporary:
         for name in options.cities:
-            table = compare(CITIES[name], options.sample, options.keep or Path(temporary))
+            table = compare(CITIES[name], options.minutes, options.sample, options.keep or Path(temporary))
             print(table.round(2).to_string(), flush=True)
 
 

@@ -1,4 +1,4 @@
-"""odpredict's own forecasts, from the files to the SQL views, with default settings."""
+"""odpredict's own forecasts, from the files to the SQL views."""
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -28,6 +28,8 @@ horizons = 3
 counts_delay_minutes = 0
 [weather]
 provider = "none"
+[training]
+max_minutes = {1}
 """
 QUERIES = {
     Lead.TOMORROW: "select * from station_outlook_history where lead_days = 1",
@@ -35,11 +37,11 @@ QUERIES = {
 }
 
 
-def forecasts(city: City) -> dict[Lead, pd.DataFrame]:
+def forecasts(city: City, minutes: float) -> dict[Lead, pd.DataFrame]:
     """The views' rows, in local time."""
     with TemporaryDirectory() as name:
         folder = Path(name)
-        (folder / "odpredict.toml").write_text(SETTINGS.format(city), encoding="utf-8")
+        (folder / "odpredict.toml").write_text(SETTINGS.format(city, minutes), encoding="utf-8")
         try:
             site = Site.create(folder, city.timezone)
             for kind in ("stations", "links", "counts", "weather", "events"):
