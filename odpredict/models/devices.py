@@ -1,6 +1,8 @@
 """What to train on, and in which precision."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -48,3 +50,14 @@ def _has_gpu() -> bool:
 def _try_layers(device: torch.device) -> None:
     values = nn.Conv2d(1, 1, 3, device=device)(torch.ones(1, 1, 4, 4, device=device))[0]
     (nn.LSTM(2, 2, device=device)(values)[0] @ values).sum().item()
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """For thousands of small operations, where waking other threads can cost far more than their help is worth."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)

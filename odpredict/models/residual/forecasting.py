@@ -14,6 +14,7 @@ from odpredict.features.pairs import todays_trip_features, usual_trip_features
 from odpredict.features.today import Today
 from odpredict.models.base import Prediction
 from odpredict.models.bias_correction import BiasCorrection, replayed
+from odpredict.models.devices import one_thread
 from odpredict.models.residual.inputs import Inputs
 from odpredict.models.residual.networks import PairNetwork, StationNetwork
 from odpredict.models.residual.trees import WEIGHT, Trees
@@ -35,6 +36,7 @@ class Forecaster:
     trees: Trees | None = None
 
     @torch.inference_mode()
+    @one_thread()
     def forecast(self, snapshot: Snapshot) -> Prediction:
         correction = BiasCorrection(snapshot, self.inputs.horizons)
         with_od = bool(self.pairs and snapshot.past.has_od.any())
