@@ -55,16 +55,6 @@ create table odpredict_store.line_layouts (
     towards smallint[] not null
 );
 
-create view odpredict_store.layout_links as
-select l.id as layout, v.place::integer, v.line, a.station_id as from_station, b.station_id as to_station,
-       c.station_id as towards
-from odpredict_store.line_layouts l
-cross join lateral unnest(l.from_keys, l.to_keys, l.lines, l.towards) with ordinality
-    as v (from_key, to_key, line, towards, place)
-join odpredict_store.stations a on a.key = v.from_key
-join odpredict_store.stations b on b.key = v.to_key
-join odpredict_store.stations c on c.key = v.towards;
-
 -- Beside each row of section_rows. NaN is not known.
 create table odpredict_store.line_rows (
     slice bigint primary key references odpredict_store.slices on delete cascade,
@@ -80,16 +70,22 @@ create table odpredict_store.line_rows (
     no_route_keys smallint[] not null   -- the origin and destination with the most of those
 );
 
+-- Links and values are unpacked together: joining them by place would cost the square of the links.
 create view odpredict_store.line_values as
-select s.*, l.line, l.from_station, l.to_station, l.towards, v.passengers,
+select s.*, v.line, a.station_id as from_station, b.station_id as to_station, t.station_id as towards, v.passengers,
        v.p10 as passengers_p10, v.p90 as passengers_p90, nullif(v.trains, 'NaN') as trains,
        v.passengers / nullif(nullif(v.trains, 'NaN'), 0) as passengers_per_train,
        nullif(v.load_factor, 'NaN') as load_factor, nullif(v.planned, 'NaN') as planned_per_train
 from odpredict_store.ranked_slices s
 join odpredict_store.line_rows r on r.slice = s.id
-cross join lateral unnest(r.passengers, r.p10, r.p90, r.trains, r.load_factors, r.planned_per_train) with ordinality
-    as v (passengers, p10, p90, trains, load_factor, planned, place)
-join odpredict_store.layout_links l on (l.layout, l.place) = (r.layout, v.place::integer)
+join odpredict_store.line_layouts l on l.id = r.layout
+cross join lateral unnest(
+    l.from_keys, l.to_keys, l.lines, l.towards,
+    r.passengers, r.p10, r.p90, r.trains, r.load_factors, r.planned_per_train
+) as v (from_key, to_key, line, towards, passengers, p10, p90, trains, load_factor, planned)
+join odpredict_store.stations a on a.key = v.from_key
+join odpredict_store.stations b on b.key = v.to_key
+join odpredict_store.stations t on t.key = v.towards
 where s.target = 'sections';
 
 create view odpredict.line_forecast as
@@ -245,21 +241,26 @@ create table odpredict_store.scenario_line_rows (
 );
 
 create view odpredict.scenario_lines as
-select c.name as scenario, r.interval_start, l.line, l.from_station, l.to_station,
+select c.name as scenario, r.interval_start, v.line, a.station_id as from_station, b.station_id as to_station,
        v.passengers, v.p10 as passengers_p10, v.p90 as passengers_p90, nullif(v.trains, 'NaN') as trains,
        v.passengers / nullif(nullif(v.trains, 'NaN'), 0) as passengers_per_train,
-       nullif(v.factor, 'NaN') as load_factor, c.issued_at, l.towards,
+       nullif(v.factor, 'NaN') as load_factor, c.issued_at, t.station_id as towards,
        v.passengers_b as passengers_before, v.p10_b as passengers_p10_before, v.p90_b as passengers_p90_before,
        nullif(v.trains_b, 'NaN') as trains_before,
        v.passengers_b / nullif(nullif(v.trains_b, 'NaN'), 0) as passengers_per_train_before,
        nullif(v.factor_b, 'NaN') as load_factor_before
 from odpredict_store.scenarios c
 join odpredict_store.scenario_line_rows r on r.scenario = c.id
+join odpredict_store.line_layouts l on l.id = r.layout
 cross join lateral unnest(
+    l.from_keys, l.to_keys, l.lines, l.towards,
     r.passengers, r.p10, r.p90, r.trains, r.load_factors,
     r.passengers_before, r.p10_before, r.p90_before, r.trains_before, r.load_factors_before
-) with ordinality as v (passengers, p10, p90, trains, factor, passengers_b, p10_b, p90_b, trains_b, factor_b, place)
-join odpredict_store.layout_links l on (l.layout, l.place) = (r.layout, v.place::integer);
+) as v (from_key, to_key, line, towards,
+        passengers, p10, p90, trains, factor, passengers_b, p10_b, p90_b, trains_b, factor_b)
+join odpredict_store.stations a on a.key = v.from_key
+join odpredict_store.stations b on b.key = v.to_key
+join odpredict_store.stations t on t.key = v.towards;
 
 select odpredict_store.describe(view_name, summary, '{
     "scenario": "The name of the what-if",

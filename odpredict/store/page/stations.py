@@ -62,12 +62,13 @@ def read_forecasts(
 
 
 def read_counts(connection: Connection, clock: Clock, span: Intervals, stations: int) -> np.ndarray:
-    """Those of `station_actual`."""
+    """Those of `station_actual`, read first: in one join, PostgreSQL may work the view out for each station."""
     rows = connection.execute(
-        """select interval_start, array_send(array_agg(key)), array_send(array_agg(coalesce(entries::float8, 'NaN'))),
+        """with actual as materialized (
+               select * from odpredict.station_actual where interval_start >= %s and interval_start < %s)
+           select interval_start, array_send(array_agg(key)), array_send(array_agg(coalesce(entries::float8, 'NaN'))),
                   array_send(array_agg(coalesce(exits::float8, 'NaN')))
-           from odpredict.station_actual join odpredict_store.stations on station_id = station
-           where interval_start >= %s and interval_start < %s group by 1""",
+           from actual join odpredict_store.stations on station_id = station group by 1""",
         [clock.start(span.start), clock.start(span.stop)],
         binary=True,
     )
