@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from odpredict.domain.axes import Interval, Intervals
 
+HOURS_AROUND_CROWD = 3  # in which a listed crowd arrives and leaves
+
 
 class EventKind(StrEnum):
     CLOSED = "closed"
@@ -38,6 +40,11 @@ class Event(NamedTuple):
     @property
     def identity(self) -> Hashable:
         return self.exact[0] if self.exact else self.start, self.station, self.to_station, self.kind, self.line
+
+    def reach(self, interval_minutes: int) -> Intervals:
+        """The intervals whose counts it accounts for: a crowd arrives before its start, and leaves after its end."""
+        around = HOURS_AROUND_CROWD * 60 // interval_minutes if self.kind == EventKind.CROWD else 0
+        return Intervals(self.start - around, self.end + around)
 
     def is_known_at(self, issue: Interval) -> bool:
         return self.known_from is None or self.known_from <= issue

@@ -7,7 +7,6 @@ import numpy as np
 
 from odpredict.domain.axes import Interval
 
-HOURS_AROUND_CROWD = 3  # in which a listed crowd arrives and leaves
 OPENING = 5  # times a station's earlier level
 
 

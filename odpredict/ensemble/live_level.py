@@ -10,7 +10,6 @@ import numpy as np
 
 from odpredict.domain.events import EventKind
 from odpredict.domain.runs import Task
-from odpredict.domain.verdicts import HOURS_AROUND_CROWD
 from odpredict.features.arrays import filled, ratio
 from odpredict.features.context import recent
 from odpredict.features.profile import day_profile
@@ -101,10 +100,10 @@ def _is_planned(snapshot: Snapshot, t: np.ndarray) -> np.ndarray:
     """[len(t), N, 1] where a listed crowd or a planner's factor accounts for the level."""
     timeline = snapshot.timeline
     marks, intervals = np.zeros((len(t), len(snapshot.network), 1), bool), timeline.interval.take(t, mode="clip")
-    reach = {EventKind.ADJUST: 0, EventKind.CROWD: HOURS_AROUND_CROWD * 60 // timeline.clock.minutes}
     for event in snapshot.events:
-        if event.kind in reach and event.end + reach[event.kind] > intervals[0]:
-            during = (event.start - reach[event.kind] <= intervals) & (intervals < event.end + reach[event.kind])
+        reach = event.reach(timeline.clock.minutes)
+        if event.kind in (EventKind.ADJUST, EventKind.CROWD) and reach.stop > intervals[0]:
+            during = (reach.start <= intervals) & (intervals < reach.stop)
             marks[np.argwhere(during), snapshot.network.stations_of(event)] = True
     return marks
 

@@ -18,7 +18,6 @@ from odpredict.snapshot.hourly import Hourly
 from odpredict.snapshot.timeline import Timeline
 from odpredict.snapshot.weather import Weather
 
-CROWD_ARRIVES, CROWD_LEAVES = 180, 120  # minutes before an event, and after it
 LONGEST_MASKED_CHANGE = 14  # days; a longer one would leave profiles nothing to go by
 
 
@@ -100,11 +99,11 @@ class History:
         timeline = self.timeline
         excluded = np.array([day.excluded for day in timeline.days])[timeline.day, None]
         unusual = self.disturbed | excluded
-        arrives, leaves = (minutes // timeline.clock.minutes for minutes in (CROWD_ARRIVES, CROWD_LEAVES))
         for event in self.events:
-            hours = timeline.between(event.start, event.end)
+            reach = event.reach(timeline.clock.minutes)
+            hours = timeline.between(reach.start, reach.stop)
             if event.kind == EventKind.CROWD:
-                unusual[timeline.between(event.start - arrives, event.end + leaves), event.station] = True
+                unusual[hours, event.station] = True
             is_short = event.end - event.start <= LONGEST_MASKED_CHANGE * timeline.clock.slots_per_day
             if event.to_station is not None and is_short:  # both ends of a stretch stay open, but their flows change
                 unusual[hours, [*self.network.stations_of(event), event.to_station]] = True

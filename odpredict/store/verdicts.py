@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from odpredict.domain.axes import Intervals
 from odpredict.domain.clock import Clock
+from odpredict.domain.events import HOURS_AROUND_CROWD
 from odpredict.domain.feeds import FeedName
-from odpredict.domain.verdicts import HOURS_AROUND_CROWD, Reason, SuspectCounts, Verdict
+from odpredict.domain.verdicts import Reason, SuspectCounts, Verdict
 from odpredict.store.database import Connection
 
 MEASURES = "entries", "exits"

@@ -102,7 +102,7 @@ def test_events_and_excluded_days_are_not_learned_but_a_crowd_is_seen_as_it_gath
     for learned in (snapshot.past, snapshot.training_targets):
         assert_equal(entries(learned, t(4, 12), t(5, 8)), [[NAN, NAN], [NAN, NAN]])
         # The crowd comes before its event and leaves after it.
-        assert_equal(entries(learned, t(5, 7), t(5, 10), t(5, 11)), [[NAN, 7], [NAN, 7], [7, 7]])
+        assert_equal(entries(learned, t(5, 7), t(5, 11), t(5, 12)), [[NAN, 7], [NAN, 7], [7, 7]])
 
 
 def test_counts_before_a_station_opens_are_ignored():

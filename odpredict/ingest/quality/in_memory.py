@@ -7,8 +7,7 @@ from datetime import date
 import numpy as np
 
 from odpredict.domain.calendar import Calendar
-from odpredict.domain.events import EventKind
-from odpredict.domain.verdicts import HOURS_AROUND_CROWD, Verdict
+from odpredict.domain.verdicts import Verdict
 from odpredict.ingest.quality.comparison import DayCounts
 from odpredict.ingest.quality.judge import MEMORY, Judge
 from odpredict.snapshot import Feed, History, Timeline
@@ -21,11 +20,7 @@ def with_verdicts(history: History, calendar: Calendar) -> History:
 
 
 def _judged(history: History, calendar: Calendar, feed: Feed) -> Feed:
-    timeline, has_event = history.timeline, history.unusual.copy()
-    around = HOURS_AROUND_CROWD * 60 // timeline.clock.minutes
-    for event in history.events:
-        if event.kind == EventKind.CROWD:
-            has_event[timeline.between(event.start - around, event.end + around), event.station] = True
+    timeline, has_event = history.timeline, history.unusual
 
     def read(day: date) -> DayCounts:
         span = timeline.clock.whole_day(day)
