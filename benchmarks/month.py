@@ -13,6 +13,7 @@ fast, the site's and the server's. Prefect is left out: tests/runtime/test_prefe
 import argparse
 import copy
 import random
+import re
 import shutil
 import subprocess
 import sys
@@ -24,11 +25,13 @@ from datetime import date, datetime, timedelta
 from enum import Enum
 from pathlib import Path
 from statistics import median
+from typing import NamedTuple
 from unittest.mock import patch
 
 import pandas as pd
 
 from odpredict.domain.clock import DAY, Clock, days
+from odpredict.domain.runs import Status
 from odpredict.errors import DatabaseUnreachable
 from odpredict.ingest.cards import KEY_VARIABLE
 from odpredict.ingest.inbox import load_inbox
@@ -72,6 +75,7 @@ FIRST_DAY = date(2024, 3, 11)  # a Monday; the clocks change on 31 March and 27 
 WEEK, HISTORY = 7 * DAY, 28 * DAY
 NIGHT_HOUR, DISASTER_HOUR = 4, 10
 MOST_GROWTH = 1.2
+SHOWN = 40
 # A station's forecast is wrong if it is off by this factor, with PADDING passengers added to it and to the truth.
 WRONG_FACTOR, PADDING = 1.6, 50
 
@@ -96,6 +100,14 @@ class Fault(Enum):
 WHOLE_DAY_FAULTS = Fault.CUMULATIVE_DAY, Fault.DOUBLED_DAY, Fault.UTC_DAY
 
 
+class Published(NamedTuple):
+    """A station's forecast at horizon 1."""
+
+    entries: float
+    status: Status
+    reason: str | None
+
+
 class Operation:
     """A site, its feeds and its faults, an hour at a time."""
 
@@ -115,7 +127,7 @@ class Operation:
         self.nightly_due = self.retraining_due = self.needs_new_weights = False
         self.retrain_every = options.retrain_weeks * WEEK
         self.seconds: list[float] = []  # of each live forecast, with its look into the inbox
-        self.published: dict[tuple[datetime, str], tuple[float, str]] = {}  # horizon 1: entries and the run's status
+        self.published: dict[tuple[datetime, str], Published] = {}
         self.with_od: set[datetime] = set()
         self._plan(random.Random(options.seed), list(days(FIRST_DAY + 2 * WEEK, self.end_day - WEEK - 2 * DAY)))
 
@@ -131,6 +143,11 @@ class Operation:
 
     def suffers(self, fault: Fault) -> bool:
         return any(each == fault and self.now in hours for each, hours in self.faults)
+
+    def faults_before(self, interval: int) -> list[str]:
+        """Those that last at that time, or ended in the day before. Without retraining nothing is amiss."""
+        recent = (fault for fault, hours in self.faults if hours.start <= interval <= hours.stop + 24)
+        return [fault.value[0] for fault in recent if fault != Fault.NO_RETRAINING]
 
     def run_an_hour(self) -> None:
         self.set_clocks(self.site.database)
@@ -250,10 +267,11 @@ class Operation:
         """Before it expires."""
         recent = "horizon = 1 and interval_start > now() - interval '10 days'"
         for start, station, *rest in self.sql(
-            f"""select interval_start, station, entries, status from station_forecast
+            f"""select interval_start, station, entries, forecast.status, reason
+                from station_forecast forecast join forecast_runs using (issued_at)
                 where {recent} and entries is not null"""
         ):
-            self.published[pd.Timestamp(start).tz_convert("UTC"), station] = tuple(rest)
+            self.published[pd.Timestamp(start).tz_convert("UTC"), station] = Published(*rest)
         starts = self.sql(f"select distinct interval_start from od_forecast where {recent}")
         self.with_od |= {pd.Timestamp(start).tz_convert("UTC") for (start,) in starts}
 
@@ -288,6 +306,45 @@ def run(operation: Operation) -> tuple[list[float], list[float]]:
     return twin.seconds, operation.seconds
 
 
+def outcomes_of(operation: Operation) -> pd.DataFrame:
+    """For each station and interval of service: the true entries, what was published, and the mean of all like days."""
+    clock, simulator = operation.clock, operation.simulator
+    rows = simulator.frame("counts", FIRST_DAY, operation.end_day).rename(columns={"entries": "truth"})
+    rows["interval"] = [clock.interval(start) for start in rows.interval_start]
+    rows = rows[rows.interval.map(clock.in_service)].reset_index()
+    starts, lacking = rows.interval_start.dt.tz_convert("UTC"), (None,) * len(Published._fields)
+    published = [operation.published.get(key, lacking) for key in zip(starts, rows.station, strict=True)]
+    like = [rows.station, rows.interval_start.dt.hour, rows.interval_start.dt.date.map(simulator.calendar.type)]
+    return rows.join(pd.DataFrame(published, columns=Published._fields)).assign(
+        has_od=starts.isin(operation.with_od), usual=rows.groupby(like, observed=True).truth.transform("mean")
+    )
+
+
+def report_degraded(operation: Operation, outcomes: pd.DataFrame) -> None:
+    degraded = outcomes[outcomes.status == Status.DEGRADED].drop_duplicates("interval")
+    causes, unexplained = Counter(), []
+    for row in degraded.itertuples():
+        causes.update({re.sub(r"(\d[-\d: ]*)?\d", "#", cause) for cause in row.reason.split("; ")})
+        if not operation.faults_before(row.interval):
+            unexplained.append(f"\n  {operation.clock.label(row.interval)}: {row.reason}")
+    print(f"Degraded intervals: {len(degraded)}", *(f"\n  {count} x {cause}" for cause, count in causes.most_common()))
+    print(f"Of those, with no fault in the day before: {len(unexplained)}", *unexplained[:SHOWN])
+
+
+def report_wrong(operation: Operation, outcomes: pd.DataFrame) -> int:
+    """Each comes with what tells a fault's doing from the simulator's chance. The site is not told the weather."""
+    ratio = (outcomes.entries + PADDING) / (outcomes.truth + PADDING)
+    wrong = outcomes[(outcomes.status == Status.OK) & ~ratio.between(1 / WRONG_FACTOR, WRONG_FACTOR, "neither")]
+    print(f"Wrong forecasts published as ok: {len(wrong)} of {(outcomes.status == Status.OK).sum()}")
+    for row in wrong[:SHOWN].itertuples():
+        [rain] = operation.simulator.frame("weather", row.interval_start, row.interval_end).precipitation_mm
+        print(
+            f"  {operation.clock.label(row.interval)} {row.station}: {row.entries:.0f} for {row.truth}. Like days have "
+            f"{row.usual:.0f}; rain: {rain} mm; faults: {', '.join(operation.faults_before(row.interval)) or 'none'}"
+        )
+    return len(wrong)
+
+
 def report(operation: Operation, second_week: list[float], last_week: list[float]) -> bool:
     """Returns whether all is well."""
     clock, struck = operation.clock, Counter(fault.value[0] for fault, _ in operation.faults)
@@ -299,28 +356,16 @@ def report(operation: Operation, second_week: list[float], last_week: list[float
     for target, published, profile in operation.sql(errors):
         print(f"RMSE of {target}: published models {published or float('nan'):.2f}, profile {profile:.2f}")
 
-    truth = operation.simulator.frame("counts", FIRST_DAY, operation.end_day)
-    due, missing, not_ok, wrong, statuses = set(), set(), set(), [], Counter()
-    for start, station, entries in truth[["interval_start", "station", "entries"]].itertuples(index=False):
-        if not clock.in_service(interval := clock.interval(start)):
-            continue
-        due.add(interval)
-        forecast, status = operation.published.get((start.tz_convert("UTC"), station), (0, None))
-        statuses[status] += 1
-        not_ok |= {interval} if status != "ok" else set()
-        if status is None or start.tz_convert("UTC") not in operation.with_od:
-            missing.add(interval)
-        elif status == "ok" and not 1 / WRONG_FACTOR < (forecast + PADDING) / (entries + PADDING) < WRONG_FACTOR:
-            faults = [fault.value[0] for fault, hours in operation.faults if hours.start <= interval < hours.stop + 24]
-            wrong.append(f"\n  {clock.label(interval)} {station}: {forecast:.0f} for {entries}, after {faults}")
+    outcomes = outcomes_of(operation)
+    missing = sorted(set(outcomes.interval[outcomes.status.isna() | ~outcomes.has_od]))
+    print(
+        f"Intervals without a forecast: {len(missing)} of {outcomes.interval.nunique()}", *map(clock.label, missing[:5])
+    )
+    report_degraded(operation, outcomes)
+    wrong = report_wrong(operation, outcomes)
     with_trips = {day for (day,) in operation.sql("select distinct interval_start::date from od_actual")}
     lost = sorted(set(days(FIRST_DAY, operation.end_day - DAY)) - with_trips)
     growth = median(last_week) / median(second_week)
-    print("Station forecasts:", ", ".join(f"{count} {status}" for status, count in statuses.most_common() if status))
-    degraded = [interval for interval in not_ok if clock.day(interval) >= operation.end_day - WEEK]
-    print(f"Intervals of the last week that are not ok: {len(degraded)}", *map(clock.label, sorted(degraded)[:5]))
-    print(f"Intervals without a forecast: {len(missing)} of {len(due)}", *map(clock.label, sorted(missing)[:5]))
-    print(f"Wrong forecasts published as ok: {len(wrong)}", *wrong[:40])
     print(f"Days whose taps were lost: {len(lost)}", *lost[:5])
     print(
         f"A median forecast took {1000 * median(second_week):.0f} ms in the second week and "
