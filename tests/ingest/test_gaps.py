@@ -1,3 +1,5 @@
+from itertools import accumulate
+
 import numpy as np
 import pytest
 
@@ -83,6 +85,48 @@ def test_gate_counts_that_are_far_too_high_do_not_make_a_quiet_day_a_cut_one(hou
     assert hourly.sql(GAPS, True) == []
 
 
+MORNING = {6: 35, 7: 125, 8: 171, 9: 175}
+
+
+def morning(day, level=1.0):
+    """Each station's entries, as rows of od."""
+    row = "@{0} {1:02}:00,@{0} {2:02}:00,{3},B,{4}"
+    return [row.format(day, hour, hour + 1, at, int(level * n)) for hour, n in MORNING.items() for at in "AC"]
+
+
+def morning_gates(day, counts):
+    return [f"@{day} {hour:02}:00,@{day} {hour + 1:02}:00,{at},{n}," for at in "AC" for hour, n in counts(at).items()]
+
+
+QUIET = {hour: int(0.6 * n) for hour, n in MORNING.items()}
+FAULTY_GATES = {
+    "an hour early": lambda _: {hour - 1: n for hour, n in QUIET.items()},
+    "cumulative": lambda _: dict(zip(QUIET, accumulate(QUIET.values()), strict=True)),
+    "doubled": lambda _: {hour: 2 * n for hour, n in QUIET.items()},
+    "one station tripled": lambda at: {hour: n * (3 if at == "A" else 1) for hour, n in QUIET.items()},
+    "one wild count": lambda at: QUIET | ({7: 701} if at == "A" else {}),
+}
+
+
+def test_faulty_gate_counts_do_not_cost_a_quiet_day_its_cards(hourly):
+    hourly.rows("od", *morning(4), *morning(5, 0.6))
+    hourly.rows("counts", *morning_gates(4, lambda _: MORNING))
+    trips = "select sum(trips) from od_actual where interval_start > '2024-03-05'"
+    for fault, counts in FAULTY_GATES.items():
+        faulty = hourly.rows("counts", *morning_gates(5, counts))
+        assert hourly.one(trips) == 2 * sum(QUIET.values()), fault
+        hourly.withdraw(faulty)
+    hourly.rows("counts", *morning_gates(5, lambda _: MORNING))
+    assert hourly.one(trips) is None
+
+
+def test_one_earlier_day_of_faulty_gate_counts_does_not_either(hourly):
+    hourly.rows("od", *morning(4), *morning(5), *morning(6), *morning(7, 0.6))
+    for day, counts in {4: MORNING, 5: MORNING, 6: QUIET, 7: QUIET}.items():
+        hourly.rows("counts", *morning_gates(day, lambda _, counts=counts: counts))
+    assert hourly.one("select sum(trips) from od_actual where interval_start > '2024-03-07'") == 2 * sum(QUIET.values())
+
+
 def test_a_quiet_day_is_kept(hourly):
     hourly.rows("taps", *taps(4), *taps(5, each_hour=3))
     assert hourly.one("select count(*) from odpredict_store.gaps") == 0
@@ -99,21 +143,30 @@ def test_a_dump_that_lacks_half_its_cards_is_given_away_by_its_last_row_or_by_th
     assert hourly.sql(GAPS, True) == [(None, 3, 3, 2)]
 
 
+def dump(day, cards, order=int):
+    times = ((card, f"@{day} {6 + card % 16:02}:{card % 59:02}") for card in sorted(cards, key=order))
+    return [f"{card},{time},{'ABC'[card % 3]},{way}" for card, time in times for way in ("entry", "exit")]
+
+
 @pytest.mark.parametrize("order", [str, int, lambda card: -int(card)])
 def test_a_dump_that_is_sorted_by_card_and_cut_at_a_line_break_is_not_a_quiet_day(hourly, order):
-    def dump(day, cards):
-        times = ((card, f"@{day} {6 + card % 16:02}:{card % 59:02}") for card in sorted(cards, key=order))
-        return [f"{card},{time},{'ABC'[card % 3]},{way}" for card, time in times for way in ("entry", "exit")]
-
     cards = range(7, 14_000, 7)
-    hourly.rows("taps", *dump(4, cards))
-    quiet = hourly.rows("taps", *dump(5, cards[::5]))
+    hourly.rows("taps", *dump(4, cards, order))
+    hourly.rows("taps", *dump(5, cards, order))
+    quiet = hourly.rows("taps", *dump(6, cards[::5], order))
     assert hourly.sql(GAPS, True) == []
     hourly.withdraw(quiet)
-    assert "sorted by card" in hourly.rows("taps", *dump(6, cards)[:2000]).notes[0]
+    assert "sorted by card" in hourly.rows("taps", *dump(6, cards, order)[:2000]).notes[0]
     assert hourly.sql(GAPS, True) == [(None, 3, 3, 2)]
-    hourly.rows("taps", *dump(6, cards)[2000:])
+    hourly.rows("taps", *dump(6, cards, order)[2000:])
     assert hourly.sql(GAPS, True) == []
+
+
+def test_single_tickets_at_the_end_of_each_dump_do_not_make_a_quiet_day_a_cut_one(hourly):
+    for day, one_in in ((4, 1), (5, 1), (6, 5)):
+        tickets = range(day * 100_000, day * 100_000 + 700)
+        report = hourly.rows("taps", *dump(day, [*range(1500), *tickets][::one_in]))
+    assert "sorted by card" not in str(report.notes) and hourly.sql(GAPS, True) == []
 
 
 def test_zero_gate_counts_for_hours_are_a_gap_unless_the_station_was_closed(hourly):

@@ -12,6 +12,7 @@ from odpredict.domain.calendar import Calendar, DayKind
 from odpredict.domain.clock import DAY
 from odpredict.domain.network import Station
 from odpredict.ingest.derive.silences import BUSY, LASTING_MINUTES, abrupt_ends, find_gaps
+from odpredict.ingest.derive.thinning import ENOUGH, THINNED, Entries, gates_show_lacking_cards
 from odpredict.site import Site
 from odpredict.snapshot import Gap, Timeline
 from odpredict.store.database import Connection
@@ -24,8 +25,6 @@ MEMORY = 35 * DAY
 FIRST_DAYS = 7 * DAY  # within which a first day finds a later one to be compared with
 LATEST_OPENING, EARLIEST_CLOSING = time(10), time(18)  # of any metro
 LIKE_DAYS = 5
-THINNED = 0.8
-ENOUGH = 500  # passengers, for a share to be trusted
 BORROWED = 0.25  # what may be expected on a type of day that was never seen, as a share of the nearest type
 
 
@@ -139,7 +138,7 @@ class GapFinder:
         gaps = [_shifted(gap, span.start) for gap in found]
         if self._feed == "cards":
             heard = np.where(_marks(found, entries.shape), np.nan, entries)
-            if self._is_thinned(day, heard, usual, earlier[-1]):
+            if self._is_thinned(day, heard, usual, earlier[-LIKE_DAYS:]):
                 gaps.append(Gap(None, span.start, span.stop, self._clock.service(day).stop - 1, True))
         return gaps
 
@@ -163,7 +162,7 @@ class GapFinder:
             found += [gap for gap in of_entries if gap.station is not None and gap.lasting and gap[:3] not in known]
         return found, counts[..., 0], usual[..., 0]
 
-    def _is_thinned(self, day: date, entries: np.ndarray, usual: np.ndarray, day_before: date) -> bool:
+    def _is_thinned(self, day: date, entries: np.ndarray, usual: np.ndarray, days_before: list[date]) -> bool:
         """A dump that is sorted by card and then cut short looks like a quiet day.
 
         It is given away by the gate counts, by ending in the middle of a row, or by stopping short of earlier cards.
@@ -171,18 +170,18 @@ class GapFinder:
         expected = usual[~np.isnan(entries)].sum()
         if expected < ENOUGH or np.nansum(entries) >= THINNED * expected:
             return False
-        before = np.where(self._lasting(day_before), np.nan, self._read(day_before).counts[..., 0])
-        share = self._share_of_gates(day, entries) / self._share_of_gates(day_before, before)
-        is_cut = coverage.is_cut_short(self._connection, self._clock.whole_day(day))
-        gates_level = np.nansum(entries) / expected / share  # far above the usual, it is the gates that are wrong
-        return share < THINNED if gates_level <= 1 / THINNED else is_cut
+        before = [
+            self._beside_gates(each, np.where(self._lasting(each), np.nan, self._read(each).counts[..., 0]))
+            for each in days_before
+        ]
+        is_lacking = gates_show_lacking_cards(self._beside_gates(day, entries), before, np.nansum(entries) / expected)
+        return coverage.is_cut_short(self._connection, self._clock.whole_day(day)) if is_lacking is None else is_lacking
 
-    def _share_of_gates(self, day: date, entries: np.ndarray) -> float:
-        span = self._clock.whole_day(day)
-        gates = actuals.read_totals(self._connection, self._clock, "gates", span, len(self._stations)).counts[..., 0]
-        known = ~np.isnan(entries) & (gates > 0)
-        counted, passed = (np.where(known, each, 0).sum(axis=1) for each in (entries, gates))
-        return _median_ratio(counted, passed) if passed.sum() >= ENOUGH else np.nan
+    def _beside_gates(self, day: date, entries: np.ndarray) -> Entries:
+        gates = actuals.read_totals(
+            self._connection, self._clock, "gates", self._clock.whole_day(day), entries.shape[1]
+        )
+        return Entries.by_hour(entries, gates.counts[..., 0], self._clock.minutes)
 
     def _usual(self, day: date, earlier: list[date]) -> np.ndarray:
         """[slots, N, 2] the lower median of the last days of the same type."""
