@@ -7,8 +7,7 @@ alter table odpredict_store.files
     add binned_by text check (binned_by in ('entry', 'exit')),
     add seems_by_exit boolean not null default false,   -- so its trips are held back until binned_by is set
     add has_fractions boolean not null default false,
-    add rows_repeated bigint not null default 0,        -- of rows_skipped, those that are stored but count elsewhere
-    add card_marks text[];    -- the first characters of cards at even steps through their order; never a whole number
+    add rows_repeated bigint not null default 0;        -- of rows_skipped, those that are stored but count elsewhere
 update odpredict_store.files set turn = id;
 create index on odpredict_store.files (name);
 

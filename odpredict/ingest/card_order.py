@@ -1,64 +1,75 @@
-"""Telling that a dump which is sorted by card stops short of the cards that earlier files had."""
+"""Telling that a dump which is sorted by card was cut at a line break.
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from itertools import pairwise, product, starmap, takewhile
-from operator import ge, le
-from typing import Any
+A file's taps are stored in its order. So the hashes of earlier dumps show which cards come last, though not what they
+are, and nothing else need be kept. A quiet day lacks regular riders throughout that order, and a cut dump at its end.
+"""
+
+from collections.abc import Iterable
 
 import numpy as np
-import pyarrow as pa
 
-SAMPLED = 256  # from each batch of rows
-FEWEST_CARDS = 100
-MARKS = 32
-IN_ORDER = 0.98
-LACKING = 0.12  # of the earlier files' taps
-SORT_KEYS: tuple[Callable[[str], Any], ...] = (str, lambda card: (len(card), card))  # as text, and as numbers
+from odpredict.domain.axes import Intervals
+from odpredict.domain.clock import DAY, Clock
+from odpredict.ingest import records
+from odpredict.ingest.records import TAP
+from odpredict.store.database import Connection
+from odpredict.store.records import blobs
+from odpredict.store.records.blobs import Blob
 
-
-@dataclass
-class CardSample:
-    """Personal cards at even steps through a file. They are never stored."""
-
-    _cards: list[str] = field(default_factory=list)
-    _seconds: list[int] = field(default_factory=list)
-    _weights: list[float] = field(default_factory=list)
-
-    def add(self, cards: pa.Array, seconds: np.ndarray, is_personal: np.ndarray) -> None:
-        if len(rows := np.flatnonzero(is_personal)):
-            chosen = rows[np.unique(np.linspace(0, len(rows) - 1, SAMPLED).astype(int))]
-            self._cards += [card.strip() for card in cards.take(chosen).to_pylist()]
-            self._seconds += seconds[chosen].tolist()
-            self._weights += [len(rows) / len(chosen)] * len(chosen)
-
-    def marks(self) -> list[str] | None:
-        """Cards at even shares of the taps, each blanked out from where it differs from its neighbours."""
-        if len(set(self._cards)) < FEWEST_CARDS:
-            return None
-        order = sorted(range(len(self._cards)), key=self._cards.__getitem__)
-        shares = np.cumsum(np.take(self._weights, order)) / sum(self._weights)
-        cards = [self._cards[order[place]] for place in shares.searchsorted((np.arange(MARKS) + 0.5) / MARKS)]
-        alike = [0, *(_common_start(*pair) for pair in pairwise(cards)), 0]
-        kept = (min(max(alike[at : at + 2]) + 1, len(card) - 1) for at, card in enumerate(cards))
-        return [card[:length].ljust(len(card), "0") for card, length in zip(cards, kept, strict=True)]
-
-    def stops_short_of(self, marks: list[str]) -> bool:
-        """Whether the file is sorted by card, in either direction, and many of the marks come after its last."""
-        if not marks or len(set(self._cards)) < FEWEST_CARDS // 2 or _share_in_order(self._seconds, le) >= IN_ORDER:
-            return False
-        fits = []
-        for key, precedes in product(SORT_KEYS, (le, ge)):
-            cards = [key(card) for card in self._cards]
-            beyond = sum(not precedes(key(mark), cards[-1]) for mark in marks) / len(marks)
-            fits.append((_share_in_order(cards, precedes), beyond))
-        in_order, beyond = max(fits)
-        return in_order >= IN_ORDER and beyond >= LACKING
+EARLIER_DAYS = 7
+SHORTEST_DUMP_HOURS = 3  # a live file has less
+COMPARED_TAPS = 20_000  # about so many a day, around the file's busiest time
+OUT_OF_TIME_ORDER = 0.02  # of its taps, at most, in a file that is sorted by time
+FEWEST_RIDERS = 200
+LAST_SHARE = 0.12  # of the regular riders' taps
+NEXT_TO_NONE = 0.01
 
 
-def _share_in_order(values: list[Any], precedes: Callable[[Any, Any], bool]) -> float:
-    return sum(starmap(precedes, pairwise(values))) / (len(values) - 1)
+def stops_short(connection: Connection, clock: Clock, file_id: int) -> bool:
+    """Whether the file has next to none of the regular riders that came last in the week before."""
+    sizes = blobs.sizes(connection, file_id)
+    if not sizes or (sizes[-1].interval - sizes[0].interval) * clock.minutes < 60 * SHORTEST_DUMP_HOURS:
+        return False
+    busiest, most, _ = max(sizes, key=lambda size: size.records)
+    taps = records.joined(map(_taps, blobs.each(connection, "taps", Intervals(busiest, busiest + 1), file_id)), TAP)
+    if (np.diff(records.event_seconds(taps["event"])) < 0).sum() <= OUT_OF_TIME_ORDER * len(taps):
+        return False
+    a_day = int(DAY.total_seconds()) // clock.seconds
+    reach, one_in = min(COMPARED_TAPS // (2 * most), a_day // 2 - 1), max(most // COMPARED_TAPS, 1)
+
+    def cards_by_interval(days_back: int, of_file: int | None = None) -> list[np.ndarray]:
+        middle = busiest - days_back * a_day
+        stored = blobs.each(connection, "taps", Intervals(middle - reach, middle + reach + 1), of_file)
+        cards = (_taps(blob)["card"] for blob in stored if of_file or _is_comparable(blob, file_id))
+        return [each[each % one_in == 0] for each in cards]
+
+    before_the_file = (busiest - sizes[0].interval) // a_day + 1
+    earlier = [cards_by_interval(back) for back in range(before_the_file, before_the_file + EARLIER_DAYS)]
+    return _lacks_the_last(_distinct(cards_by_interval(0, file_id)), earlier)
 
 
-def _common_start(first: str, second: str) -> int:
-    return sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], zip(first, second, strict=False)))
+def _lacks_the_last(cards: np.ndarray, earlier: list[list[np.ndarray]]) -> bool:
+    """`earlier` has each day's intervals. Only cards of two days or more count, as single tickets never come again."""
+    known, days = np.unique(np.concatenate([_distinct(day) for day in earlier]), return_counts=True)
+    regular = known[days > 1]
+    if np.isin(regular, cards).sum() < FEWEST_RIDERS:
+        return False
+    intervals = [each for day in earlier for each in day]
+    taps, interval = np.concatenate(intervals), np.repeat(np.arange(len(intervals)), list(map(len, intervals)))
+    taps, interval = (each[np.isin(taps, regular)] for each in (taps, interval))
+    places = (records.ranks(records.firsts(interval)) + 0.5) / np.bincount(interval)[interval]
+    is_last, came_again = places > 1 - LAST_SHARE, np.isin(taps, cards)
+    # An interval with a few taps has no last eighth.
+    return bool(is_last.mean() > LAST_SHARE / 2 and is_last[came_again].mean() < NEXT_TO_NONE)
+
+
+def _is_comparable(blob: Blob, file_id: int) -> bool:
+    return blob.has_cards and not blob.has_lost_key and blob.file_id != file_id
+
+
+def _taps(blob: Blob) -> np.ndarray:
+    return np.frombuffer(blob.data, TAP)
+
+
+def _distinct(parts: Iterable[np.ndarray]) -> np.ndarray:
+    return np.unique(np.concatenate([np.empty(0, np.uint64), *parts]))

@@ -12,6 +12,7 @@ from odpredict.domain.axes import Intervals
 from odpredict.domain.network import Station
 from odpredict.errors import InputError
 from odpredict.ingest.account import Account, Refused
+from odpredict.ingest.card_order import stops_short
 from odpredict.ingest.cards import card_key
 from odpredict.ingest.derive.reference_data import check_station_count, respell_ids
 from odpredict.ingest.kinds import reference_data as reference_kinds
@@ -27,7 +28,7 @@ from odpredict.ingest.storing import Storing, cover
 from odpredict.ingest.update import REFERENCES, Update
 from odpredict.store.database import lock
 from odpredict.store.network import read_network
-from odpredict.store.records import coverage, ledger, reference_data, seals
+from odpredict.store.records import coverage, reference_data, seals
 from odpredict.store.records.ledger import FEED_OF_KIND, File
 
 
@@ -117,15 +118,11 @@ class Intake:
 
     def _describe(self, converter: ridership.Converter) -> None:
         file, layout, notes = self.file, self.layout, self.account.notes
-        file.has_fractions, file.absent, file.card_marks = (
-            converter.has_fractions,
-            layout.absent,
-            converter.cards.marks(),
-        )
+        file.has_fractions, file.absent = converter.has_fractions, layout.absent
         file.binned_by = layout.binned_by if "binned_by" in layout.model_fields_set else None
         if strays := cover(self.connection, self.clock, file, self.account.is_cut_short):
             notes.append(f"Stray records on other days: {strays:,}. They count once those are loaded.")
-        if self.kind == "taps" and converter.cards.stops_short_of(ledger.earlier_card_marks(self.connection, file)):
+        if self.kind == "taps" and stops_short(self.connection, self.clock, file.id):
             coverage.mark_cut_short(self.connection, file.id)
             notes.append(
                 "It is sorted by card, and stops short of the cards of earlier days. It may have been cut short."

@@ -97,6 +97,12 @@ def test_a_card_number_reaches_neither_a_message_nor_the_database(agency):
     assert (agency.site.state_folder / "card-key").stat().st_mode & 0o777 == 0o600
 
 
+def test_no_part_of_a_card_number_is_stored(agency):
+    agency.rows("taps", *(f"ISSUER{number:04},@4 08:{number % 60:02},A,entry" for number in range(500)))
+    for (table,) in agency.sql("select tablename from pg_tables where schemaname = 'odpredict_store'"):
+        assert "ISSUER" not in str(agency.sql(f"select * from odpredict_store.{table}")), table
+
+
 def test_a_changed_key_is_refused(agency, monkeypatch):
     agency.rows("taps", TRIP[0])
     monkeypatch.setenv("ODPREDICT_CARD_KEY", "another key altogether")

@@ -14,7 +14,6 @@ import pyarrow.compute as pc
 from odpredict.domain.axes import Interval
 from odpredict.domain.clock import Clock
 from odpredict.ingest import records
-from odpredict.ingest.card_order import CardSample
 from odpredict.ingest.cards import keyed_hash
 from odpredict.ingest.parse.arrays import mask
 from odpredict.ingest.parse.columns import Schema, fold
@@ -71,7 +70,6 @@ class Converter:
     # What it has seen so far:
     has_fractions: bool = False
     one_ended: int = 0  # trips
-    cards: CardSample = field(default_factory=CardSample)
     repeats: dict[Interval, Interval] = field(default_factory=dict)  # for a first of two like times, the second
     _tap: np.dtype | None = None
 
@@ -95,8 +93,6 @@ class Converter:
         taps["event"] = records.tap_events(seconds, directions, stations, passengers) | anonymous
         if self._tap == NAMED_TAP:
             taps["id"] = _digests(rows, "record_id", NO_SECRET)
-        if "card" in rows:
-            self.cards.add(rows.text("card"), seconds, rows.ok & ~anonymous)
         return seconds, taps
 
     def _trips(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:

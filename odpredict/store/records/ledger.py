@@ -42,7 +42,6 @@ class File:
     reading: Reading | None = None
     absent: Literal["zero", "missing"] | None = None
     binned_by: Literal["entry", "exit"] | None = None
-    card_marks: list[str] | None = None
 
 
 def _files(connection: Connection, condition: str, parameters: Sequence[object]) -> list[File]:
@@ -114,14 +113,6 @@ def od_of_unstated_binning(connection: Connection, first: date, last: date) -> l
 def set_seems_by_exit(connection: Connection, files: Iterable[File]) -> None:
     query = "update odpredict_store.files set seems_by_exit = true where id = any(%s)"
     connection.execute(query, [[file.id for file in files]])
-
-
-def earlier_card_marks(connection: Connection, file: File) -> list[str]:
-    """Those of the largest taps files of the week before it."""
-    query = """select card_marks from odpredict_store.files
-               where kind = 'taps' and status = 'loaded' and card_marks is not null
-                 and first_date < %(first)s and last_date >= %(first)s - 7 order by rows_read desc limit 3"""
-    return [mark for (marks,) in connection.execute(query, {"first": file.first_date}) for mark in marks]
 
 
 def names_without_reading(connection: Connection) -> list[tuple[str, str]]:
