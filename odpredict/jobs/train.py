@@ -72,6 +72,9 @@ def retrain(site: Site, until: Interval, names: Sequence[str] | None = None, pro
 
 def _train(site: Site, until: Interval, named: Sequence[str], progress: Progress) -> list[Version]:
     clock, listed = site.clock, site.settings.training.models
+    # Or a damaged version would degrade every forecast until a successor happened to pass validation.
+    with site.database.connection() as connection:
+        versions.set_aside_damaged(connection)
     with site.database.transaction(read_only=True) as connection:
         current, _ = versions.read_versions(
             connection, clock, versions.ids_in_use(connection, clock.start(until), listed)

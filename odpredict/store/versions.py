@@ -121,6 +121,12 @@ def set_aside(connection: Connection, ids: list[int]) -> None:
     connection.execute("update odpredict_store.versions set accepted = false where id = any (%s)", [ids])
 
 
+def set_aside_damaged(connection: Connection) -> None:
+    connection.execute(
+        "update odpredict_store.versions set accepted = false where accepted and sha256(weights) <> checksum"
+    )
+
+
 def set_aside_all_but(connection: Connection, listed: Sequence[str]) -> None:
     update = "update odpredict_store.versions set accepted = false where accepted and model <> all (%s)"
     connection.execute(update, [[*listed, "blend"]])

@@ -58,6 +58,18 @@ def test_damaged_weights_fall_back_to_the_next_best(simulated_site, command, que
     assert query(site, "select count(*) from station_forecast where entries > 0") == [(10,)]
 
 
+def test_retraining_ends_the_degradation_also_if_no_successor_is_accepted(simulated_site, command, query, monkeypatch):
+    site, _ = simulated_site(TRAINED, kinds=["counts"])
+    monkeypatch.setattr(Residual, "predict", lambda *_: Prediction(stations=np.full((2, 5, 2), 100.0)))
+    command("train", "--until", "2024-03-19")
+    command("models", "promote", 1)
+    query(site, "update odpredict_store.versions set weights = 'junk' where id = 1")
+    assert "damaged" in issue_forecast(site, site.clock.issue_at("2024-03-19T08:00")).run.reason
+    command("train", "--until", "2024-03-19")
+    assert query(site, "select bool_or(accepted) from model_versions where id > 1 and model = 'residual'") == [(False,)]
+    assert issue_forecast(site, site.clock.issue_at("2024-03-19T09:00")).run.reason is None
+
+
 def test_a_model_that_raises_or_gives_nonsense_is_left_out(simulated_site, command, query, monkeypatch):
     site, _ = simulated_site(TRAINED, kinds=["counts"])
     command("train", "--until", "2024-03-19")
