@@ -2,14 +2,17 @@
 
     python benchmarks/inbox.py [--files 100000]
 
-The many lie in one folder, or in a folder for each day. The old files all have one content, and are
-entered as seen instead of being loaded one by one.
+The many lie in one folder, or in a folder for each day. The old files all have one content, and are entered as seen
+instead of being loaded one by one. It times a run that starts early, as under `odpredict worker`, from its scheduled
+time on, and then one that starts only at that time.
 """
 
 import argparse
 import os
 import tempfile
 import time
+from collections import defaultdict
+from itertools import count, product
 from pathlib import Path
 from statistics import median
 from unittest.mock import patch
@@ -21,7 +24,8 @@ from odpredict.site import DATABASE_VARIABLE, Site
 
 SETTINGS = '[network]\ntimezone = "UTC"\n[ingest]\nsettle_seconds = 0\n'
 COUNTS = "interval_start,interval_end,station,entries\n2024-03-04 08:00,2024-03-04 08:15,A,{}\n"
-REPEATS, FILES_A_DAY = 15, 288
+REPEATS, FILES_A_DAY = 9, 288
+EARLY_SECONDS = 4  # by which the new file precedes the scheduled time
 
 
 def site_with_old_files(folder: Path, files: int, by_day: bool) -> Site:
@@ -48,11 +52,11 @@ def site_with_old_files(folder: Path, files: int, by_day: bool) -> Site:
     return Site.load(first.rename(folder))
 
 
-def live_pass(site: Site, number: int) -> float:
+def live_pass(site: Site, number: int, early_seconds: float) -> float:
     (site.folder / f"inbox/counts/new-{number}.csv").write_text(COUNTS.format(number))
-    began = time.perf_counter()
-    assert len(load_inbox(site, live=True)) == 1
-    return time.perf_counter() - began
+    scheduled = time.time() + early_seconds
+    assert len(load_inbox(site, live=True, at=scheduled)) == 1
+    return time.time() - scheduled
 
 
 def main() -> None:
@@ -63,12 +67,15 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder, patch.dict(os.environ, {DATABASE_VARIABLE: ""}):
         try:
             sites = [site_with_old_files(Path(folder, name), *case) for name, case in cases.items()]
-            turns = [[live_pass(site, number) for site in sites] for number in range(1, 1 + REPEATS)]
+            numbers, starts = count(1), {"started early": EARLY_SECONDS, "not started early": 0}
+            seconds = defaultdict(list)
+            for _, start, (name, site) in product(range(REPEATS), starts, zip(cases, sites, strict=True)):
+                seconds[f"{name}, {start}"].append(live_pass(site, next(numbers), starts[start]))
         finally:
             for site in Path(folder).iterdir():
                 postgres.stop(site)
-    for name, seconds in zip(cases, zip(*turns, strict=True), strict=True):
-        print(f"{name}: median {1000 * median(seconds):.0f} ms, least {1000 * min(seconds):.0f} ms")
+    for name, each in seconds.items():
+        print(f"{name}: median {1000 * median(each):.0f} ms, least {1000 * min(each):.0f} ms")
 
 
 if __name__ == "__main__":

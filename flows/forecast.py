@@ -2,7 +2,7 @@
 
 import time
 from contextvars import copy_context
-from datetime import timedelta
+from datetime import datetime, timedelta
 from threading import Thread
 
 from prefect import State, flow, get_run_logger
@@ -51,10 +51,10 @@ def forecast(at: str | None = None) -> State | None:
     if clock.now() < scheduled:  # `odpredict worker` starts the run early
         with inessential("warm up"):
             warm_start = step("warm up", warm_up, site, issue)
-        time.sleep(max((scheduled - clock.now()).total_seconds(), 0))
     # A slow load goes on beside the forecast and serves the next one. One that hangs ends with this process.
-    loading = Thread(target=copy_context().run, args=(_load_live_files, site), daemon=True)
+    loading = Thread(target=copy_context().run, args=(_load_live_files, site, scheduled), daemon=True)
     loading.start()
+    time.sleep(max((scheduled - clock.now()).total_seconds(), 0))
     loading.join(LIVE_FILES_SECONDS)
     issued = step("issue the forecast", issue_forecast, site, issue, warm_start=warm_start)
     assert issued is not None
@@ -73,9 +73,9 @@ def forecast(at: str | None = None) -> State | None:
     return None
 
 
-def _load_live_files(site: Site) -> None:
+def _load_live_files(site: Site, at: datetime) -> None:
     with inessential("load the live files"):
-        for report in load_inbox(site, live=True):
+        for report in load_inbox(site, live=True, at=at.timestamp()):
             get_run_logger().info("%s", report)
 
 

@@ -6,7 +6,7 @@ import stat
 import sys
 import tempfile
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path, PurePosixPath
@@ -24,6 +24,9 @@ UNFINISHED = (".tmp", ".temp", ".part", ".partial", ".filepart", ".crdownload", 
 HIDDEN = (".", "~", "_")
 NO_PAST = Past()
 QUIET_SECONDS = 60  # far longer than a listing takes, or than a file system's times are coarse
+COARSEST_SECONDS = 2  # of a file system's times. A folder that changed so lately may change again and keep its time
+LOOK_AHEAD_EVERY_SECONDS = 0.5
+MANY_NAMES = 1000  # fewer take no time to read
 
 
 class Arrival(NamedTuple):
@@ -48,12 +51,19 @@ class Arrival(NamedTuple):
         return seen is not None and seen.stamp == self.stamp
 
 
+class Listing(NamedTuple):
+    changed: float  # the folder's time
+    paths: set[str]  # less those of the past
+
+
 class LocalInbox:
     has_skipped_names = False
 
     def __init__(self, root: Path) -> None:
         self._root = root
         self.quiet_folders: dict[str, str] = {}  # of the last listing: each innermost one's entry for a `Past`
+        self._listed_ahead: dict[str, Listing] = {}  # by folder
+        self._is_early = False
 
     def exists(self) -> bool:
         return self._root.is_dir()
@@ -63,13 +73,38 @@ class LocalInbox:
         self.quiet_folders = {}
         return _finished(self._walk(f"{self._root}/{folder}/", "", past))
 
-    def _walk(self, folder: str, below: str, past: Past) -> Iterator[Arrival]:
+    def list_ahead(self, pasts: Mapping[str, Past], until: float) -> None:
+        """Follow the folders until then, so that `arrivals` need not read the names in one that has not changed."""
+        crowded = {folder: past for folder, past in pasts.items() if len(past.paths) >= MANY_NAMES}
+        found, self._is_early = {}, True
+        while time.time() < until - LOOK_AHEAD_EVERY_SECONDS:
+            found = {folder: self.arrivals(folder, past) for folder, past in crowded.items()}
+            time.sleep(min(max(until - time.time(), 0), LOOK_AHEAD_EVERY_SECONDS))
+        self._is_early = False
+        # On some mounts a folder's time does not follow the files that arrive in it.
+        for folder, arrivals in found.items():
+            for each in arrivals:
+                listing = self._listed_ahead.get(place := f"{self._root}/{folder}/{each.folder}")
+                if listing and each.modified > listing.changed + QUIET_SECONDS:
+                    del self._listed_ahead[place]
+
+    def _paths(self, folder: str, below: str, past: Past) -> set[str]:
         # pathlib would take several times as long, on thousands of files.
         try:
+            changed = os.stat(folder + below).st_mtime  # noqa: PTH116
+            if (listing := self._listed_ahead.get(folder + below)) and listing.changed == changed:
+                return listing.paths
+            is_lasting = time.time() - changed > COARSEST_SECONDS
             names = os.listdir(folder + below)  # noqa: PTH208
         except (FileNotFoundError, NotADirectoryError):
-            return
-        for path in set([below + name for name in names] if below else names) - past.paths:
+            return set()
+        paths = set([below + name for name in names] if below else names) - past.paths
+        if self._is_early and is_lasting:
+            self._listed_ahead[folder + below] = Listing(changed, paths)
+        return paths
+
+    def _walk(self, folder: str, below: str, past: Past) -> Iterator[Arrival]:
+        for path in self._paths(folder, below, past):
             try:
                 facts = os.stat(folder + path)  # noqa: PTH116
             except OSError:  # gone meanwhile, or a broken link

@@ -10,7 +10,7 @@ from pathlib import PurePosixPath
 
 from odpredict.errors import DatabaseUnreachable, InputError, OdpredictError
 from odpredict.ingest.account import Account, LoadReport, Refused
-from odpredict.ingest.arrivals import NO_PAST, Arrival, Inbox, ends_mid_row, is_open_for_writing, open_inbox
+from odpredict.ingest.arrivals import NO_PAST, Arrival, Inbox, LocalInbox, ends_mid_row, is_open_for_writing, open_inbox
 from odpredict.site import KINDS, Site
 from odpredict.store import inbox as store
 from odpredict.store.inbox import Past, Seen
@@ -26,18 +26,23 @@ STALLED_SECONDS = 600
 WATCHED_FILES = 300
 
 
-def load_inbox(site: Site, kinds: Iterable[str] = KINDS, *, live: bool = False) -> list[LoadReport]:
+def load_inbox(site: Site, kinds: Iterable[str] = KINDS, *, live: bool = False, at: float = 0) -> list[LoadReport]:
     """Load the new files of these kinds, oldest first. A refused file is reported, and blocks no other.
 
     A `live` call serves a forecast: it leaves large files, a long backlog, and files that would have to wait, for a
     later call. Other calls also notice a change to an old file, and retry rejected rows and refused files if the
     settings or the stations have changed since.
+
+    It waits until `at`, in seconds since 1970, and meanwhile does the work that grows with the files of the past.
     """
     reports: list[LoadReport] = []
-    deadline = time.monotonic() + LIVE_BUDGET_SECONDS
     with site.database.connection() as connection:
         pasts = store.read_pasts(connection) if live else {}
     with open_inbox(site) as inbox:
+        if isinstance(inbox, LocalInbox):
+            inbox.list_ahead(pasts, at)
+        time.sleep(max(at - time.time(), 0))
+        deadline = time.monotonic() + LIVE_BUDGET_SECONDS
         for kind in sorted(kinds, key=lambda kind: (kind not in ("stations", "gtfs"), KINDS.index(kind))):
             folder = _Folder(site, inbox, kind, live)
             reports += folder.load_newest(pasts.get(kind, NO_PAST), deadline) if live else folder.load_all()

@@ -9,8 +9,8 @@ from datetime import UTC, datetime, timedelta
 import fsspec
 import pytest
 
-from odpredict.ingest import inbox, loading
-from odpredict.ingest.arrivals import open_inbox
+from odpredict.ingest import arrivals, inbox, loading
+from odpredict.ingest.arrivals import LocalInbox, open_inbox
 from odpredict.ingest.inbox import load_inbox
 from odpredict.ingest.inbox_review import Cause, review_inbox
 from odpredict.remote import RemoteFailed, connected
@@ -106,6 +106,48 @@ def test_a_forecast_passes_over_an_old_folder_until_a_name_in_it_changes(agency,
     assert sorted(listed) == [f"{root}/{below}" for below in ("", "march/", "march/2/", "march/3/")]
     deliver(agency, 7, "counts/march/0")
     assert names(load_inbox(agency.site, live=True)) == ["007.csv"]
+
+
+def forecast_that_starts_early(agency, monkeypatch, meanwhile, folder_time):
+    """Returns what it loads, and whether it read the folder's names after its wait. `meanwhile` ends that wait."""
+    monkeypatch.setattr(arrivals, "MANY_NAMES", 3)
+    monkeypatch.setattr(arrivals, "LOOK_AHEAD_EVERY_SECONDS", 0.05)
+    folder, listed, listdir, list_ahead = agency.site.folder / "inbox/counts", [], os.listdir, LocalInbox.list_ahead
+    for number in range(1, 7):
+        deliver(agency, number)
+    load_inbox(agency.site)
+    deliver(agency, 7)
+    os.utime(folder, (folder_time,) * 2)
+
+    def wait(self, pasts, _):
+        list_ahead(self, pasts, time.time() + 0.2)
+        meanwhile(folder)
+        monkeypatch.setattr(os, "listdir", lambda path: listed.append(path) or listdir(path))
+
+    monkeypatch.setattr(LocalInbox, "list_ahead", wait)
+    return names(load_inbox(agency.site, live=True)), f"{folder}/" in listed
+
+
+def test_a_forecast_reads_a_crowded_folder_before_its_time_and_still_sees_a_file_grow(
+    agency, short_memory, monkeypatch
+):
+    def grow(folder):
+        with (folder / "006.csv").open("a") as file:
+            file.write("2024-03-04 08:00,2024-03-04 08:15,B,5\n")
+
+    assert forecast_that_starts_early(agency, monkeypatch, grow, LONG_AGO + 7) == (["007.csv", "006.csv"], False)
+
+
+@pytest.mark.parametrize("folder_times", ["exact", "coarse", "frozen"])
+def test_a_file_that_arrives_at_the_last_moment_is_not_missed(agency, short_memory, monkeypatch, folder_times):
+    def arrive(folder):
+        before = folder.stat().st_mtime_ns
+        deliver(agency, 8)
+        if folder_times != "exact":
+            os.utime(folder, ns=(before, before))
+
+    changed = {"exact": LONG_AGO + 7, "coarse": time.time() + 600, "frozen": 0}[folder_times]  # coarse: still recent
+    assert forecast_that_starts_early(agency, monkeypatch, arrive, changed) == (["007.csv", "008.csv"], True)
 
 
 @pytest.mark.parametrize("live", [True, False])
