@@ -31,7 +31,7 @@ class Views:
             return self._frame(connection, View(connection, self._site.clock, name).query(start, end, equal))
 
     def query(self, select: str) -> pd.DataFrame:
-        with as_analyst(self._site.database, select) as connection:
+        with as_analyst(self._site.database, users_text=True) as connection:
             return self._frame(connection, select)
 
     def _frame(self, connection: Connection, select: str) -> pd.DataFrame:

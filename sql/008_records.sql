@@ -22,6 +22,11 @@ alter table odpredict_store.records alter ids set storage external;
 update odpredict_store.records set added_at = loaded_at from odpredict_store.files where id = file_id;
 create index on odpredict_store.records (added_at);
 
+-- The planner's samples would keep card hashes in pg_stats. Setting the type anew drops those that it has.
+alter table odpredict_store.records
+    alter data type bytea, alter data set storage external, alter data set statistics 0, alter ids set statistics 0;
+alter table odpredict_store.travellers alter data type bytea, alter data set storage external, alter data set statistics 0;
+
 -- For counts whose absent rows are zero: 2 * key for each station whose entries the file has, and one more for exits.
 alter table odpredict_store.coverage add measures integer[];
 

@@ -70,7 +70,7 @@ def sql(query: Annotated[str, typer.Argument(help="One query on the views.")], f
     from odpredict.store.query import csv_chunks
 
     database = open_site(folder).database
-    with as_analyst(database, query) as connection, closing(csv_chunks(connection, query)) as chunks:
+    with as_analyst(database, users_text=True) as connection, closing(csv_chunks(connection, query)) as chunks:
         if sys.stdout.isatty():
             _print_first_rows(chunks)
         else:

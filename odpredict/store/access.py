@@ -13,7 +13,9 @@ from psycopg.conninfo import make_conninfo
 
 from odpredict.errors import DatabaseUnreachable
 from odpredict.store.database import Connection, Database
-from odpredict.store.private_reads import refuse_private_reads
+from odpredict.store.prefect_home import PREFECT_SCHEMA
+
+PRIVATE_SCHEMAS = ["odpredict_store", PREFECT_SCHEMA]
 
 
 class Analyst(NamedTuple):
@@ -27,12 +29,12 @@ def read_analyst(connection: Connection) -> Analyst | None:
 
 
 @contextmanager
-def as_analyst(database: Database, query: str | None = None) -> Iterator[Connection]:
+def as_analyst(database: Database, *, users_text: bool = False) -> Iterator[Connection]:
     """A read-only transaction for a user's query, which is always rolled back. Send it one statement.
 
     It logs in as the analyst, since a query can undo a mere change of role. Where the server has no such role, or
-    does not let it in, the owner's own login is all that there is. So pass any `query` that a user wrote, to have it
-    checked for what an analyst could not read.
+    does not let it in, the owner's own login is all that there is. It then gives up the private schemas for a
+    query that is `users_text`.
     """
     with database.connection() as owner, ExitStack() as stack:
         connection, analyst = owner, read_analyst(owner)
@@ -40,15 +42,22 @@ def as_analyst(database: Database, query: str | None = None) -> Iterator[Connect
             login = make_conninfo(database.url, user=analyst.role, password=analyst.password)
             with suppress(DatabaseUnreachable):
                 connection = stack.enter_context(_pool(login, database.timezone).connection())
-        if query and connection is owner:
-            refuse_private_reads(owner, query)
-        connection.execute("set default_transaction_read_only = on")
         with connection.transaction(force_rollback=True):
-            connection.execute("select")  # after its first query, a transaction cannot be made writable
+            if users_text and connection is owner:
+                _give_up_private_schemas(owner)
+            # After its first query, a transaction cannot be made writable again.
+            connection.execute("set transaction read only; select")
             if analyst and connection is owner:
                 with suppress(psycopg.errors.InsufficientPrivilege), connection.transaction():
                     connection.execute("select set_config('role', %s, true)", [analyst.role])
             yield connection
+
+
+def _give_up_private_schemas(owner: Connection) -> None:
+    """Until the rollback, and unseen by other sessions. Views still work, as they hold their tables by number."""
+    query = "select nspname, pg_get_userbyid(nspowner) from pg_namespace where nspname = any (%s) order by 1"
+    for names in owner.execute(query, [PRIVATE_SCHEMAS]).fetchall():
+        owner.execute(sql.SQL("revoke usage on schema {} from {}").format(*map(sql.Identifier, names)))
 
 
 @lru_cache(maxsize=1)

@@ -92,19 +92,32 @@ def site_without_roles(new_database, tmp_path, monkeypatch):
     return Site.create(tmp_path, "UTC")
 
 
-def test_without_roles_a_query_still_reads_the_views_only(site_without_roles, command):
+def test_without_roles_a_query_still_reads_the_views_only(site_without_roles, command, query):
+    [(records,)] = query(site_without_roles, "select 'odpredict_store.records'::regclass::oid")
     for text in (
         "select data from odpredict_store.records",
         'select * from stations where exists (select from "odpredict_store" . "records")',
         "explain (analyze) select * from ODPREDICT_STORE.records",
-        "select table_to_xml(('odpredict' || '_store.records')::regclass, true, true, '')",
-        "select most_common_vals::text from pg_stats",
+        "select query_to_xml('table odpredict' || '_store.records', true, true, '')",
+        f"select table_to_xml({records}, true, true, '')",
     ):
-        assert "is not for analysts' queries" in command("sql", text).err
-    with pytest.raises(InputError, match="is not for analysts' queries"):
+        assert "permission denied for schema odpredict_store" in command("sql", text).err
+    assert "read-write mode" in command("sql", "select set_config('transaction_read_only', 'off', true)").err
+    for (view,) in query(site_without_roles, "select viewname from pg_views where schemaname = 'odpredict'"):
+        assert connect().query(f"table {view}") is not None
+    with pytest.raises(InputError, match="permission denied"):
         connect().query("table odpredict_store.records")
     for text in ("select name, name, '%' from stations; -- all", "explain table od_forecast", "show timezone"):
         assert command("sql", text).status == 0
+
+
+def test_the_planner_keeps_no_samples_of_card_hashes(site_without_roles, load, query):
+    load(site_without_roles, "stations", "station_id,name\nA,North\n")
+    taps = "".join(f"{hour},2024-03-04 {hour:02}:00,A,entry\n" for hour in range(6, 22))
+    load(site_without_roles, "taps", f"card,time,station,direction\n{taps}")
+    query(site_without_roles, "analyze odpredict_store.records")
+    sampled = query(site_without_roles, "select attname from pg_stats where tablename = 'records'")
+    assert ("size",) in sampled and ("data",) not in sampled
 
 
 def test_a_site_works_where_it_may_create_neither_roles_nor_databases(site_without_roles, tmp_path, command):
