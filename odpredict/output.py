@@ -1,10 +1,12 @@
-"""Writing a file that a user asked for."""
+"""Writing files that appear whole or not at all."""
 
+import os
+import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import NamedTemporaryFile, TemporaryDirectory
 
 from odpredict.errors import InputError
 from odpredict.runtime.postgres.locks import holding, is_held
@@ -37,3 +39,12 @@ def draft_folder(parent: Path) -> Iterator[Path]:
     drafts = TemporaryDirectory(prefix=DRAFT_PREFIX, dir=parent, ignore_cleanup_errors=True)
     with drafts as folder, holding(Path(folder, LOCK)):
         yield Path(folder)
+
+
+def create_secret(path: Path) -> None:
+    """A file of 256 random bits that only its owner can read. One that is there already stays."""
+    with NamedTemporaryFile("w", dir=path.parent) as draft, suppress(FileExistsError):
+        draft.write(secrets.token_hex(32) + "\n")
+        draft.flush()
+        os.fsync(draft.fileno())
+        os.link(draft.name, path)

@@ -3,16 +3,13 @@
 import hashlib
 import hmac
 import os
-import secrets
-import tempfile
-from contextlib import suppress
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
 from odpredict.errors import SettingsError
+from odpredict.output import create_secret
 from odpredict.site import Site
 from odpredict.store.database import Connection, lock
 from odpredict.store.records import ledger
@@ -34,7 +31,7 @@ def card_key(site: Site, connection: Connection) -> bytes:
         fingerprint = ledger.key_fingerprint(connection)
     path = site.state_folder / KEY_FILE
     if fingerprint is None and not _secret(site) and site.state_folder.is_dir():
-        _create_key_file(path)
+        create_secret(path)
     if not (secret := _secret(site)):
         raise SettingsError(
             f"There is no card key. Set {KEY_VARIABLE}, or put back {path}.{IF_LOST * bool(fingerprint)}"
@@ -64,15 +61,6 @@ def _secret(site: Site) -> str:
 def _key_and_fingerprint(secret: str) -> tuple[bytes, str]:
     key = hashlib.scrypt(secret.encode(), salt=b"odpredict cards", n=2**12, r=8, p=1, dklen=32)
     return hmac.digest(key, b"cards", "sha256"), hmac.digest(key, b"fingerprint", "sha256").hex()
-
-
-def _create_key_file(path: Path) -> None:
-    """Readable by its owner only, and there whole or not at all."""
-    with tempfile.NamedTemporaryFile("w", dir=path.parent) as draft, suppress(FileExistsError):
-        draft.write(secrets.token_hex(32) + "\n")
-        draft.flush()
-        os.fsync(draft.fileno())
-        os.link(draft.name, path)
 
 
 def keyed_hash(texts: pa.Array, key: bytes) -> np.ndarray:

@@ -1,14 +1,12 @@
 """The addresses and passwords of what runs for a site."""
 
 import os
-import secrets
-from contextlib import suppress
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 from typing import NamedTuple
 from urllib.parse import urlencode
 
 from odpredict.errors import SettingsError
+from odpredict.output import create_secret
 from odpredict.runtime.postgres.cluster import HOST
 from odpredict.runtime.state import RunState
 from odpredict.site import STATE_FOLDER, site_folder
@@ -75,10 +73,7 @@ def kept_secret(folder: Path, name: str) -> str:
     """Made on first use, in a file of the site's that only its owner can read."""
     path = folder / STATE_FOLDER / name
     if not path.exists():
-        with NamedTemporaryFile("w", dir=path.parent) as draft, suppress(FileExistsError):  # the first to link wins
-            draft.write(secrets.token_urlsafe(24))
-            draft.flush()
-            os.link(draft.name, path)
+        create_secret(path)
     if not (secret := path.read_text().strip()):
         raise SettingsError(f"{path} is empty. Delete it, and a new secret is made.")
     return secret

@@ -5,6 +5,7 @@ import shutil
 import time
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from threading import Timer
 
 import fsspec
 import pytest
@@ -106,6 +107,11 @@ def test_a_forecast_passes_over_an_old_folder_until_a_name_in_it_changes(agency,
     assert sorted(listed) == [f"{root}/{below}" for below in ("", "march/", "march/2/", "march/3/")]
     deliver(agency, 7, "counts/march/0")
     assert names(load_inbox(agency.site, live=True)) == ["007.csv"]
+
+
+def test_a_forecast_that_starts_early_takes_what_has_come_by_its_time(agency):
+    Timer(0.1, deliver, (agency, 1)).start()
+    assert names(load_inbox(agency.site, live=True, at=time.time() + 1)) == ["001.csv"]
 
 
 def forecast_that_starts_early(agency, monkeypatch, meanwhile, folder_time):
