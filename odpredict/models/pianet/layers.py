@@ -5,6 +5,15 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 
+def _in_layout(x: Tensor, layout: torch.memory_format) -> Tensor:
+    """A copy whose gradient comes back in the layout of `x`. Arithmetic on two layouts at once is not vectorised."""
+    copy = x.contiguous(memory_format=layout)
+    if copy.requires_grad:
+        own = torch.contiguous_format if x.is_contiguous() else torch.channels_last
+        copy.register_hook(lambda gradient: gradient.contiguous(memory_format=own))
+    return copy
+
+
 class Convolution(nn.Conv2d):
     """A convolution that keeps the matrix's size. With a kernel of 1 it runs as a product, which is much faster."""
 
@@ -13,7 +22,7 @@ class Convolution(nn.Conv2d):
 
     def forward(self, x: Tensor) -> Tensor:
         if self.kernel_size != (1, 1):
-            return super().forward(x.contiguous(memory_format=torch.channels_last)).contiguous()
+            return _in_layout(super().forward(_in_layout(x, torch.channels_last)), torch.contiguous_format)
         weights = self.weight.flatten(1).expand(len(x), -1, -1)
         return torch.bmm(weights, x.flatten(2)).unflatten(2, x.shape[2:])
 
