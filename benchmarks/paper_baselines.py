@@ -9,30 +9,33 @@ from typing import Self
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from odpredict.models.base import Prediction, Request, Training
 from odpredict.models.hybrid_glm.graph import Graph
 from odpredict.models.hybrid_glm.model import HybridGlm
 from odpredict.models.hybrid_glm.network import MEASURES
 from odpredict.models.paper_examples import Example
-from odpredict.models.pianet.model import DAYS, Pianet
+from odpredict.models.pianet.model import DAYS, ENTRIES, INTERVALS, Pianet
 from odpredict.snapshot import Snapshot
 
 CHANNELS, LSTM_UNITS, NEIGHBOURS, RIDGE = 16, 600, 5, 1e-3
+UNIT = 10  # root mean squares of the trips: a bounded state must reach the busiest pairs, and 16 bits the quiet ones
 PATTERNS = ("weekly", "daily", "close")
 
 
 class ConvLstmNetwork(nn.Module):
     """Shi et al. (2015), with a step for each earlier day."""
 
-    def __init__(self, intervals: int) -> None:
+    def __init__(self, channels_in: int) -> None:
         super().__init__()
-        self.gates, self.out = nn.Conv2d(intervals + CHANNELS, 4 * CHANNELS, 3, padding=1), nn.Conv2d(CHANNELS, 1, 1)
+        self.gates, self.out = nn.Conv2d(channels_in + CHANNELS, 4 * CHANNELS, 3, padding=1), nn.Conv2d(CHANNELS, 1, 1)
 
-    def forward(self, days: Tensor) -> Tensor:
-        hidden = cell = days.new_zeros(len(days), CHANNELS, *days.shape[-2:])
-        for day in days.flip(1).unbind(1):
-            enter, forget, leave, new = self.gates(torch.cat([day, hidden], 1)).chunk(4, 1)
+    def forward(self, days: Sequence[Tensor]) -> Tensor:
+        hidden = cell = days[0].new_zeros(len(days[0]), *days[0].shape[-2:], CHANNELS).movedim(-1, 1)
+        for day in reversed(days):
+            gates = self.gates(torch.cat([day, hidden], 1)).chunk(4, 1)
+            enter, forget, leave, new = (gate.contiguous(memory_format=torch.channels_last) for gate in gates)
             cell = forget.sigmoid() * cell + enter.sigmoid() * new.tanh()
             hidden = leave.sigmoid() * cell.tanh()
         return self.out(hidden)
@@ -49,18 +52,18 @@ class ResidualUnit(nn.Sequential):
 class StResNetNetwork(nn.Module):
     """Zhang et al. (2017), with a branch for each earlier day and a learned weight for each of its cells."""
 
-    def __init__(self, intervals: int, stations: int) -> None:
+    def __init__(self, channels_in: int, stations: int) -> None:
         super().__init__()
         self.branches = nn.ModuleList(
             nn.Sequential(
-                nn.Conv2d(intervals, CHANNELS, 3, padding=1), ResidualUnit(), nn.Conv2d(CHANNELS, 1, 3, padding=1)
+                nn.Conv2d(channels_in, CHANNELS, 3, padding=1), ResidualUnit(), nn.Conv2d(CHANNELS, 1, 3, padding=1)
             )
             for _ in range(DAYS)
         )
         self.weights = nn.Parameter(torch.full((DAYS, stations, stations), 1 / DAYS))
 
-    def forward(self, days: Tensor) -> Tensor:
-        outputs = torch.cat([branch(day) for branch, day in zip(self.branches, days.unbind(1), strict=True)], 1)
+    def forward(self, days: Sequence[Tensor]) -> Tensor:
+        outputs = torch.cat([branch(day) for branch, day in zip(self.branches, days, strict=True)], 1)
         return (self.weights * outputs).sum(1, keepdim=True)
 
 
@@ -70,15 +73,19 @@ class ConvLstm(Pianet):
         self.networks = nn.ModuleList([self.network()])
 
     def network(self) -> nn.Module:
-        return ConvLstmNetwork(3)
+        return ConvLstmNetwork(INTERVALS + ENTRIES)
 
     def forward(self, batch: dict[str, Tensor], network: nn.Module) -> Tensor:
-        return self.unit * network(batch["matrices"].unflatten(1, (DAYS, -1)) / self.unit).float()
+        """Each day's matrices come with today's entries, repeated over the destinations."""
+        unit, dtype = UNIT * self.unit, torch.bfloat16 if torch.is_autocast_enabled("cpu") else torch.float32
+        entries = (batch["entries"] / self.entries_peak).to(dtype)[..., None].expand(-1, -1, -1, len(self.stations))
+        days = [torch.cat([day, entries], 1) for day in (batch["matrices"] / unit).to(dtype).chunk(DAYS, 1)]
+        return unit * network([day.contiguous(memory_format=torch.channels_last) for day in days]).float()
 
 
 class StResNet(ConvLstm):
     def network(self) -> nn.Module:
-        return StResNetNetwork(3, len(self.stations))
+        return StResNetNetwork(INTERVALS + ENTRIES, len(self.stations))
 
 
 class LstmNetwork(nn.Module):
@@ -94,19 +101,30 @@ class LstmNetwork(nn.Module):
         return self.out(self.lstm(steps.flatten(2))[0][:, -1]).view_as(steps[:, :1])
 
 
+class GatedConvolution(nn.Linear):
+    """Over time, on (station, batch, step, channel)."""
+
+    def __init__(self, channels_in: int, kernel: int) -> None:
+        super().__init__(kernel * channels_in, 2 * CHANNELS)
+        self.kernel = kernel
+
+    def forward(self, x: Tensor) -> Tensor:
+        steps = x.shape[2] - self.kernel + 1
+        return functional.glu(super().forward(torch.cat([x[:, :, i : i + steps] for i in range(self.kernel)], 3)))
+
+
 class StgcnBlock(nn.Module):
     """A gated convolution over time on each side of a first-order graph convolution."""
 
     def __init__(self, channels_in: int, stations: int) -> None:
         super().__init__()
-        self.before, self.after = (
-            nn.Sequential(nn.Conv2d(channels, 2 * CHANNELS, (2, 1)), nn.GLU(1)) for channels in (channels_in, CHANNELS)
-        )
-        self.mix, self.norm = nn.Conv2d(CHANNELS, CHANNELS, 1), nn.LayerNorm(stations)
+        self.before, self.after = GatedConvolution(channels_in, 2), GatedConvolution(CHANNELS, 2)
+        self.mix, self.norm = nn.Linear(CHANNELS, CHANNELS), nn.LayerNorm([stations, CHANNELS])
 
     def forward(self, x: Tensor, adjacency: Tensor) -> Tensor:
         x = self.before(x)
-        return self.norm(self.after((x + self.mix(x @ adjacency)).relu()))
+        x = self.after((x + self.mix(torch.tensordot(adjacency, x, 1))).relu())
+        return self.norm(x.movedim(0, 2)).movedim(2, 0)
 
 
 class StgcnNetwork(nn.Module):
@@ -115,17 +133,15 @@ class StgcnNetwork(nn.Module):
     def __init__(self, stations: int, steps: int) -> None:
         super().__init__()
         self.blocks = nn.ModuleList(StgcnBlock(channels, stations) for channels in (MEASURES, CHANNELS))
-        self.out = nn.Sequential(
-            nn.Conv2d(CHANNELS, 2 * CHANNELS, (steps - 4, 1)), nn.GLU(1), nn.Conv2d(CHANNELS, MEASURES, 1)
-        )
+        self.out = nn.Sequential(GatedConvolution(CHANNELS, steps - 4), nn.Linear(CHANNELS, MEASURES))
 
     def forward(self, patterns: Sequence[Tensor], context: Tensor, factors: Tensor, graph: Graph) -> Tensor:
-        x = torch.cat(patterns[::-1], 1).permute(0, 3, 1, 2)
-        links = x.new_zeros(x.shape[-1], x.shape[-1]).index_put_(tuple(graph.edges), x.new_ones(()))
+        x = torch.cat(patterns[::-1], 1).movedim(2, 0)
+        links = x.new_zeros(len(x), len(x)).index_put_(tuple(graph.edges), x.new_ones(()))
         adjacency = links / (links.sum(0) * links.sum(1, keepdim=True)).sqrt()
         for block in self.blocks:
             x = block(x, adjacency)
-        return self.out(x).permute(0, 2, 3, 1)
+        return self.out(x).movedim(0, 2)
 
 
 class Lstm(HybridGlm):

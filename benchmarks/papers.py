@@ -7,13 +7,16 @@ when it is started again with the same folder. `pianet` and `hybrid_glm` are the
 """
 
 import argparse
+import logging
 import time
 from dataclasses import replace
 from pathlib import Path
 
 from benchmarks import paper_baselines as baselines
 from benchmarks.ablations import DATA, Bench
+from benchmarks.paper_attention import LiteralGlm
 from odpredict.ensemble.validation import split_days
+from odpredict.jobs.memory import LARGE_NETWORK, reuse_freed_memory
 from odpredict.models.base import Training
 from odpredict.models.hybrid_glm.model import HybridGlm
 from odpredict.models.pianet.model import Pianet
@@ -27,10 +30,10 @@ RUNS = {
     "stgcn": ("hybrid_glm", baselines.Stgcn, LITERAL),
     "hybrid_glm": ("hybrid_glm", HybridGlm, {}),
     "convlstm": ("pianet", baselines.ConvLstm, LITERAL),
-    "st-resnet": ("pianet", baselines.StResNet, LITERAL),
+    "st-resnet": ("pianet", baselines.StResNet, LITERAL | {"batch_size": 32}),
     "pianet": ("pianet", Pianet, {}),
     "literal-pianet": ("pianet", Pianet, LITERAL),
-    "literal-glm": ("hybrid_glm", HybridGlm, LITERAL),
+    "literal-glm": ("hybrid_glm", LiteralGlm, LITERAL),
 }
 
 
@@ -56,6 +59,9 @@ def main() -> None:
     options = parser.parse_args()
     if unknown := set(options.names) - set(RUNS):
         parser.error(f"no run is named {unknown.pop()}")
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("odpredict.models.training").setLevel(logging.DEBUG)  # each epoch's validation RMSE
+    reuse_freed_memory(LARGE_NETWORK)  # the literal GLM's gradients are as large as such a network's arrays
     for name in options.names:
         run(name, options.span, options.minutes, options.checkpoints)
 

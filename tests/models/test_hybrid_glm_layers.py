@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 
+from benchmarks.paper_attention import VectorisedBranches
 from odpredict.models.hybrid_glm.graph import attention_edges, improved_adjacency, plain_adjacency
 from odpredict.models.hybrid_glm.layers import Fusion, SpatialBranches
 from odpredict.models.hybrid_glm.network import HybridGLM
@@ -72,3 +73,14 @@ def test_the_literal_network_has_the_sizes_of_the_paper():
     sizes = [(part.lstm.num_layers, part.lstm.hidden_size, part.dense.out_features) for part in recurrent]
     assert (len(network.spatial.last), sizes) == (3, [(2, 600, 578), (3, 256, 578), (1, 64, 578)])
     assert (network.temporal.dense.in_features, network.output.dense.in_features) == ((7 + 1 + 1) * 600, 289 * 64)
+
+
+def test_the_benchmarks_attention_gives_the_values_and_gradients_of_the_products():
+    torch.manual_seed(0)
+    branches = VectorisedBranches([3], 2, HybridGlmSettings(literal=True, dropout=0))
+    graph, x = attention_edges(torch.from_numpy(improved_adjacency(np.triu(line(6))))), torch.randn(2, 6, 3)
+    fast, plain = (branches.train(mode)([x], graph)[0] for mode in (True, False))
+    torch.testing.assert_close(fast, plain)
+    torch.testing.assert_close(
+        *(torch.autograd.grad(y.square().sum(), [*branches.parameters()]) for y in (fast, plain))
+    )
