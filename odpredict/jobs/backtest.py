@@ -15,7 +15,7 @@ from odpredict.errors import TooLittleHistory
 from odpredict.evaluation.metrics import Errors
 from odpredict.evaluation.scoreboard import Row, Scoreboard
 from odpredict.jobs.backfill import issues_by_day
-from odpredict.jobs.inputs import read_long_snapshot, require_history
+from odpredict.jobs.inputs import LongReader, require_history
 from odpredict.jobs.outlook import STATION_DAYS, outlook_requests
 from odpredict.jobs.train import check_names
 from odpredict.models.base import Request
@@ -45,10 +45,10 @@ def backtest(
     names, weeks = check_names(names) or training.models, _issues_by_week(clock, span, task)
     board, trainings, done, total = Scoreboard(scored_from), [], 0, sum(map(len, weeks))
     in_use: dict[str, Version] = {}
+    reader, days_ahead = LongReader(site.settings), STATION_DAYS if task == Task.OUTLOOK else 0
     for issues in weeks:
         with site.database.transaction(read_only=True) as connection:
-            days_ahead = STATION_DAYS if task == Task.OUTLOOK else 0
-            first = read_long_snapshot(connection, site.settings, Intervals(issues[0], issues[-1] + 1), days_ahead)
+            first = reader.read(connection, Intervals(issues[0], issues[-1] + 1), days_ahead)
             first.at(issues[-1] + 9 * clock.slots_per_day).fetch_trips()
         require_history(first)
         try:

@@ -8,7 +8,8 @@ from odpredict.errors import TooLittleHistory
 from odpredict.models.versions import Version
 from odpredict.settings import Settings
 from odpredict.site import Site
-from odpredict.snapshot import Snapshot
+from odpredict.snapshot import History, Snapshot
+from odpredict.snapshot.hourly import Hourly
 from odpredict.store.archive import with_archive
 from odpredict.store.database import Connection
 from odpredict.store.history import read_history
@@ -38,10 +39,27 @@ class VersionReader:
         return self._read[ids]
 
 
+class LongReader:
+    """For ever later issues. Trips and older days that one reading fetched are kept for the next."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._last: History | None = None
+        self._archive: dict[Intervals, Hourly] = {}
+
+    def read(self, connection: Connection, issues: Intervals, days_ahead: int = 0) -> Snapshot:
+        history = read_history(connection, self._settings, issues, days_ahead=days_ahead)
+        if self._last and self._last.network == history.network:
+            history.take_over_trips(self._last)
+        else:
+            self._archive.clear()
+        self._last = history
+        return Snapshot.of(with_archive(connection, self._settings, history, issues[0], self._archive), issues[0])
+
+
 def read_long_snapshot(connection: Connection, settings: Settings, issues: Intervals, days_ahead: int = 0) -> Snapshot:
     """Of the first of the issues, with all older days by the hour."""
-    history = read_history(connection, settings, issues, days_ahead=days_ahead)
-    return Snapshot.of(with_archive(connection, settings, history, issues[0]), issues[0])
+    return LongReader(settings).read(connection, issues, days_ahead)
 
 
 def require_history(snapshot: Snapshot) -> None:

@@ -1,7 +1,7 @@
 """A feed's counts and trips over a timeline, each with the time from which it was known."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -60,7 +60,7 @@ class Feed:
         self.has_od = by_position([record.has_od for record in records], bool)
         self.counts_trips = by_position([record.counts_trips for record in records], bool)
         self.longest_lag = by_position([record.longest_lag for record in records], np.int64)
-        self._changed_at = by_position([record.changed_at for record in records], float)
+        self.changed_at = by_position([record.changed_at for record in records], float)
 
         parts = math.lcm(*{len(record.steps) for record in records})
         self.steps = np.full((len(timeline) if records else 1, parts, stations, 2), -1, np.float32)
@@ -83,7 +83,7 @@ class Feed:
     def agrees_with(self, other: "Feed", before: Position) -> bool:
         def tables(feed: Feed) -> list[np.ndarray]:
             gaps = feed.gap_known_from.take(np.arange(before), axis=0, mode="clip")
-            return [feed.known_from, feed.parts[:before], feed._changed_at[:before], gaps]
+            return [feed.known_from, feed.parts[:before], feed.changed_at[:before], gaps]
 
         is_alike = self.steps.shape[1:] == other.steps.shape[1:] and self.verdicts.agrees_with(other.verdicts, before)
         return is_alike and all(map(np.array_equal, tables(self), tables(other)))
@@ -101,3 +101,6 @@ class Cells:
         if wanted := sorted(set(intervals) - self._fetched.keys()):
             self._fetched |= dict.fromkeys(wanted, np.empty(0, CELL)) | dict(self._fetch(wanted))
         return [self._fetched[interval] for interval in intervals]
+
+    def take_over(self, other: "Cells", intervals: Iterable[Interval]) -> None:
+        self._fetched |= {interval: other._fetched[interval] for interval in intervals if interval in other._fetched}

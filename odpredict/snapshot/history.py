@@ -60,6 +60,12 @@ class History:
         pairs = ((getattr(self, each.name), getattr(other, each.name)) for each in fields(self) if each.compare)
         return all(ours.agrees_with(its, before) if isinstance(ours, Feed) else ours == its for ours, its in pairs)
 
+    def take_over_trips(self, earlier: "History") -> None:
+        """Those that an earlier reading of the same network fetched, where their records have not changed since."""
+        shared, ours, its = np.intersect1d(self.timeline.interval, earlier.timeline.interval, return_indices=True)
+        is_same = self.cards.changed_at[ours] == earlier.cards.changed_at[its]
+        self.cells.take_over(earlier.cells, shared[is_same].tolist())
+
     @cached_property
     def cache(self) -> Cache:
         return Cache(len(self.network))
