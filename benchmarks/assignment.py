@@ -10,13 +10,12 @@ import time
 from collections.abc import Callable
 from datetime import date
 from itertools import pairwise
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import typer
 
 from benchmarks.choosers import chosen_loads
+from benchmarks.sites import temporary_site
 from odpredict.assignment.assignment import Assignment, assignment_for
 from odpredict.assignment.lines import Carrier, section_loads
 from odpredict.assignment.supply import Supply
@@ -29,12 +28,10 @@ from odpredict.jobs.outlook import write_outlook
 from odpredict.jobs.publish import line_loads
 from odpredict.jobs.what_if import what_if
 from odpredict.models.base import Request
-from odpredict.runtime import postgres
 from odpredict.settings import parse_settings
 from odpredict.simulation import Simulator, simulated_history
 from odpredict.simulation.city import City
 from odpredict.simulation.routes import Routes as QuickestRoutes
-from odpredict.site import Site
 from odpredict.snapshot import Snapshot
 
 app = typer.Typer()
@@ -137,25 +134,15 @@ def speed(seed: int = 7) -> None:
 @app.command("what-if")
 def time_what_if(stations: int = 372, minutes: int = 15, trips: int = 1_000_000) -> None:
     """A line closed for a day, beside the night's outlook. Both are timed as jobs, with their database work."""
-    with TemporaryDirectory() as temporary:
-        folder = Path(temporary)
-        (folder / "odpredict.toml").write_text(
-            f'[network]\ntimezone = "UTC"\ninterval_minutes = {minutes}\nservice_start = "05:00"\n'
-            'service_end = "00:00"\n[weather]\nprovider = "none"\n'
-        )
-        try:
-            site = Site.create(folder, "UTC")
-            simulator = Simulator(site.settings, stations, trips)
-            for kind in ("stations", "links", "service", "trips"):
-                load_file(
-                    site, kind, simulator.write(kind, folder / f"{kind}.parquet", date(2024, 3, 4), date(2024, 3, 7))
-                )
-            events, issue = folder / "events.csv", site.clock.issue_at("2024-03-07T04:00")
-            events.write_text(f"start,end,kind,line\n2024-03-08,2024-03-08,closed,{simulator.network.lines[0]}\n")
-            jobs = {"outlook": lambda: write_outlook(site, issue), "what-if": lambda: what_if(site, events, "x", issue)}
-            rows = [(name, *_timed(job)) for name, job in jobs.items()]
-        finally:
-            postgres.stop(folder)
+    network = {"timezone": "UTC", "interval_minutes": minutes, "service_start": "05:00", "service_end": "00:00"}
+    with temporary_site({"network": network}) as site:
+        simulator, span = Simulator(site.settings, stations, trips), (date(2024, 3, 4), date(2024, 3, 7))
+        for kind in ("stations", "links", "service", "trips"):
+            load_file(site, kind, simulator.write(kind, site.folder / f"{kind}.parquet", *span))
+        events, issue = site.folder / "events.csv", site.clock.issue_at("2024-03-07T04:00")
+        events.write_text(f"start,end,kind,line\n2024-03-08,2024-03-08,closed,{simulator.network.lines[0]}\n")
+        jobs = {"outlook": lambda: write_outlook(site, issue), "what-if": lambda: what_if(site, events, "x", issue)}
+        rows = [(name, *_timed(job)) for name, job in jobs.items()]
     print_table(("job", "seconds", "cpu seconds, less the database's"), rows)
 
 

@@ -34,17 +34,18 @@ class Dataset:
     cards_delay: int | None = None
     horizons: int = 3
 
-    def settings(self, **training: object) -> Settings:
+    def sections(self, **training: object) -> dict[str, dict[str, object]]:
+        """Of its odpredict.toml."""
         network = {"timezone": ZONE, "country": "CN", "interval_minutes": self.interval}
-        return parse_settings(
-            {
-                "network": network | {"service_start": self.service[0], "service_end": self.service[1]},
-                "forecast": {"horizons": self.horizons},
-                "feeds": {"counts_delay_minutes": 0, "cards_delay_minutes": self.cards_delay},
-                "weather": {"provider": "none"},
-                "training": training,
-            }
-        )
+        return {
+            "network": network | {"service_start": self.service[0], "service_end": self.service[1]},
+            "forecast": {"horizons": self.horizons},
+            "feeds": {"counts_delay_minutes": 0, "cards_delay_minutes": self.cards_delay},
+            "training": training,
+        }
+
+    def settings(self, **training: object) -> Settings:
+        return parse_settings(self.sections(**training) | {"weather": {"provider": "none"}})
 
     def load(self, span: tuple[str, str]) -> tuple[Snapshot, list[int]]:
         """What was known at the first issue of `span`, and the issues whose horizon 1 is scored."""

@@ -11,7 +11,6 @@ The workbook has a year of hourly entries at 300 stations. There pandas only rea
 import argparse
 import io
 import sys
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import date, timedelta
@@ -71,21 +70,14 @@ def pandas_script(path: str, url: str) -> None:
 
 @contextmanager
 def simulated_site(stations: int, taps: int, seed: int, settings: str = SETTINGS) -> Iterator[tuple]:
+    from benchmarks.sites import temporary_site
     from odpredict.ingest import load_file
-    from odpredict.runtime import postgres
     from odpredict.simulation import Simulator
-    from odpredict.site import Site
 
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        (folder / "odpredict.toml").write_text(settings)
-        try:
-            site = Site.create(folder, "UTC")
-            simulator = Simulator(site.settings, stations, taps // 2, seed)
-            load_file(site, "stations", simulator.write("stations", folder / "stations.csv"))
-            yield site, simulator
-        finally:
-            postgres.stop(folder)
+    with temporary_site(settings) as site:
+        simulator = Simulator(site.settings, stations, taps // 2, seed)
+        load_file(site, "stations", simulator.write("stations", site.folder / "stations.csv"))
+        yield site, simulator
 
 
 def write_taps(taps: pd.DataFrame, path: Path, copies: int = 1) -> str:

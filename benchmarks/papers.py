@@ -26,8 +26,8 @@ LITERAL = {"literal": True}
 RUNS = {
     "linear": ("hybrid_glm", baselines.LinearRegression, LITERAL),
     "knn": ("hybrid_glm", baselines.NearestNeighbours, LITERAL),
-    "lstm": ("hybrid_glm", baselines.Lstm, LITERAL),
-    "stgcn": ("hybrid_glm", baselines.Stgcn, LITERAL),
+    "lstm": ("hybrid_glm", baselines.Lstm, LITERAL | {"batch_size": 32, "learning_rate": 0.001}),
+    "stgcn": ("hybrid_glm", baselines.Stgcn, LITERAL | {"learning_rate": 0.001}),
     "hybrid_glm": ("hybrid_glm", HybridGlm, {}),
     "convlstm": ("pianet", baselines.ConvLstm, LITERAL),
     "st-resnet": ("pianet", baselines.StResNet, LITERAL | {"batch_size": 32}),

@@ -3,8 +3,8 @@
     python -m benchmarks.speed                          20, 80 and 372 stations
     python -m benchmarks.speed --stations 372 --days 56 --minutes 20
 
-Intervals are 5 minutes from 06:00 to 23:00, with 6 horizons, live gate counts and nightly trips. Loading taps has
-its own benchmark, and so have the training steps.
+Intervals are 5 minutes from 06:00 to 23:00, with 6 horizons, live gate counts and nightly trips. Loading has its
+own benchmark.
 """
 
 import argparse
@@ -12,17 +12,18 @@ import os
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
-from pathlib import Path
+from itertools import pairwise
 
 import numpy as np
+import psutil
 import requests
 
+from benchmarks.sites import temporary_site
 from odpredict.domain.axes import Intervals
 from odpredict.domain.clock import DAY, days
 from odpredict.domain.runs import Mode, Run, Task
@@ -31,9 +32,9 @@ from odpredict.ingest import load_file
 from odpredict.jobs.forecast import issuer, warm_up
 from odpredict.jobs.publish import publish
 from odpredict.models.base import Request
-from odpredict.runtime import postgres
 from odpredict.runtime.local.processes import are_free
 from odpredict.runtime.logins import Logins, site_logins
+from odpredict.runtime.postgres.cluster import Cluster
 from odpredict.simulation import Simulator
 from odpredict.site import Site
 from odpredict.store.database import scalar
@@ -42,22 +43,11 @@ TRIPS_A_STATION = 4_500_000 // 372
 NOW = datetime.now(UTC)
 ZONE = f"Etc/GMT{NOW.hour - 12:+d}"  # where it is noon, so that a live forecast is due
 TIMED_DAY = NOW.date() - DAY  # the day of the timed issues; the one after it is under way
-BACKFILLED_ISSUES = 24
-SETTINGS = """
-[network]
-timezone = "{zone}"
-interval_minutes = 5
-service_start = "06:00"
-service_end = "23:00"
-[forecast]
-horizons = 6
-[feeds]
-counts_delay_minutes = 0
-[weather]
-provider = "none"
-[training]
-max_minutes = {minutes}
-"""
+SETTINGS = {
+    "network": {"timezone": ZONE, "interval_minutes": 5, "service_start": "06:00", "service_end": "23:00"},
+    "forecast": {"horizons": 6},
+    "feeds": {"counts_delay_minutes": 0},
+}
 QUERIES = {
     "select 1": "select 1",
     "one pair over a day": f"""select interval_start, trips from od_forecast
@@ -122,44 +112,58 @@ def command(site: Site, *words: str) -> tuple[float, float]:
     return run(site, "-m", "odpredict", *words, may_fail=words[0] == "status")
 
 
+def processor_seconds(site: Site) -> float:
+    """Of this process, its finished commands and the database server, so far."""
+    server = psutil.Process(int(Cluster(site.folder).pid_file.read_text().split()[0]))
+    return sum(os.times()[:4]) + sum(server.cpu_times()[:4]) + sum(map(_own_seconds, server.children()))
+
+
+def _own_seconds(process: psutil.Process) -> float:
+    with suppress(psutil.NoSuchProcess):
+        return sum(process.cpu_times()[:2])
+    return 0
+
+
+def time_command(site: Site, *words: str, label: str = "") -> float:
+    """Reports what it took, and returns its processor seconds."""
+    before = processor_seconds(site)
+    elapsed, peak = command(site, *words)
+    spent = processor_seconds(site) - before
+    report(label or words[0], f"{elapsed:.1f} s, {spent:.1f} processor s, {peak:.2f} GB")
+    return spent
+
+
 @contextmanager
 def simulated_site(stations: int, history_days: int, minutes: float, seed: int) -> Iterator[Site]:
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        (folder / "odpredict.toml").write_text(SETTINGS.format(zone=ZONE, minutes=minutes))
-        try:
-            site = Site.create(folder, ZONE)
-            simulator = Simulator(site.settings, stations, min(stations, 372) * TRIPS_A_STATION, seed)
-            for kind in ("stations", "links"):
-                load_file(site, kind, simulator.write(kind, folder / "file.parquet"))
-            for day in days(TIMED_DAY - history_days * DAY, TIMED_DAY + 2 * DAY):
-                for kind in ("trips", "counts", "weather"):
-                    load_file(site, kind, simulator.write(kind, folder / "file.parquet", day))
-            yield site
-        finally:
-            postgres.stop(folder)
+    with temporary_site(SETTINGS | {"training": {"max_minutes": minutes}}) as site:
+        simulator = Simulator(site.settings, stations, min(stations, 372) * TRIPS_A_STATION, seed)
+        for kind in ("stations", "links"):
+            load_file(site, kind, simulator.write(kind, site.folder / "file.parquet"))
+        for day in days(TIMED_DAY - history_days * DAY, TIMED_DAY + 2 * DAY):
+            for kind in ("trips", "counts", "weather"):
+                load_file(site, kind, simulator.write(kind, site.folder / "file.parquet", day))
+        yield site
+
+
+def time_forecasts(site: Site, issues: int) -> np.ndarray:
+    """The processor seconds of one forecast and of a backfill. Every model runs, whether or not it was accepted."""
+    time_command(site, "train", "--until", str(TIMED_DAY))
+    with site.database.connection() as connection:
+        models = "update odpredict_store.versions set accepted = true where not config ? 'failure' returning model"
+        report("models", *sorted({model for (model,) in connection.execute(models)}))
+    single = time_command(site, "forecast", "--at", f"{TIMED_DAY}T08:00")
+    first, before = site.clock.issue_at(f"{TIMED_DAY}T08:05"), _forecast_bytes(site)
+    start, end = (site.clock.start(issue).isoformat() for issue in (first, first + issues))
+    backfill = time_command(site, "backfill", "--from", start, "--to", end, label=f"backfill of {issues} issues")
+    report("disk, an issue", f"{(_forecast_bytes(site) - before) / issues / 1e6:.2f} MB")
+    return np.array([single, backfill])
 
 
 def time_jobs(site: Site) -> None:
-    elapsed, peak = command(site, "train", "--until", str(TIMED_DAY))
-    report("train", f"{elapsed:.0f} s, {peak:.2f} GB")
-    single, peak = min(command(site, "forecast", "--at", f"{TIMED_DAY}T08:00") for _ in range(2))
-    report("forecast, the whole command", f"{single:.2f} s, {peak:.2f} GB")
-    first, before = site.clock.issue_at(f"{TIMED_DAY}T08:05"), _forecast_bytes(site)
-    start, end = (site.clock.start(issue).isoformat() for issue in (first, first + BACKFILLED_ISSUES))
-    elapsed, peak = command(site, "backfill", "--from", start, "--to", end)
-    each = elapsed / BACKFILLED_ISSUES
-    report(
-        f"backfill of {BACKFILLED_ISSUES} issues, each",
-        f"{each:.2f} s, {single / each:.1f} times faster, {peak:.2f} GB",
-    )
-    report("disk, an issue", f"{(_forecast_bytes(site) - before) / BACKFILLED_ISSUES / 1e6:.2f} MB")
-    elapsed, peak = command(site, "score")
-    report("score those issues", f"{elapsed:.1f} s, {peak:.2f} GB")
-    elapsed, peak = command(site, "report", "--at", f"{TIMED_DAY}T08:00", "--output", "report.html")
-    report("report", f"{elapsed:.1f} s, {(site.folder / 'report.html').stat().st_size / 1e6:.1f} MB")
-    elapsed, peak = command(site, "outlook", "--at", f"{TIMED_DAY}T04:00")
-    report("outlook", f"{elapsed:.0f} s, {peak:.2f} GB")
+    time_command(site, "score")
+    time_command(site, "report", "--at", f"{TIMED_DAY}T08:00", "--output", "report.html")
+    report("its size", f"{(site.folder / 'report.html').stat().st_size / 1e6:.1f} MB")
+    time_command(site, "outlook", "--at", f"{TIMED_DAY}T04:00")
 
 
 def _forecast_bytes(site: Site) -> int:
@@ -273,16 +277,22 @@ def main() -> None:
     parser.add_argument("--days", type=int, default=14, help="of history")
     parser.add_argument("--minutes", type=float, default=0.5, help="of training for each model")
     parser.add_argument("--seed", type=int, default=int(time.time()), help="default: one that nothing was tuned on")
-    parser.add_argument("--skip", nargs="+", choices=list(parts)[1:], default=[])
-    options = parser.parse_args()
-    for variable in [name for name in os.environ if name.startswith(("ODPREDICT_", "PREFECT_"))]:
-        del os.environ[variable]
+    parser.add_argument("--issues", type=int, default=24, help="in the backfill")
+    parser.add_argument("--skip", nargs="+", choices=list(parts), default=[])
+    options, spent = parser.parse_args(), {}
     for stations in options.stations:
         print(f"{stations} stations, {options.days} days, seed {options.seed}", flush=True)
         with simulated_site(stations, options.days, options.minutes, options.seed) as site:
+            spent[stations] = time_forecasts(site, options.issues)
             for name, part in parts.items():
                 if name not in options.skip:
                     part(site)
+    for small, large in pairwise(spent):
+        single, backfill = spent[large] / spent[small]
+        print(
+            f"From {small} to {large} stations the pairs grow {(large / small) ** 2:.1f} times, "
+            f"a forecast's processor time {single:.1f} times and a backfill's {backfill:.1f} times."
+        )
 
 
 if __name__ == "__main__":

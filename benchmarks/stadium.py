@@ -15,7 +15,7 @@ from tempfile import TemporaryDirectory
 
 import pandas as pd
 
-from benchmarks.accuracy import ENVIRONMENT
+from benchmarks.sites import ENVIRONMENT
 from odpredict.domain.clock import DAY, days
 from odpredict.settings import read_settings
 from odpredict.simulation import Simulator

@@ -9,17 +9,13 @@ processor, and OMP_NUM_THREADS=1 for one thread. Each set is trained up to its t
 import argparse
 import time
 from collections import Counter
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
-from benchmarks.accuracy import KINDS, settings_file
-from benchmarks.datasets import DATA, DATASETS, ZONE
+from benchmarks.datasets import DATA, DATASETS
+from benchmarks.sites import KINDS, load_folder, temporary_site
 from benchmarks.special_days.cities import CITIES
 from benchmarks.special_days.product import SETTINGS
-from odpredict.ingest import load_file
 from odpredict.jobs.train import retrain
-from odpredict.runtime import postgres
-from odpredict.site import Site
+from odpredict.settings.training import TrainingSettings
 
 
 class Stopwatch:
@@ -35,26 +31,17 @@ class Stopwatch:
 
 def time_training(name: str) -> None:
     if city := CITIES.get(name):
-        data, settings, zone, until = name, SETTINGS.format(city), city.timezone, city.trainings[0].isoformat()
+        data, until = name, city.trainings[0].isoformat()
+        settings = SETTINGS.format(city, TrainingSettings().max_minutes)
     else:
         dataset = DATASETS[name]
-        data, settings, zone, until = dataset.folder, settings_file(dataset, None), ZONE, dataset.test[0]
-    with TemporaryDirectory() as temporary:
-        folder = Path(temporary)
-        (folder / "odpredict.toml").write_text(settings, encoding="utf-8")
-        try:
-            site = Site.create(folder, zone)
-            for kind in (*KINDS, "events"):
-                for path in (DATA / data).glob(f"{kind}.*"):
-                    load_file(site, kind, path)
-            started, stopwatch = time.perf_counter(), Stopwatch()
-            trained = retrain(site, site.clock.issue_at(until), progress=stopwatch)
-            stopwatch("storing", 1)
-            print(
-                f"{name}: {stopwatch.seconds.total():.0f} s of processor time in {time.perf_counter() - started:.0f} s"
-            )
-        finally:
-            postgres.stop(folder)
+        data, until, settings = dataset.folder, dataset.test[0], dataset.sections()
+    with temporary_site(settings) as site:
+        load_folder(site, DATA / data, (*KINDS, "events"))
+        started, stopwatch = time.perf_counter(), Stopwatch()
+        trained = retrain(site, site.clock.issue_at(until), progress=stopwatch)
+        stopwatch("storing", 1)
+        print(f"{name}: {stopwatch.seconds.total():.0f} s of processor time in {time.perf_counter() - started:.0f} s")
     for stage, seconds in stopwatch.seconds.items():
         print(f"  {seconds:5.1f}  {stage}")
     for version in trained.versions:
