@@ -21,8 +21,9 @@ from odpredict.domain.calendar import Calendar
 from odpredict.domain.clock import DAY, Clock, days
 from odpredict.domain.events import Event, EventKind
 from odpredict.domain.network import Network, Station
-from odpredict.domain.verdicts import IN_DOUBT, LEVEL_CHANGES, SUSPECT
+from odpredict.domain.verdicts import LEVEL_CHANGES, SUSPECT, Reason
 from odpredict.ensemble.live_level import follow_live_level
+from odpredict.ingest.quality.doubts import find_doubts
 from odpredict.ingest.quality.in_memory import with_verdicts
 from odpredict.models import profile
 from odpredict.models.base import Request
@@ -86,6 +87,16 @@ def rmse(history: History, span: tuple[str, str], *, follows: bool) -> tuple[flo
     return float(np.sqrt(np.nanmean(squares[0]))), float(np.sqrt(np.mean(squares[1])))
 
 
+def is_in_doubt(history: History, t: int) -> bool:
+    """Whether the issue that follows a position is degraded by a leap, or by what looks like a fault's beginning."""
+    timeline = history.timeline
+    snapshot = Snapshot.of(history, int(timeline.interval[t]) + 1)
+    if not snapshot.past.has_counts.any():
+        return False
+    so_far = np.arange(timeline.day.searchsorted(timeline.day[t]), t + 1)
+    return any(find_doubts(snapshot, so_far)) or history.gates.verdicts.leaps.take(t, axis=0, mode="clip").any()
+
+
 def report(name: str, *, verbose: bool) -> None:
     if name in LONG_SETS:
         (plain, calendar), span = hourly_history(name), LONG_SETS[name].validation
@@ -98,13 +109,13 @@ def report(name: str, *, verbose: bool) -> None:
     known = ~np.isnan(plain.gates.totals[..., 0])
     suspect, unlearned = ((known & (table < NEVER)).sum() for table in (verdicts.from_scores, verdicts.from_learning))
     found = [*verdicts.known_at(NEVER), *judged.cards.verdicts.known_at(NEVER)]
-    doubted = {interval for one in found if one.reason in IN_DOUBT for interval in range(one.start, one.end)}
     print(f"{name}: {known.sum():,} station intervals, judged in {seconds:.1f} s")
     print(f"  suspect {suspect}, not learned {unlearned / known.sum():.2%}")
-    print(f"  issues in doubt {len(doubted)} of {(known.any(axis=1) & plain.timeline.in_service).sum():,}")
+    issues = np.flatnonzero(known.any(axis=1) & plain.timeline.in_service)
+    print(f"  issues in doubt {sum(is_in_doubt(judged, t) for t in issues)} of {len(issues):,}")
     print(" ", dict(Counter(one.reason.value for one in found)))
     for one in found if verbose else ():
-        if one.station is None or one.reason in {*SUSPECT, *LEVEL_CHANGES, *IN_DOUBT}:
+        if one.station is None or one.reason in {*SUSPECT, *LEVEL_CHANGES, Reason.MAYBE_SPIKE}:
             print(f"    {one.reason} at {one.station}, {clock.label(one.start)}, {one.end - one.start}: {one.factor}")
     for label, history, follows in (
         ("no checks", plain, False),

@@ -25,4 +25,4 @@ def blend_of(weights):
 
 
 def feed_faults(snapshot):
-    return faults_in(feeds_seen(snapshot))
+    return faults_in(feeds_seen(snapshot, snapshot.targets))

@@ -19,9 +19,8 @@ class Reason(StrEnum):
     TIME_SHIFTED = "time_shifted"
     STUCK = "stuck"
     SWAPPED = "swapped"
-    # In doubt until later intervals settle it, and the run is degraded meanwhile.
+    # Left out until the next interval settles it, and the run is degraded meanwhile.
     MAYBE_SPIKE = "maybe_spike"
-    MAYBE_CUMULATIVE = "maybe_cumulative"
     # Taken as true, but not as the usual.
     BLIP = "blip"  # a leap that ended at once, and is too small to be called a spike
     SURGE = "surge"
@@ -41,10 +40,6 @@ SUSPECT = {
     Reason.TIME_SHIFTED: "are shifted by hours, as if stamped in UTC or another time zone",
     Reason.STUCK: "are stuck at one value",
     Reason.SWAPPED: "have entries and exits swapped",
-}
-IN_DOUBT = {
-    Reason.MAYBE_SPIKE: "leap far above the usual: a suspect spike, left out unless the next interval confirms it",
-    Reason.MAYBE_CUMULATIVE: "are suspect, as they rise like cumulative counters",
 }
 UNUSUAL = {Reason.BLIP, Reason.SURGE, Reason.CROWD, Reason.DIP, Reason.ODD_DAY}
 DEPARTURES = UNUSUAL - {Reason.BLIP}

@@ -45,7 +45,7 @@ def follow_live_level(snapshot: Snapshot, request: Request, usual: Prediction, m
     stations = _under_adjustments(snapshot, request.targets, usual.stations, mixed.stations)
     if (windows := recent_windows(snapshot)) is None:
         return replace(mixed, stations=stations)
-    ordinary, levels = ~_is_planned(snapshot, request.targets), np.ones((2, 2), np.float32)
+    ordinary, levels = ~snapshot.is_planned(request.targets), np.ones((2, 2), np.float32)
     if _was_far_out(windows):
         levels, is_typical = _levels(windows)
         stations = np.where(
@@ -70,7 +70,7 @@ def recent_windows(snapshot: Snapshot) -> Windows | None:
     t = t[len(t) % length :]
     if not len(t):
         return None
-    both = np.where(_is_planned(snapshot, t), 0, _beside_usual(snapshot, t))
+    both = np.where(snapshot.is_planned(t), 0, _beside_usual(snapshot, t))
     sums = both.reshape(2, -1, length, *both.shape[2:]).sum(axis=2)
     counted, expected = sums.sum(axis=(2, 3))
     is_busy = (expected > ACTIVE * expected.mean()) & (np.maximum(counted, expected) >= FEWEST)
@@ -94,18 +94,6 @@ def _beside_usual(snapshot: Snapshot, t: np.ndarray) -> np.ndarray:
     both = np.stack([snapshot.settled_counts(t), usual])
     both[:, np.isnan(both[0] + both[1])] = 0
     return both
-
-
-def _is_planned(snapshot: Snapshot, t: np.ndarray) -> np.ndarray:
-    """[len(t), N, 1] where a listed crowd or a planner's factor accounts for the level."""
-    timeline = snapshot.timeline
-    marks, intervals = np.zeros((len(t), len(snapshot.network), 1), bool), timeline.interval.take(t, mode="clip")
-    for event in snapshot.events:
-        reach = event.reach(timeline.clock.minutes)
-        if event.kind in (EventKind.ADJUST, EventKind.CROWD) and reach.stop > intervals[0]:
-            during = (reach.start <= intervals) & (intervals < reach.stop)
-            marks[np.argwhere(during), snapshot.network.stations_of(event)] = True
-    return marks
 
 
 def _under_adjustments(snapshot: Snapshot, targets: np.ndarray, usual: np.ndarray, stations: np.ndarray) -> np.ndarray:

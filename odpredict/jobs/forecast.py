@@ -100,7 +100,7 @@ class Issuer:
             snapshot, in_use = self.first.at(run.issue), self.versions.in_use(self.reading, run.issue)
             require_history(snapshot)
             result = forecast(snapshot, in_use.versions, Request.next(snapshot))
-            feeds = feeds_seen(snapshot)
+            feeds = feeds_seen(snapshot, snapshot.targets)
             run = run._replace(version_ids=in_use.ids, feeds=feeds).degraded_by([*faults_in(feeds), *in_use.damaged])
             return Issued(publish(self.writing, self.site, run, [result]), True, _busiest(result))
 

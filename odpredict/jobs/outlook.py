@@ -3,10 +3,13 @@
 from collections.abc import Iterator
 from datetime import date
 
+import numpy as np
+
 from odpredict.domain.axes import Interval, Intervals
 from odpredict.domain.clock import DAY, days
 from odpredict.domain.runs import Mode, Run, Task
 from odpredict.ensemble.forecast import forecast
+from odpredict.jobs.feed_faults import faults_in, feeds_seen
 from odpredict.jobs.inputs import VersionReader, read_long_snapshot, require_history
 from odpredict.jobs.memory import reuse_freed_memory
 from odpredict.jobs.publish import OD_DAYS, publish
@@ -29,7 +32,8 @@ def write_outlook(site: Site, issue: Interval) -> int:
         require_history(snapshot)
         reuse_freed_memory(len(snapshot.network))
         in_use, requests = VersionReader(site, Task.OUTLOOK).in_use(reading, issue), list(outlook_requests(snapshot))
-        run = run._replace(version_ids=in_use.ids).degraded_by(in_use.damaged)
+        faults = faults_in(feeds_seen(snapshot, np.concatenate([request.targets for request in requests])))
+        run = run._replace(version_ids=in_use.ids).degraded_by([*faults, *in_use.damaged])
         with holding(writing, f"outlook {issue}"):
             publish(writing, site, run, (forecast(snapshot, in_use.versions, request) for request in requests))
     return sum(len(request.targets) for request in requests)

@@ -216,6 +216,11 @@ class Snapshot:
         """What the quality checks had found by the issue."""
         return self._history.feed(feed).verdicts.known_at(self.issue)
 
+    def is_suspect(self, t: Positions, feed: FeedName) -> np.ndarray:
+        """[..., N] where a feed has given a count that was found not to be true."""
+        found = self._history.feed(feed).verdicts.from_scores.take(self._clip(t), axis=0, mode="clip")
+        return (found <= self.issue) & self.is_delivered(t, feed)
+
     def closed(self, t: Positions) -> np.ndarray:
         """[..., N] whether each station is closed, or left without trains, for the whole interval."""
         return self._history.closed[self._clip(t)]
@@ -227,6 +232,16 @@ class Snapshot:
     def is_expected(self, t: Positions) -> np.ndarray:
         """[..., N] whether each station should be counting: it exists, and no event closes it or opens its gates."""
         return ~self._history.disturbed[self._clip(t)]
+
+    def is_planned(self, t: np.ndarray) -> np.ndarray:
+        """[len(t), N, 1] where a listed crowd or a planner's factor accounts for the level. `t` ascends."""
+        marks, intervals = np.zeros((len(t), len(self.network), 1), bool), self.timeline.interval.take(t, mode="clip")
+        for event in self.events:
+            reach = event.reach(self.timeline.clock.minutes)
+            if event.kind in (EventKind.ADJUST, EventKind.CROWD) and reach.stop > intervals[0]:
+                during = (reach.start <= intervals) & (intervals < reach.stop)
+                marks[np.argwhere(during), self.network.stations_of(event)] = True
+        return marks
 
     # Values.
 

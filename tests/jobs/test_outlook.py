@@ -30,6 +30,14 @@ def test_the_outlook_covers_two_days_of_od_and_seven_of_stations_and_is_safe_to_
     assert query(site, "select (select count(*) from station_forecast), count(*) from station_outlook") == [(0, 560)]
 
 
+def test_an_outlook_is_degraded_by_the_records_that_it_lacks(site, query):
+    for night in (NIGHT, "2024-03-23T04:00"):
+        write_outlook(site, site.clock.issue_at(night))
+    ok, (status, reason) = query(site, "select status, reason from outlook_runs order by issued_at")
+    assert (ok, status) == (("ok", None), "degraded")
+    assert "the card records of 2024-03-21 to 2024-03-22 are missing" in reason
+
+
 def test_every_outlook_is_kept_with_its_days_of_lead(site, query):
     for night in ("2024-03-17T04:00", NIGHT):
         write_outlook(site, site.clock.issue_at(night))

@@ -1,76 +1,12 @@
-"""Counts that cannot be true move no forecast, or else its run names the cause."""
-
-from collections.abc import Callable
-from typing import NamedTuple
+"""Counts that cannot be true are found, and left out."""
 
 import numpy as np
 import pytest
 
 from odpredict.domain.events import Event, EventKind
 from odpredict.domain.verdicts import SUSPECT, Reason
-from odpredict.snapshot import Snapshot
+from tests.quality.spoiling import ALL, FAULTS, accumulate, spoil_cell
 from tests.support import feed_faults, published
-
-ALL = slice(None)
-
-
-def spoil_cell(value):
-    def spoil(metro, day, hour, station):
-        metro.counts[metro.at(day, hour), station, 0] = value
-
-    return spoil
-
-
-def accumulate(metro, day, _, station):
-    metro.counts[metro.days(day), station] = metro.counts[metro.days(day), station].cumsum(axis=0)
-
-
-def read_registers(metro, day, hour, station):
-    accumulate(metro, day, hour, station)
-    metro.counts[metro.days(day), station] += 40_000
-
-
-def double(metro, day, _, station):
-    metro.counts[metro.days(day), station] *= 2
-
-
-def stamp_in_utc(metro, day, *_):
-    counts = metro.counts[metro.days(day)]
-    counts[:] = np.roll(counts, -16, axis=0)  # eight hours
-
-
-def stick(metro, day, _, station):
-    metro.counts[metro.hours(day, 8, 23), station] = metro.counts[metro.at(day, 8), station]
-
-
-def swap(metro, day, *_):
-    metro.counts[metro.days(day)] = metro.counts[metro.days(day), :, ::-1].copy()
-
-
-def everywhere(spoil):
-    return lambda metro, day, hour, _: spoil(metro, day, hour, ALL)
-
-
-class Fault(NamedTuple):
-    spoil: Callable
-    reason: Reason
-    word: str  # in the degraded run's reason
-    shows_by: float = 7  # the hour: before it, one station's pattern is as likely a coincidence
-
-
-FAULTS = {
-    "999999": Fault(spoil_cell(999_999), Reason.IMPOSSIBLE, "impossibly"),
-    "a spike": Fault(spoil_cell(120_000), Reason.SPIKE, "spike"),
-    "one cumulative station": Fault(accumulate, Reason.CUMULATIVE, "cumulative", 9.5),
-    "a cumulative day": Fault(everywhere(accumulate), Reason.CUMULATIVE, "cumulative"),
-    "one register": Fault(read_registers, Reason.CUMULATIVE, "cumulative"),
-    "a day of registers": Fault(everywhere(read_registers), Reason.CUMULATIVE, "cumulative"),
-    "one doubled station": Fault(double, Reason.DOUBLED, "doubled", 10),
-    "a doubled day": Fault(everywhere(double), Reason.DOUBLED, "doubled"),
-    "a day in UTC": Fault(stamp_in_utc, Reason.TIME_SHIFTED, "UTC"),
-    "a stuck counter": Fault(stick, Reason.STUCK, "stuck", 11),
-    "swapped columns": Fault(swap, Reason.SWAPPED, "swapped", 9),
-}
 
 
 def suspect_reasons(snapshot):
@@ -113,39 +49,28 @@ def test_each_fault_is_named_and_kept_from_inputs_and_scores(metro, clean_metro,
     assert np.isnan(snapshot.actuals.counts(t)[spoiled]).all()
 
 
-@pytest.mark.parametrize("seed", range(len(FAULTS) + 4))
-def test_after_any_faults_a_forecast_is_as_on_clean_counts_or_is_degraded_with_the_cause(
-    metro, clean_metro, versions, seed
-):
-    random, spoiled_days = np.random.default_rng(seed), {}
-    names = [list(FAULTS)[seed % len(FAULTS)], *random.choice(list(FAULTS), 2).tolist()]
-    for name, day in zip(names, random.choice(np.arange(11, 27), 3, replace=False).tolist(), strict=True):
-        spoiled_days[day] = name, random.integers(14, 42) / 2
-        FAULTS[name].spoil(metro, day, spoiled_days[day][1], random.integers(8))
-    histories = metro.history(), clean_metro.history()
-    for first, (_, hour) in spoiled_days.items():
-        for day, now in ((first, hour + 0.5), (first, hour + 1.5), (first + 1, hour), (min(first + 7, 29), hour)):
-            fault = FAULTS[spoiled_days.get(day, spoiled_days[first])[0]]
-            if day not in spoiled_days or now >= fault.shows_by:
-                spoiled, clean = (Snapshot.of(history, metro.interval(day, now)) for history in histories)
-                ours, theirs = (published(versions, each).stations.mean for each in (spoiled, clean))
-                if fault.word not in " ".join(feed_faults(spoiled)) and not is_close(ours, theirs):
-                    # Saturdays are few and differ, so merely lacking the last one can move a forecast that much.
-                    assert spoiled.timeline.weekday[spoiled.timeline.day[spoiled.now]] >= 5, (names, day, now)
-                    lacking = clean_metro.copy()
-                    lacking.counts[metro.days(first)] = np.nan
-                    assert day > first
-                    assert is_close(ours, published(versions, lacking.snapshot(day, now)).stations.mean)
+def test_a_doubt_names_its_counts_and_ends_with_the_first_odd_one(metro):
+    metro.counts[metro.hours(19, 6, 7), 3] *= 2
+    metro.counts[metro.at(19, 7), 3] += metro.counts[metro.at(19, 7), 3] % 2 == 0
+    name = metro.clean.network.stations[3].name
+    assert feed_faults(metro.snapshot(19, 7)) == [
+        f"the live gate counts of {name} from 2024-03-19 06:00 look as if they are doubled, and are followed meanwhile"
+    ]
+    assert feed_faults(metro.snapshot(19, 7.5)) == []
 
 
-@pytest.mark.parametrize("fault", ["a cumulative day", "a day of registers", "a doubled day", "a day in UTC"])
-def test_every_issue_of_a_spoiled_morning_is_unmoved_or_degraded(metro, clean_metro, versions, fault):
-    FAULTS[fault].spoil(metro, 21, 0, 0)
-    histories = metro.history(), clean_metro.history()
-    for issue in range(metro.interval(21, 6), metro.interval(21, 9)):
-        snapshots = [Snapshot.of(history, issue) for history in histories]
-        is_named = FAULTS[fault].word in " ".join(feed_faults(snapshots[0]))
-        assert is_named or is_close(*(published(versions, each).stations.mean for each in snapshots))
+def test_a_fault_at_one_station_does_not_silence_a_leap_at_another(metro):
+    metro.counts[metro.at(19, 12), 2:4, 0] = 999_999, 20_000
+    impossible, leap = feed_faults(metro.snapshot(19, 12.5))
+    assert "impossibly" in impossible and "spike" in leap
+
+
+def test_a_forecast_says_so_if_a_suspect_day_was_much_of_its_usual(metro):
+    for day in (13, 16):
+        metro.counts[metro.days(day)] *= 2
+    assert feed_faults(metro.snapshot(20, 12)) == []
+    [on_saturday] = feed_faults(metro.snapshot(23, 12))
+    assert "2024-03-16" in on_saturday and "doubled" in on_saturday
 
 
 def test_a_leap_is_left_out_until_the_next_interval_settles_it(metro, clean_metro, versions):

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import timedelta
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from odpredict.domain.axes import Interval
+from odpredict.domain.clock import Clock
 from odpredict.domain.verdicts import Reason, Verdict
 from odpredict.snapshot import Timeline
 
@@ -91,3 +93,8 @@ def both_measures(values: np.ndarray) -> np.ndarray:
 
 def is_even(counts: np.ndarray) -> np.ndarray:
     return np.floor(counts / 2) * 2 == counts  # many times quicker than the remainder of floats
+
+
+def utc_shift(clock: Clock, at: Interval) -> int:
+    """By how many intervals a record of that time moves if it is stamped in UTC."""
+    return -(clock.start(at).utcoffset() or timedelta()) // timedelta(seconds=clock.seconds)

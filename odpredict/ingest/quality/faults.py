@@ -5,14 +5,22 @@ records up to the interval in which it notices the fault, so a live forecast and
 """
 
 from collections.abc import Iterator
-from datetime import timedelta
 from typing import NamedTuple
 
 import numpy as np
 
 from odpredict.domain.verdicts import Reason, Verdict
 from odpredict.features.arrays import filled, ratio
-from odpredict.ingest.quality.comparison import Comparison, both_measures, earlier, is_even, later, run_sums, runs
+from odpredict.ingest.quality.comparison import (
+    Comparison,
+    both_measures,
+    earlier,
+    is_even,
+    later,
+    run_sums,
+    runs,
+    utc_shift,
+)
 
 MOST_A_MINUTE = 5000  # passengers in one direction: more than any station takes
 ERROR_CODES = (9999, 32767, 65535, 99999, 999999)
@@ -25,7 +33,6 @@ CLOSE_FIT = 0.3  # the relative error within which a fault's pattern explains th
 CLEARLY = 2.5  # times smaller than the error of the usual
 RISING_HOURS, FEWEST_STEPS, STEPS_AFTER_A_FALL = 12, 3, 10
 SURELY_IN_NETWORK, SURELY_AT_STATION = 1.5, 5  # the excess, as a multiple of the usual
-MAYBE_IN_NETWORK, MAYBE_AT_STATION, NEAR_RUNNING_TOTAL = 1.25, 2.5, 1.6  # factors
 DOUBLE, ROUGHLY_DOUBLE, DOUBLE_OF_OTHER_TYPE = (1.6, 2.5), (1.25, 3.2), (0.9, 3.2)  # times the usual
 STUCK_HOURS, STUCK_INTERVALS, STUCK_LEAST = 3, 6, 20
 MOVED_BY_OFFSET, MOVED_OTHERWISE = 0.03, 0.25  # of a usual day's passengers, before a time shift is believed
@@ -78,13 +85,12 @@ def _leaps(today: Comparison) -> Iterator[Verdict]:
 
 
 def _cumulative(today: Comparison) -> Iterator[Verdict]:
-    """Counts that never fall, and whose steps are the usual counts. For a while, a busy morning looks the same."""
+    """Counts that never fall, and whose steps are the usual counts."""
     counts, usual = today.counts, filled(today.usual)
     steps = counts - earlier(counts)
     rising, known = steps >= 0, ~np.isnan(steps)
     # An evening peak rises as counters do, but after a fall.
     never_fell = np.logical_and.accumulate(rising | ~known)
-    running_total = np.cumsum(usual, axis=0)
 
     def times_too_many(counts: np.ndarray, steps: np.ndarray, usual: np.ndarray, rising: np.ndarray) -> np.ndarray:
         """The excess over the usual since they last fell, as a multiple of it; 0 if the steps do not explain it."""
@@ -95,33 +101,20 @@ def _cumulative(today: Comparison) -> Iterator[Verdict]:
         fits = (misfit < CLOSE_FIT * expected) & (excess > CLEARLY * misfit) | is_long & (excess > CLEARLY * expected)
         return np.where(fits & (expected >= FEWEST), ratio(excess, expected), 0)
 
-    def is_like_total(counts: np.ndarray, usual: np.ndarray, total: np.ndarray, least: float) -> np.ndarray:
-        is_near = (counts < NEAR_RUNNING_TOTAL * total) & (total < NEAR_RUNNING_TOTAL * counts)
-        return is_near & (np.minimum(counts, total) > least * usual + FEWEST)
-
     for measure in (0, 1):
         present = known[..., measure]
         all_rise = (rising[..., measure] == present).all(axis=1) & (present.sum(axis=1) >= FEWEST_STEPS)
-        counted, stepped, expected, total = (
-            values[..., measure].sum(axis=1, where=present) for values in (counts, steps, usual, running_total)
+        counted, stepped, expected = (
+            values[..., measure].sum(axis=1, where=present) for values in (counts, steps, usual)
         )
         fits = times_too_many(counted, stepped, expected, all_rise) > SURELY_IN_NETWORK
         none_fell = never_fell[..., measure].all(axis=1)
         is_sure = fits & (run_sums(1, all_rise) >= np.where(none_fell, FEWEST_STEPS, STEPS_AFTER_A_FALL))
         yield from _in_network(today, Reason.CUMULATIVE, is_sure, all_rise, measure, lead=1)
-        is_likely = (fits | is_like_total(counted, expected, total, MAYBE_IN_NETWORK) & none_fell) & today.is_alike
-        yield from _in_network(today, Reason.MAYBE_CUMULATIVE, is_likely, is_likely, measure)
     if (is_large := counts > 2 * usual + FEWEST).any():
         is_sure = is_large & (run_sums(steps > 0, rising) >= np.where(never_fell, FEWEST_STEPS, STEPS_AFTER_A_FALL))
         is_sure &= times_too_many(counts, steps, usual, rising) > SURELY_AT_STATION
         yield from _at_stations(today, Reason.CUMULATIVE, is_sure, rising, lead=1)
-        is_likely = is_like_total(counts, usual, running_total, MAYBE_AT_STATION) & never_fell
-        is_likely &= (is_likely | ~known)[..., ::-1]  # a crowd raises only one of entries and exits at a time
-        # A register that was never reset is far above the peak from the day's first count on.
-        is_high = counts > ABOVE_PEAK * today.peak + FEWEST
-        is_likely |= is_high & np.logical_and.accumulate((is_high | np.isnan(counts)) & never_fell)
-        is_likely &= ~today.day.has_event[..., None] & today.is_alike
-        yield from _at_stations(today, Reason.MAYBE_CUMULATIVE, is_likely, is_likely)
 
 
 def _doubled(today: Comparison) -> Iterator[Verdict]:
@@ -143,10 +136,11 @@ def _doubled(today: Comparison) -> Iterator[Verdict]:
         all_even, totals = is_odd[some].sum(axis=(1, 2)) == 0, [values[some].sum(axis=(1, 2)) for values in series]
         is_sure = is_double(totals, all_even, EVENS_IN_NETWORK if measure is None else EVENS_IN_PART)
         yield from _in_network(today, Reason.DOUBLED, is_sure, all_even, measure)
-    both_even = both_measures(is_odd) == 0
-    if (run_sums(both_measures(is_counted), both_even) >= EVENS_IN_PART.at_double).any():
-        is_sure = is_double([both_measures(values) for values in series], both_even, EVENS_IN_PART)
-        yield from _at_stations(today, Reason.DOUBLED, is_sure, both_even)
+    for combined in (both_measures, np.asarray):  # a station's entries with its exits, and each alone
+        even = combined(is_odd) == 0
+        if (run_sums(combined(is_counted), even) >= EVENS_IN_PART.at_double).any():
+            is_sure = is_double([combined(values) for values in series], even, EVENS_IN_PART)
+            yield from _at_stations(today, Reason.DOUBLED, is_sure, even)
 
 
 def _stuck(today: Comparison) -> Iterator[Verdict]:
@@ -179,8 +173,7 @@ def _time_shifted(today: Comparison) -> Iterator[Verdict]:
         return
     by_time = known.astype(np.float32) @ usual.T  # [T, T] the usual of any time, at the stations known at each
     t, an_hour = np.arange(length), 60 // today.minutes
-    offset = timeline.clock.start(timeline.interval[length // 2]).utcoffset() or timedelta()
-    as_utc = -offset // timedelta(seconds=timeline.clock.seconds)
+    as_utc = utc_shift(timeline.clock, timeline.interval[length // 2])
     for shift in sorted({as_utc, -as_utc, *range(-11 * an_hour, 13 * an_hour, an_hour)} - {0}):
         is_offset = abs(shift) == abs(as_utc) and abs(shift) > 2 * an_hour  # less looks too much like a slow morning
         shifted, least = by_time[t, (t - shift) % length], (MOVED_BY_OFFSET if is_offset else MOVED_OTHERWISE) * a_day
