@@ -12,9 +12,10 @@ from odpredict.models.almanac.usual import usual_day
 ATTENDANCE, SHARE = 10_000, 0.25  # before any event has been seen
 STADIUM = 60_000  # a larger crowd spreads over the town, so one station's part grows as the cube root
 WALK_KM = 1.2
-ORDINARY_NOISE, HOLIDAY_NOISE = 0.05, 0.15  # of a count without a crowd, as a share of it
+ORDINARY_NOISE, HOLIDAY_NOISE = 0.08, 0.15  # of a count without a crowd, as a share of it
 FOCUS = 0.2  # a crowd is counted with its curve to this power as weights, between a plain sum and a projection
-MISFIT, STRAY = 0.25, 0.004  # of a curve: as a share of the hour's excess, and of the attendance
+MISFIT, CLOSE_FIT = 0.25, 0.05  # of a curve, as a share of the hour's excess
+STRAY = 0.004  # as a share of the attendance
 
 
 class Seen(NamedTuple):
@@ -85,11 +86,9 @@ def _seen(book: Logbook, crowd: Crowd, measure: int) -> Seen:
     shares, prior = curves.shares(crowd, measure, edges), curves.prior(crowd, measure)
     if prior @ shares @ known[:, 0] < 0.6:
         return Seen(np.nan, 0, prior, 0 * curves.MARKS, {})
-    # Weighted least squares for each curve's height, and the evidence for that curve.
-    precision = known[:, 0] / (variance[:, 0] + np.square(MISFIT * excess[:, 0].clip(0)) / hours)
-    information = np.square(shares) @ precision + (1.5 * SHARE * size(book, crowd)) ** -2
-    fit = np.square((shares @ (excess[:, 0] * precision)).clip(0)) / information
-    timing = normalised(np.log(prior) + (fit - np.log(information)) / 2)
+    cells = known[:, 0]
+    evidence = _evidence(shares[:, cells], excess[cells, 0], variance[cells, 0], hours, size(book, crowd))
+    timing = normalised(np.log(prior) + evidence).sum(axis=0)
     curve = timing @ shares
     weights = curve**FOCUS * known[:, 0] / variance[:, 0]
     passengers = weights @ excess[:, 0] / (weights @ curve)
@@ -101,9 +100,17 @@ def _seen(book: Logbook, crowd: Crowd, measure: int) -> Seen:
     people, misfit = size(book, crowd), np.square(MISFIT * at_venue.max())
     rest = known[:, 0] * (excess[:, 0] - passengers * curve) * misfit / (misfit + variance[:, 0])
     rest = np.interp(curves.anchor(crowd, measure) + curves.MARKS, edges, np.append(0, rest.cumsum()) / people)
-    return Seen(
-        float(passengers / people), float(doubt / people**2), curves.blurred(timing).astype(np.float32), rest, spill
-    )
+    return Seen(float(passengers / people), float(doubt / people**2), timing.astype(np.float32), rest, spill)
+
+
+def _evidence(shares: np.ndarray, excess: np.ndarray, noise: np.ndarray, hours: float, people: float) -> np.ndarray:
+    """[2, curves] the log-likelihood of each curve at its best height, if curves fit this crowd roughly or closely."""
+    misfits = np.array([[MISFIT], [CLOSE_FIT]])
+    precision = 1 / (noise + excess.clip(0) + np.square(misfits * excess.clip(0)) / hours)
+    information = precision @ np.square(shares).T + (1.5 * SHARE * people) ** -2
+    fit = np.square(((precision * excess) @ shares.T).clip(0)) / information
+    without_a_curve = (np.log(precision) - precision * np.square(excess)).sum(axis=1, keepdims=True)
+    return (without_a_curve + fit - np.log(information)) / 2
 
 
 def _counts_and_usual(book: Logbook, crowd: Crowd, measure: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

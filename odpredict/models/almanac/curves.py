@@ -8,7 +8,8 @@ import numpy as np
 
 from odpredict.models.almanac.logbook import ENTRIES, Crowd
 
-DELAYS = np.linspace(-4, 4, 49)  # hours
+DELAYS = 4 * np.sinh(np.linspace(-2.2, 2.2, 73)) / np.sinh(2.2)  # hours: 3 minutes apart on time, and 15 at the ends
+STEPS = np.gradient(DELAYS)
 WIDTHS = np.array([0.078, 0.155, 0.233, 0.12, 0.22, 0.42, 0.8, 1.4])  # the scale of a logistic distribution, in hours
 STRAGGLERS = np.array([0.02, 0.02, 0.02, 0.25, 0.25, 0.2, 0.2, 0.2])  # for each width: who pass early or late
 ABRUPT = 3  # the first widths: nobody leaves before the end, or arrives after the doors have shut
@@ -17,7 +18,6 @@ SURPRISES, SURPRISES_SPREAD = 0.15, 2.0  # the share of events that are hours of
 SHORT, LONG = 3, 6  # hours: people come and go throughout a long event
 STEADY = 0.3
 TIDY = 0.05  # at first a curve is as likely as its stragglers plus this, since few crowds have none
-BLUR, PUNCTUAL = 0.2, 0.4  # hours; the share of events that are timed just as an earlier one
 REACH = 5  # hours on either side
 MARKS = np.linspace(-12, 12, 97)  # hours from the end or the start, at which what no curve explains is summed up
 
@@ -61,7 +61,7 @@ def prior(crowd: Crowd, measure: int) -> np.ndarray:
         delay, spread, width = by_length(-0.7, 0.8), by_length(0.35, 0.85), by_length(0.45, 1)
     delays = (1 - SURPRISES) * bell(DELAYS - delay, spread) / spread
     delays += SURPRISES * bell(DELAYS - delay, SURPRISES_SPREAD) / SURPRISES_SPREAD
-    both = np.outer(delays, (bell(np.log(WIDTHS / width), 0.5) + 0.01) * (STRAGGLERS + TIDY)).ravel()
+    both = np.outer(delays * STEPS, (bell(np.log(WIDTHS / width), 0.5) + 0.01) * (STRAGGLERS + TIDY)).ravel()
     return both / both.sum()
 
 
@@ -70,10 +70,15 @@ def chance_in_timing(crowd: Crowd, measure: int) -> float:
     return float(np.interp(crowd.hours, [SHORT + 0.5, LONG], [1, STEADY])) if measure == ENTRIES else STEADY
 
 
-def blurred(chances: np.ndarray) -> np.ndarray:
-    """What one event's timing says about the next: much the same, give or take some minutes."""
-    blur = bell(DELAYS[:, None] - DELAYS, BLUR)
-    return PUNCTUAL * chances + (1 - PUNCTUAL) * (blur / blur.sum(axis=0) @ chances.reshape(len(DELAYS), -1)).ravel()
+def by_delay(chances: np.ndarray) -> np.ndarray:
+    """[..., DELAYS, WIDTHS] from [..., curves]"""
+    return chances.reshape(*chances.shape[:-1], len(DELAYS), len(WIDTHS))
+
+
+def blurred(chances: np.ndarray, hours: float) -> np.ndarray:
+    """[..., curves] the same shapes, give or take about so many `hours`."""
+    blur = STEPS[:, None] * np.exp(-np.abs(DELAYS[:, None] - DELAYS) / hours)
+    return (blur / blur.sum(axis=0) @ by_delay(chances)).reshape(chances.shape)
 
 
 def bell(distance: np.ndarray, spread: float) -> np.ndarray:

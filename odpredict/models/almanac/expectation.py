@@ -20,7 +20,10 @@ TURNOUT = Sources(kind=0.7, time_of_day=0.07, day_type=0.05, weekday=0.07, atten
 TURNOUT_NOISE, WITHOUT_ATTENDANCE = 0.15, 0.35
 # and against what is left to chance in their timing.
 TIMING = Sources(kind=0.8, time_of_day=0.3, day_type=0.3, weekday=0.5, attendance=0.5, season=0.2, run=0.2)
-OPEN_MIND, ANY_OF_ITS_KIND, LEAST_DOUBT = 0.05, 0.1, 0.1
+OPEN_MIND, ANY_OF_ITS_KIND, LEAST_DOUBT = 0.08, 0.1, 0.1
+SCATTER, MOST_SCATTER = 0.3, 0.7  # hours between events' delays: before any has been seen, and the most that counts
+SCATTER_WEIGHT, BROAD_WEIGHT = 0.7, 1.5  # what that, and the timing of other kinds, are worth in events
+NEAR, FAR = 0.3, 0.8  # in scatters: how far the next may be from a like event, and from any of its kind
 MOST_ALIKE, MOST_RELATED, MOST_REPEATS = 80, 20, 6
 
 
@@ -94,9 +97,7 @@ def _expect(book: Logbook, crowd: Crowd, measure: int, as_of: int) -> Expected:
     # An event that drew nobody says nothing of the timing.
     telling = (own.shares / own.mean_share(broad_share)).clip(0.05, 1.5)
     weights = likeness.weights(alike, TIMING, curves.chance_in_timing(crowd, measure) / telling)
-    timing = (broad_timing + weights @ (own.timings - broad_timing)).clip(0)
-    timing *= (1 - OPEN_MIND - ANY_OF_ITS_KIND) / timing.sum()
-    timing += OPEN_MIND * curves.prior(crowd, measure) + ANY_OF_ITS_KIND * _mixed(telling, own.timings, broad_timing, 1)
+    timing = _timing(own.timings, weights, telling, broad_timing, curves.prior(crowd, measure))
     # Only what the most alike events have in common: any one may have had an unlisted event beside it.
     rests = [own.seen[place].rest for place in np.argsort(-weights)[:MOST_REPEATS]]
     rest = np.median(np.diff([0 * curves.MARKS, *rests], prepend=0), axis=0).cumsum()
@@ -107,13 +108,37 @@ def _expect(book: Logbook, crowd: Crowd, measure: int, as_of: int) -> Expected:
     return Expected(share * people, variance * people**2, timing, rest * people, spill)
 
 
+def _timing(
+    earlier: np.ndarray, weights: np.ndarray, telling: np.ndarray, broad: np.ndarray, prior: np.ndarray
+) -> np.ndarray:
+    """[curves] from those of `earlier` events. The better these agree, the less is left to chance."""
+    scatter = _scatter(earlier, weights)
+    of_its_kind = _mixed(telling, curves.blurred(earlier, FAR * scatter), broad, BROAD_WEIGHT * scatter / SCATTER)
+    alike = (of_its_kind + weights @ (curves.blurred(earlier, NEAR * scatter) - of_its_kind)).clip(0)
+    timing = curves.by_delay((1 - ANY_OF_ITS_KIND) * alike / alike.sum() + ANY_OF_ITS_KIND * of_its_kind)
+    # An event may be hours off its listed time, but its crowd is still of the same shape.
+    surprise = np.outer(curves.by_delay(prior).sum(axis=1), timing.sum(axis=0))
+    return ((1 - OPEN_MIND) * timing + OPEN_MIND * surprise).ravel()
+
+
+def _scatter(earlier: np.ndarray, weights: np.ndarray) -> float:
+    """In hours: how far the delays of the likest events lie from their median."""
+    delays, weights = curves.by_delay(earlier).sum(axis=2) @ curves.DELAYS, weights.clip(1e-6)
+    if len(delays) < 2:
+        return SCATTER
+    gaps = np.abs(delays - np.quantile(delays, 0.5, weights=weights, method="inverted_cdf")).clip(max=MOST_SCATTER)
+    events = weights.sum() ** 2 / np.square(weights).sum() - 1
+    return float((events * np.average(gaps, weights=weights) + SCATTER_WEIGHT * SCATTER) / (events + SCATTER_WEIGHT))
+
+
 def _from_related(book: Logbook, crowd: Crowd, measure: int, related: Lessons) -> tuple[float, np.ndarray]:
     """The share and the timing that a kind of event starts from. Only events as long as it tell of its timing."""
     weights = np.array([_relatedness(book, crowd, other) for other in related.crowds])
     share = max(float(_mixed(weights, related.shares, SHARE, PRIOR_WEIGHT)), LEAST_SHARE)
     weights *= bell(np.log([(other.hours + 0.1) / (crowd.hours + 0.1) for other in related.crowds]), 0.2)
     weights *= (related.shares / SHARE).clip(0, 1.5)
-    return share, _mixed(weights / max(weights.sum(), 1), related.timings, curves.prior(crowd, measure), 1)
+    timings = curves.blurred(related.timings, NEAR * SCATTER)
+    return share, _mixed(weights / max(weights.sum(), 1), timings, curves.prior(crowd, measure), 1)
 
 
 def _turnout(crowd: Crowd, own: Lessons, alike: np.ndarray, prior: float) -> tuple[float, float]:

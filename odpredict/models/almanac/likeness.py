@@ -8,7 +8,7 @@ import numpy as np
 from odpredict.models.almanac.curves import bell
 from odpredict.models.almanac.logbook import HOURS, Crowd, Logbook
 
-START_HOURS, SIZE_RATIO, SEASON_DAYS, RUN_DAYS = 1.5, 0.6, 40, 5  # how far each kind of likeness reaches
+START_HOURS, SIZE_RATIO, SEASON_DAYS, RUN_DAYS = 1.5, 0.45, 40, 5  # how far each kind of likeness reaches
 
 
 class Sources(NamedTuple):
