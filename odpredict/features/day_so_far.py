@@ -13,8 +13,10 @@ import numpy as np
 from odpredict.features.catalogue import Builder
 from odpredict.features.day_ahead import CUSHION
 
+ONLY_ENTRIES, ONLY_EXITS = np.eye(2, dtype=np.float32)
 LEAST_HOURS = 3
 FIRST_OF_A_CROWD = 4  # how many follow each of them, at most
+BUSY_HOUR = 2000  # passengers
 HOURS_AHEAD = (1, 2, 4, 8)  # at which a term's coefficients are given
 ORDINARY_DEPARTURE, STEEPEST_TREND = 0.3, 0.08  # as shares: of a station's hour, and of the network's
 
@@ -43,11 +45,13 @@ class DaySoFar:
     # [targets, N, 2]:
     baseline: np.ndarray
     crowd: np.ndarray
+    noise: np.ndarray  # the standard deviation of like days
     analogues: Analogues
     hours_ahead: np.ndarray  # [targets, 1, 1] from 1
     large_crowd: np.ndarray  # [N, 2] the passengers of a large event, at a venue
     still_to_come: np.ndarray  # [N, 2] the baseline of the rest of the day
     neighbours: np.ndarray  # [N, some] the nearest stations
+    is_rare: bool  # a holiday or a day near one
 
     @cached_property
     def terms(self) -> np.ndarray:
@@ -109,7 +113,7 @@ class DaySoFar:
     def travelling_back(self, excess: np.ndarray) -> np.ndarray:
         """[N, 2] the unexpected exits that no unexpected entries have followed yet, as entries."""
         both_ways = self.expected.any(axis=0).all(axis=-1, keepdims=True)
-        return both_ways * fading_sum(excess[..., 1:] - excess[..., :1], 0.95) * np.array([1, 0], np.float32)
+        return both_ways * fading_sum(excess[..., 1:] - excess[..., :1], 0.95) * ONLY_ENTRIES
 
 
 def network_cushion(targets: np.ndarray) -> np.ndarray:
@@ -134,103 +138,118 @@ def term(*lasts: float) -> Callable[[Builder[DaySoFar]], Builder[DaySoFar]]:
     return lambda build: TERMS.setdefault(build.__name__, Term(build, lasts)).build
 
 
-@term(0.5, 0.05, 0, 0)
+@term(0.55, 0.3, 0.1, 0.1)
 def network_last_hour(today: DaySoFar) -> np.ndarray:
-    return today.baseline * today.network_ratio(0)
+    """Of entries. Exits show an earlier hour's demand."""
+    return today.baseline * today.network_ratio(0) * ONLY_ENTRIES
 
 
-@term(0.6, 0.9, 0.4, 0)
-def network_trend(today: DaySoFar) -> np.ndarray:
-    trend = today.network_ratio(0) - today.network_ratio(0.5)
-    return today.baseline * trend.clip(-STEEPEST_TREND, STEEPEST_TREND)
+@term(0.6, 0.4, 0.2, 0.1)
+def network_on_its_way(today: DaySoFar) -> np.ndarray:
+    """Those who have just entered are about to leave."""
+    return today.baseline * today.network_ratio(0)[..., :1] * ONLY_EXITS
 
 
-@term(0.45, 0.8, 0.8, 0.65)
+@term(0.4, 0.6, 0.7, 0.6)
 def network_whole_day(today: DaySoFar) -> np.ndarray:
     return today.baseline * today.network_ratio(0.95)
 
 
-@term(0.3, 0.25, 0.1, 0)
-def network_on_its_way(today: DaySoFar) -> np.ndarray:
-    """Those who have just entered are about to leave."""
-    return today.baseline * today.network_ratio(0)[..., :1] * np.array([0, 1], np.float32)
+@term(0.8, 0.8, 0, 0)
+def network_trend_on_a_rare_day(today: DaySoFar) -> np.ndarray:
+    trend = today.network_ratio(0) - today.network_ratio(0.5)
+    return today.baseline * trend.clip(-STEEPEST_TREND, STEEPEST_TREND) * today.is_rare
 
 
-@term(0.16, 0.16, 0.1, 0)
+@term(0.07, 0.08, 0.04, 0)
 def station_last_hour(today: DaySoFar) -> np.ndarray:
     fewer = np.minimum((today.baseline + CUSHION) / (today.expected[0] + CUSHION), 1)
     return today.own.ordinary[0] * np.sqrt(fewer)
 
 
-@term(0.12, 0.08, 0.08, 0.1)
+@term(0.22, 0.16, 0, 0)
+def station_last_hour_on_a_rare_day(today: DaySoFar) -> np.ndarray:
+    return station_last_hour(today) * today.is_rare
+
+
+@term(0.12, 0.1, 0.08, 0.08)
 def station_last_hours(today: DaySoFar) -> np.ndarray:
     return today.baseline * today.station_ratio(today.own.ordinary, 0.7, 30 + 0.3 * today.baseline)
 
 
-@term(0.25, 0.3, 0.3, 0.35)
+@term(0.28, 0.28, 0.28, 0.4)
 def station_other_way(today: DaySoFar) -> np.ndarray:
     """The morning's exits for the evening's entries, and the reverse."""
     return today.baseline * today.station_ratio(today.own.ordinary, 1, 100 + today.baseline[..., ::-1])[..., ::-1]
 
 
-@term(0.15, 0.1, 0, 0)
+@term(0.12, 0.08, 0, 0)
 def neighbours_last_hour(today: DaySoFar) -> np.ndarray:
     last_hour = today.own.ordinary[0], today.weights[0] * today.expected[0]
     excess, expected = (values[today.neighbours].sum(axis=1) for values in last_hour)
     return today.baseline * excess / (expected + 100 + today.baseline)
 
 
-@term(0.35, 0.3, 0.15, 0)
+@term(0.42, 0.15, 0, 0)
 def surge(today: DaySoFar) -> np.ndarray:
     return today.steady_surge[0]
 
 
-@term(0.6, 0.3, 0, 0)
+@term(0.7, 0.3, 0, 0)
 def surge_growth(today: DaySoFar) -> np.ndarray:
     """One that has been building for two hours has further to go."""
     last, before = today.steady_surge[:2]
     return np.minimum((last - before).clip(0), 3 * before)
 
 
-@term(0.2, 0.15, 0.1, 0.1)
-def surge_in_proportion(today: DaySoFar) -> np.ndarray:
-    return today.baseline * today.station_ratio(today.own.surge, 0, 30).clip(max=3)
+@term(0.75, 1, 1, 1)
+def surge_in_a_busy_hour(today: DaySoFar) -> np.ndarray:
+    return today.steady_surge[0] * today.baseline / (today.baseline + BUSY_HOUR)
 
 
-@term(0.1, 0.1, 0.3, 0.2)
-def surge_all_day(today: DaySoFar) -> np.ndarray:
-    return today.baseline * today.station_ratio(today.own.surge, 0.8, 50 + today.baseline / 2).clip(max=3)
+@term(-0.8, -0.3, 0, 0)
+def surge_in_a_fitful_hour(today: DaySoFar) -> np.ndarray:
+    """Less lasts where like days differ much anyway."""
+    return today.steady_surge[0] * np.minimum(today.noise / (today.baseline + CUSHION), 0.5)
 
 
-@term(0.25, 0.1, 0, 0)
+@term(0.12, 0.1, 0, 0)
 def unlisted_event(today: DaySoFar) -> np.ndarray:
     """A surge at a venue that is still small for it is the first of a crowd."""
     waiting = today.large_crowd - fading_sum(today.own.surge, 0.9)
     return np.minimum(FIRST_OF_A_CROWD * today.own.surge[0], waiting.clip(0))
 
 
-@term(0.9, 0.65, 0.4, 0.15)
+@term(0.75, 0, 0, 0)
+def unlisted_event_ends(today: DaySoFar) -> np.ndarray:
+    """A venue's entries have been rising for two hours."""
+    last, before = today.own.surge[:2]
+    waiting = today.large_crowd - fading_sum(today.own.surge, 1)
+    return np.minimum(3 * (last - before), waiting).clip(0) * (before > 0) * ONLY_ENTRIES
+
+
+@term(1, 0.8, 0.55, 0.2)
 def slump(today: DaySoFar) -> np.ndarray:
     return today.baseline * today.station_ratio(today.own.slump, 0, CUSHION)
 
 
-@term(0.05, 0.05, 0.02, 0)
+@term(0.05, 0.05, 0.05, 0)
 def visitors(today: DaySoFar) -> np.ndarray:
     """An unlisted crowd that has arrived and not left."""
     return today.travelling_back(today.own.surge).clip(0)
 
 
-@term(0.05, 0.25, 0.5, 0.45)
+@term(0.08, 0.28, 0.45, 0.35)
 def visitors_spread_over_the_day(today: DaySoFar) -> np.ndarray:
     back = today.travelling_back(today.own.ordinary + today.own.surge)
     return back * today.baseline / (today.still_to_come + CUSHION)
 
 
-@term(0.35, 0.35, 0.35, 0.3)
+@term(0.37, 0.37, 0.37, 0.37)
 def days_like_today(today: DaySoFar) -> np.ndarray:
     return today.analogues.network
 
 
-@term(0.2, 0.2, 0.2, 0.1)
+@term(0.23, 0.2, 0.2, 0.15)
 def days_like_the_stations(today: DaySoFar) -> np.ndarray:
     return today.analogues.station

@@ -103,6 +103,8 @@ def rest_of_day(
         plain=plain_share,
         baseline=per_hour * baseline[cells],
         crowd=per_hour * load.mean[cells],
+        noise=filled(plain.noise[hours]),
+        is_rare=book.days.is_special(day),
         analogues=analogues(book, day, as_of, excess * np.square(plain_share), seen / per_hour, hours),
         large_crowd=large_crowds(book, as_of),
         still_to_come=np.nansum(baseline[seen:], axis=0),
