@@ -10,6 +10,7 @@ from odpredict.features.arrays import filled
 from odpredict.models.almanac import drafts
 from odpredict.models.almanac.correction import Corrected, Correction
 from odpredict.models.almanac.following import Load, crowd_load
+from odpredict.models.almanac.level import carried_over
 from odpredict.models.almanac.logbook import HOURS, Logbook
 from odpredict.models.almanac.reading import counted_so_far, day_weather, shares_of_hours
 from odpredict.models.almanac.usual import usual_day
@@ -46,7 +47,11 @@ class DayForecast:
         self._plain, self._per_hour = drafts.plain_day(book, day, self._as_of), len(self._shares) // HOURS
         self._counts = counted_so_far(snapshot, day)
         weather = weather_factor(book, weather_effects, day, day_weather(snapshot, day))
-        self._baseline = (self._plain.baseline * weather[:, None, None]).repeat(self._per_hour, axis=0) * self._shares
+        self._with_weather = self._plain.baseline * weather[:, None, None]
+        self._baseline = self._with_weather.repeat(self._per_hour, axis=0) * self._shares
+        today = int(snapshot.timeline.ordinal[snapshot.timeline.day[snapshot.now]])
+        if today < day and len(counted_so_far(snapshot, today)):
+            self._baseline *= DayForecast(snapshot, book, today, weather_effects)._carried_over_to(day)
 
     @cached_property
     def crowds(self) -> Load:
@@ -60,6 +65,10 @@ class DayForecast:
         follow = (slots >= len(self._counts)) & (len(self._counts) > 0)
         ways = (~follow, self._expected, days_ahead), (follow, self._followed, day_so_far)
         return Cells.joined((mask, way(slots[mask], correction)) for mask, way, correction in ways if mask.any())
+
+    def _carried_over_to(self, day: int) -> np.ndarray:
+        counts = np.where(self.crowds.mean[: len(self._counts)] > 1, np.float32("nan"), self._counts)
+        return carried_over(self._book, day, self._day, counts, self._baseline)
 
     @property
     def _crowds_expected(self) -> Load:
@@ -98,18 +107,18 @@ class DayForecast:
             without_holiday = filled(
                 usual_day(book, book.days.like_without_holiday(self._day), self._as_of), plain.usual
             )
-        usual, recent, dry = (
+        usual, recent, dry, with_weather = (
             values[slots // self._per_hour] * self._shares[slots]
-            for values in (without_holiday, plain.level - plain.usual, plain.baseline)
+            for values in (without_holiday, plain.level - plain.usual, plain.baseline, self._with_weather)
         )
         crowd = mean * load.mean[slots] / (baseline + load.mean[slots] + 1e-3)
         parts = {
             Part.USUAL: usual,
             Part.CALENDAR: dry - recent - usual,
             Part.EVENTS: crowd,
-            Part.WEATHER: baseline - dry,
+            Part.WEATHER: with_weather - dry,
             Part.RECENT_DAYS: recent,
-            Part.TODAY: 0 * mean,
+            Part.TODAY: baseline - with_weather,
         }
         parts[source] = parts[source] + mean - crowd - baseline
         counting = P90**2 * SHORT_INTERVAL_NOISE * (1 - 1 / self._per_hour) * mean

@@ -17,6 +17,9 @@ DRIFT_LASTS, MOST_DRIFT = 0.25, 0.3
 LASTING_DAYS, LASTING_LASTS = 3, 0.6  # a surge or a slump on each of the last days is a new level
 FADING = 0.85  # of the last days' part, for each further day of lead
 LOWEST = 0.05
+TODAY_LASTS, TODAY_FOR_OTHER_TYPE = 0.65, 0.3
+FAR_OUT = 0.4  # a share of the usual: little lasts of a day that is this far off, such as a strike
+NETWORK_CUSHION, STATION_CUSHION = 0.005, 0.1  # as shares of a day, since its first hour says little
 
 
 class Departure(NamedTuple):
@@ -51,6 +54,17 @@ def at_recent_level(book: Logbook, day: int, as_of: int) -> np.ndarray:
     change += LASTING_LASTS * book.cached(("lasting", as_of, day_off), lambda: _lasting(book, as_of, day_off))
     clear = beyond(departure(book, as_of, day_off, LAST_DAYS).station, CLEAR_CHANGE)
     return np.maximum(usual + change + CLEAR_CHANGE_LASTS * clear * usual, LOWEST * usual)
+
+
+def carried_over(book: Logbook, day: int, today: int, counts: np.ndarray, expected: np.ndarray) -> np.ndarray:
+    """[N, 2] the factor for a later `day`, from the `counts` of the first cells of `today`, which is not over."""
+    whole_day, excess = np.nansum(expected, axis=0), counts - expected[: len(counts)]
+    excess, so_far = filled(excess).sum(axis=0), np.where(np.isnan(excess), 0, expected[: len(counts)]).sum(axis=0)
+    network = excess.sum() / (so_far.sum() + NETWORK_CUSHION * whole_day.sum() + 100)
+    station = (excess - network * so_far) / (so_far + STATION_CUSHION * whole_day + 100)
+    lasts = TODAY_LASTS * FADING ** (day - today - 1) * (not book.days.is_holiday(today))
+    lasts *= 1 if book.days.is_off(day) == book.days.is_off(today) else TODAY_FOR_OTHER_TYPE
+    return 1 + np.float32(lasts) * sum(share * np.exp(-np.square(share / FAR_OUT)) for share in (network, station))
 
 
 def against_usual(book: Logbook, days: list[int], as_of: int) -> tuple[np.ndarray, np.ndarray]:
