@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 
 SLOWEST_SHARE = 1 / 30  # of an interval; a slower model is stored and scored, but the blend does not wait for it
 CLEAR_GAIN = 0.01
+LIKE_FOR_LIKE = 0.02  # the specialist's newer version remembers newer crowds and holidays, which a week cannot show
 BRIEF_NOTE = "; trained only briefly, as it adds little"
 TRIAL_SHARE = 0.5  # of one model's time budget
 DailyErrors = Mapping[str, Mapping[Target, float]]  # by the day's ordinal
@@ -172,9 +173,10 @@ def _judge(trial: Trial, version: Version, incumbent: Version | None) -> Version
     note = f"{1 - to_profile:.1%} better than the profile"
     if incumbent is None or (to_current := _relative(errors, _unseen_errors(trial, incumbent))) is None:
         return replace(version, accepted=True, note=note)
-    if to_current > 1:
+    if to_current > 1 + LIKE_FOR_LIKE * spec_of(version.model).works_untrained:
         return replace(version, note=f"{note}, but {to_current - 1:.1%} worse than the current version")
-    return replace(version, accepted=True, note=f"{note}, and no worse than the current version")
+    verdict = "no worse than" if to_current <= 1 else "about as good as"
+    return replace(version, accepted=True, note=f"{note}, and {verdict} the current version")
 
 
 def _unseen_errors(trial: Trial, incumbent: Version) -> DailyErrors:

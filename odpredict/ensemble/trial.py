@@ -71,7 +71,7 @@ class Trial:
     ) -> None:
         """The cases are tried until they have taken `seconds`, or a little more if they are still few."""
         self.failures: dict[Contender, str] = {}
-        self._snapshot, self._tried = snapshot, list[Case]()
+        self._snapshot, self._task, self._tried = snapshot, cases[0].request.task, list[Case]()
         self._pairs = np.random.default_rng(0).permutation(len(snapshot.network) ** 2)[:KEPT_PAIRS]
         self._seconds: dict[Contender, list[float]] = defaultdict(list)
         self._kept: dict[Contender, dict[Target, dict[int, np.ndarray]]] = defaultdict(lambda: defaultdict(dict))
@@ -90,7 +90,7 @@ class Trial:
         }
         self.values = {name: self._stacked(name) for name in [*self._kept, SPECIAL]}
         self._kept.clear()
-        for target, actual in self.values[ACTUAL].items() if cases[0].request.task == Task.NEXT else ():
+        for target, actual in self.values[ACTUAL].items() if self._task == Task.NEXT else ():
             hide_wild_cells(actual, self.values[USUAL][target])
 
     def has(self, name: Contender) -> bool:
@@ -160,7 +160,9 @@ class Trial:
             able = [member for member, key in keys.items() if target in self.values[key]]
             if np.isnan(self.values[ACTUAL][target]).all():  # as the exits of a site that counts only entries
                 able = [THE_PROFILE]
-            errors = np.stack([self.values[keys[member]][target] for member in able]) - self._ordinary(target)
+            # An outlook is weighed on all cells, as a week around a holiday has no ordinary ones.
+            actual = self._ordinary(target) if self._task == Task.NEXT else self.values[ACTUAL][target]
+            errors = np.stack([self.values[keys[member]][target] for member in able]) - actual
             shares = np.stack([best_weights(errors[:, rows].reshape(len(able), -1)) for rows in self._horizons(target)])
             for member, weights in blend.weights.items():
                 weights[target] = shares[:, able.index(member)].tolist() if member in able else [0.0]
@@ -196,8 +198,7 @@ class Trial:
         errors = mean - np.stack([self._ordinary(target) for target in targets], axis=-1)
         low, high = blend.bounds(Prediction(stations=mean), is_day_off(self._snapshot, rows["t"]), rows["horizon"])
         assert low.stations is not None and high.stations is not None
-        task = self._tried[0].request.task
-        return totals.calibrate(self._snapshot, task, rows["t"], errors, (high.stations - low.stations) / 2)
+        return totals.calibrate(self._snapshot, self._task, rows["t"], errors, (high.stations - low.stations) / 2)
 
     def _errors(self, name: Contender, target: Target) -> np.ndarray:
         return self.values[name][target] - self.values[ACTUAL][target]

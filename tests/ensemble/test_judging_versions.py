@@ -144,3 +144,26 @@ def test_a_full_version_that_has_a_weight_is_retrained_without_an_audition(weeks
     fake_models |= {"pianet": 0.2, "efforts": []}
     train(weeks[1], ["pianet", "residual"], current)
     assert [effort == 1 for name, effort in fake_models["efforts"] if name == "pianet"] == [in_full]
+
+
+def test_an_outlook_is_weighed_on_a_week_that_has_no_ordinary_day(weeks, fake_models, monkeypatch):
+    fake_models["almanac"], fake = 0.9, entrants.model_class
+    plain = fake.predict
+
+    def claiming_all(self, snapshot, request):
+        own = plain(self, snapshot, request)
+        return replace(own, special=np.ones(own.stations.shape[:2], bool))
+
+    monkeypatch.setattr(fake, "predict", claiming_all)
+    *_, blend = train_versions(weeks[0], TrainingSettings(), ["almanac"], [], silent, [Task.OUTLOOK])
+    assert blend.state.config["weights"]["almanac"]["entries"] == [1]
+
+
+@pytest.mark.parametrize(("skill", "accepted"), [(0.495, True), (0.45, False)])
+def test_a_newer_almanac_wins_a_near_tie_for_what_it_remembers(weeks, fake_models, skill, accepted):
+    fake_models["almanac"] = 0.5
+    current = train_versions(weeks[0], TrainingSettings(), ["almanac"], [], silent, [Task.NEXT])[:1]
+    fake_models["almanac"] = skill
+    assert (
+        train_versions(weeks[1], TrainingSettings(), ["almanac"], current, silent, [Task.NEXT])[0].accepted == accepted
+    )
