@@ -6,7 +6,6 @@ import numpy as np
 
 from odpredict.domain.estimate import Estimate
 from odpredict.domain.events import EventKind
-from odpredict.ensemble.reconcile import paired_share
 from odpredict.features.arrays import filled
 from odpredict.models.base import Prediction
 from odpredict.snapshot import Snapshot
@@ -14,25 +13,30 @@ from odpredict.snapshot import Snapshot
 PSEUDOCOUNT = 1e-3
 
 
-def with_special_cells(mixed: Prediction, specialist: Prediction) -> Prediction:
-    """The specialist's counts in its special cells, and its trips from and to those stations."""
-    special, od = specialist.special, mixed.od
-    if special is None or not special.any():
+def specialists_share(specialist: Prediction, shape: tuple[int, int]) -> np.ndarray:
+    """[H, N] of each cell, whatever the blend's weights are."""
+    share = np.zeros(shape, np.float32)
+    if specialist.say is not None:
+        share += specialist.say[:, None]
+    return share if specialist.special is None else np.maximum(share, specialist.special)
+
+
+def with_special_cells(mixed: Prediction, specialist: Prediction, share: np.ndarray) -> Prediction:
+    """The specialist's `share` of the counts, and its trips from and to the stations that it has to itself."""
+    if not share.any():
         return mixed
     assert mixed.stations is not None and specialist.stations is not None
-    if od is not None and specialist.od is not None:
+    od, special = mixed.od, specialist.special
+    if od is not None and specialist.od is not None and special is not None:
         od = np.where((special[:, :, None] | special[:, None, :]) & ~np.isnan(od + specialist.od), specialist.od, od)
-    taken = special[..., None] & ~np.isnan(mixed.stations + specialist.stations)
-    return Prediction(od, np.where(taken, specialist.stations, mixed.stations))
+    return Prediction(od, mixed.stations + share[..., None] * filled(specialist.stations - mixed.stations))
 
 
-def with_crowds_at_home(snapshot: Snapshot, mixed: Prediction, crowded: Prediction, special: np.ndarray) -> Prediction:
-    """A crowd's trips to its venue are entries where they begin. Without them it would displace other trips."""
-    if mixed.od is None or crowded.od is None or crowded.stations is None or not special.any():
-        return crowded
-    stations = crowded.stations.copy()
-    stations[..., 0] += ~special * np.nansum(crowded.od - mixed.od, axis=2).clip(0) / paired_share(snapshot)
-    return Prediction(crowded.od, stations)
+def with_crowds_at_home(mixed: Prediction, specialist: Prediction) -> Prediction:
+    """A crowd passes the gates at both ends of its trips. Without that it would displace other trips."""
+    if specialist.at_home is None or mixed.stations is None:
+        return mixed
+    return Prediction(mixed.od, mixed.stations + specialist.at_home)
 
 
 def with_own_bands(stations: Estimate, specialist: Prediction, cells: np.ndarray) -> Estimate:

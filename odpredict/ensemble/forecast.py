@@ -27,6 +27,7 @@ from odpredict.snapshot import Snapshot
 log = logging.getLogger(__name__)
 
 STALE_INTERVALS = 2
+OWN_BANDS_FROM = 0.15  # of a cell: the day is then unlike those on which the blend measured its bands
 
 
 @dataclass(frozen=True)
@@ -60,25 +61,21 @@ def forecast(snapshot: Snapshot, versions: Sequence[Version], request: Request) 
     if is_stale:
         blend = _without_feeds(blend)
     votes, specialist = _votes(panel, blend, snapshot, targets, stand_ins=not is_stale), panel.specialist()
-    special = (
-        np.zeros((len(targets), len(snapshot.network)), bool) if specialist.special is None else specialist.special
-    )
+    claimed = events.specialists_share(specialist, (len(targets), len(snapshot.network)))
 
     ordinary = follow_live_level(snapshot, request, panel.usual, blend.mix(votes, horizons))
-    mixed = events.with_special_cells(ordinary, specialist)
-    crowded = events.with_crowds_at_home(snapshot, ordinary, mixed, special)
+    mixed = events.with_special_cells(ordinary, specialist, claimed)
+    crowded = events.with_crowds_at_home(mixed, specialist)
     adjusted = events.adjusted(snapshot, targets, crowded)
     follows_today = request.task == Task.NEXT and bool(snapshot.live_feeds) and not is_stale
     mean, journeys = divert(snapshot, targets, adjusted, follows_today * (_stations(mixed) - _stations(panel.usual)))
 
-    low, high = blend.bounds(mean, is_day_off(snapshot, targets), horizons, like_profile=is_stale or len(votes) == 1)
     stages = Stages(*(_stations(stage) for stage in (panel.usual, mixed, crowded, adjusted, mean)))
-    learned = np.where(special[..., None], 1, 1 - blend.profile_share(votes, horizons)).astype(np.float32)
+    learned = (1 - (1 - claimed[..., None]) * blend.profile_share(votes, horizons)).astype(np.float32)
     # An outlook is judged a day ahead only, so a model's own bands, which know the lead, are the better ones.
-    own_bands = special | ((request.task == Task.OUTLOOK) & (learned[..., 0] >= 0.5))
-    stations = events.with_own_bands(Estimate(stages.published, low.stations, high.stations), ordinary, ~special)
-    stations = events.with_own_bands(stations, specialist, own_bands)
-    od = None if mean.od is None else Estimate(mean.od, low.od, high.od)
+    own_bands = (claimed >= OWN_BANDS_FROM) | ((request.task == Task.OUTLOOK) & (learned[..., 0] >= 0.5))
+    bounds = blend.bounds(mean, is_day_off(snapshot, targets), horizons, like_profile=is_stale or len(votes) == 1)
+    od, stations = _with_bands(mean, *bounds, ordinary, specialist, own_bands)
 
     def members() -> dict[str, Prediction]:
         known_problems, answers = len(panel.problems), panel.answers(panel.versions)
@@ -89,9 +86,9 @@ def forecast(snapshot: Snapshot, versions: Sequence[Version], request: Request) 
     return Forecast(
         snapshot,
         request,
-        model=BLEND if len(votes) > 1 or special.any() else PROFILE,
-        od=events.with_widened_trips(od, stations, special) if od and special.any() else od,
-        stations=stations.holding_the_mean(),
+        model=BLEND if len(votes) > 1 or claimed.any() else PROFILE,
+        od=od,
+        stations=stations,
         journeys=journeys,
         usual=within_network(snapshot, targets, panel.usual),
         parts=explain(stages, specialist.parts or {}, learned, Part.TODAY if follows_today else Part.RECENT_DAYS),
@@ -99,6 +96,24 @@ def forecast(snapshot: Snapshot, versions: Sequence[Version], request: Request) 
         problems=problems + panel.problems,
         members=members,
     )
+
+
+def _with_bands(
+    mean: Prediction,
+    low: Prediction,
+    high: Prediction,
+    ordinary: Prediction,
+    specialist: Prediction,
+    own_bands: np.ndarray,
+) -> tuple[Estimate | None, Estimate]:
+    """Of the trips and the stations: the blend's bands, but where a surge or the specialist has its own."""
+    stations = Estimate(_stations(mean), low.stations, high.stations)
+    stations = events.with_own_bands(stations, ordinary, np.ones_like(own_bands))
+    stations = events.with_own_bands(stations, specialist, own_bands)
+    od = None if mean.od is None else Estimate(mean.od, low.od, high.od)
+    if od and specialist.special is not None and specialist.special.any():
+        od = events.with_widened_trips(od, stations, specialist.special)
+    return od, stations.holding_the_mean()
 
 
 def _votes(

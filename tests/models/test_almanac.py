@@ -257,6 +257,41 @@ def test_the_rest_of_today_follows_the_morning():
     assert outlook.parts[Part.TODAY][8, SUBURB, ENTRIES] < -80
 
 
+@pytest.mark.parametrize(("level", "tomorrow"), [(1, 600), (0.85, 550), (1.15, 650), (0.1, 600), (2, 600)])
+def test_tomorrow_follows_today_unless_today_is_far_out(level, tomorrow):
+    town = Town(length=44)
+    town.counts[town.hours(42)] *= level
+    outlook = town.outlook(43, hour=12)
+    assert outlook.stations[12, SUBURB, ENTRIES] == approx(tomorrow, abs=8)
+    assert outlook.parts[Part.TODAY][12, SUBURB, ENTRIES] == approx(tomorrow - 600, abs=8)
+
+
+def test_the_almanac_takes_more_of_a_day_near_a_holiday_the_more_it_differs():
+    town = Town(holidays=(43,), length=44)
+    assert town.next(39, 12).say is None
+    assert town.next(42, 12).say[0] < 0.1
+    town.counts[town.hours(42)] *= 0.5
+    assert town.next(42, 12).say[0] > 0.8
+
+
+def test_a_punctual_venue_gets_a_sharper_peak_than_one_whose_ends_vary():
+    peaks = []
+    for lates in ([0], [0, 0.5, -0.5]):
+        town = Town(minutes=15)
+        for number, day in enumerate(range(9, 43, 3)):
+            town.match(day, late=lates[number % len(lates)])
+        peaks.append(crowd(town.outlook(42))[town.t(0, 20) : town.t(0, 21)].sum())
+    assert peaks[0] > 4800 > peaks[1]
+
+
+def test_a_crowd_passes_the_gates_at_home_too():
+    town = Town().season()
+    town.match(42)
+    at_home = town.outlook(42, with_od=True).at_home.sum(axis=0)
+    assert_allclose(at_home[SUBURB], 6000, rtol=0.1)
+    assert at_home[HARBOUR].max() < 100
+
+
 def test_the_next_hour_follows_a_day_that_is_like_none_before():
     town = Town()
     town.counts[town.hours(42)] *= 0.5
@@ -282,7 +317,8 @@ def test_a_day_that_begins_like_some_earlier_ones_goes_on_like_them():
 
 def test_the_first_to_leave_an_unlisted_event_announce_the_rest():
     town = Town().season()
-    town.counts[town.t(42, 21), [STADIUM, HARBOUR], ENTRIES] += 1500
+    town.counts[town.t(42, 20), [STADIUM, HARBOUR], ENTRIES] += 900
+    town.counts[town.t(42, 21), [STADIUM, HARBOUR], ENTRIES] += 2000
     at_venue, elsewhere = town.next(42, 22).stations[0, [STADIUM, HARBOUR], ENTRIES]
     assert at_venue > elsewhere + 300
     assert town.next(42, 22).special[0].tolist() == [True, False, False, True]

@@ -10,6 +10,7 @@ import safetensors.numpy
 from odpredict.domain.calendar import DayType
 from odpredict.domain.runs import Task
 from odpredict.features import day_ahead, day_so_far
+from odpredict.features.profile import station_profile
 from odpredict.models.almanac import examples
 from odpredict.models.almanac.correction import DAY_SO_FAR_PRIOR, DAYS_AHEAD_PRIOR, Correction
 from odpredict.models.almanac.drafts import Regime
@@ -78,16 +79,20 @@ class Almanac(Model):
             for day, own in each.items()
         )
         parts = dict(zip(PARTS, np.moveaxis(cells.parts, -1, 0), strict=True))
-        # With live counts a holiday soon shows, so short intervals are left to the blend, as are the days around it.
-        is_rare = (timeline.day_type[timeline.day[t]] == DayType.HOLIDAY) & (timeline.clock.slots_per_day == HOURS)
+        # With live counts a holiday soon shows, so short intervals are left to the blend.
+        is_hourly = timeline.clock.slots_per_day == HOURS
+        is_rare = (timeline.day_type[timeline.day[t]] == DayType.HOLIDAY) & is_hourly
         special = cells.regime.max(axis=-1) >= np.where(is_outlook | is_rare, Regime.HOLIDAY, Regime.CROWD)[:, None]
-        od = None
-        if request.with_od and snapshot.past.has_od.any() and (is_outlook or special.any()):
+        say = None
+        if (near_holiday := is_hourly & np.array([book.days.is_special(day) for day in days.tolist()])).any():
+            say = near_holiday * _unlike_the_profile(snapshot, t, cells.mean)
+        od = at_home = None
+        has_crowds = any(own.crowds.mean.any() for own in each.values())
+        if request.with_od and snapshot.past.has_od.any() and (is_outlook or special.any() or has_crowds):
             plain = (cells.mean - parts[Part.EVENTS])[..., ENTRIES]
-            od = np.stack(
-                [trips(snapshot, t[i], plain[i], each[day].crowds.mean) for i, day in enumerate(days.tolist())]
-            )
-        return Prediction(od, cells.mean, parts, cells.low, cells.high, special)
+            found = [trips(snapshot, t[i], plain[i], each[day].crowds.mean) for i, day in enumerate(days.tolist())]
+            od, at_home = map(np.stack, zip(*found, strict=True))
+        return Prediction(od, cells.mean, parts, cells.low, cells.high, special, say, at_home)
 
     def save(self) -> State:
         arrays, memory = self.memory.save()
@@ -108,6 +113,13 @@ class Almanac(Model):
 
         memory = Memory.load(arrays, state.config["memory"])
         return cls(correction("days_ahead"), correction("day_so_far"), arrays["weather"], memory)
+
+
+def _unlike_the_profile(snapshot: Snapshot, t: np.ndarray, stations: np.ndarray) -> np.ndarray:
+    """[H] up to 1, where the network has half or twice its usual passengers. Other models start from those."""
+    both = np.stack([stations, [station_profile(snapshot, position) for position in t]])
+    ours, usual = both.sum(axis=(2, 3), where=~np.isnan(both).any(axis=0)) + 100
+    return np.abs(np.log2(ours / usual)).clip(max=1)
 
 
 def _term_names() -> list[str]:
