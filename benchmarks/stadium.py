@@ -1,85 +1,107 @@
 """The error of trips from and to a simulated stadium's station around its events, through the command line.
 
-    python -m benchmarks.stadium [--command PATH]
+    python -m benchmarks.stadium [--command PATH] [--weekly]
 
-`--command` runs another release's `odpredict` on the same files.
+`--command` runs another release's `odpredict` on the same files. Events fall on random days, or with `--weekly` on the
+same three every week, so that a plain profile learns them too.
 """
 
 import argparse
 import io
 import subprocess
 import sys
+from collections import defaultdict
 from datetime import date
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
 import pandas as pd
 
-from benchmarks.sites import ENVIRONMENT
+from benchmarks.sites import ENVIRONMENT, settings_text
 from odpredict.domain.clock import DAY, days
 from odpredict.settings import read_settings
 from odpredict.simulation import Simulator
+from odpredict.simulation.stadium import WEEK, Kind, Stadium
 
-FIRST, TRAINED, END = date(2024, 3, 4), date(2024, 4, 1), date(2024, 4, 8)
+FIRST, TRAINED, END = date(2024, 3, 4), date(2024, 4, 1), date(2024, 4, 29)
+STATIONS, TRIPS_PER_DAY = 20, 100_000
 AROUND_EVENT = pd.Timedelta(hours=3)
-KEYS = ["interval_start", "origin", "destination"]
-SETTINGS = """
-[network]
-timezone = "UTC"
-interval_minutes = 15
-service_start = "06:00"
-service_end = "23:00"
-[feeds]
-counts_delay_minutes = 0
-[weather]
-provider = "none"
-[training]
-max_minutes = {minutes}
-"""
+NETWORK = {"timezone": "UTC", "interval_minutes": 15, "service_start": "06:00", "service_end": "23:00"}
+LEADS = {"tomorrow": "outlook", "next interval": "forecast"}
+
+
+class IrregularStadium(Stadium):
+    def kind_on(self, day: date) -> Kind | None:
+        """The same events each week, but on any of its days."""
+        week, weekday = divmod(day.toordinal() - 1, 7)
+        return WEEK.get(int(np.random.default_rng(week).permutation(7)[weekday]))
+
+
+class Release:
+    """One `odpredict` command, at one site."""
+
+    def __init__(self, command: str, folder: Path) -> None:
+        self._command, self._folder = command, folder
+
+    def run(self, *words: object) -> str:
+        return subprocess.check_output([self._command, *map(str, words)], cwd=self._folder, env=ENVIRONMENT, text=True)
+
+    def squared_errors(self, subject: str, keys: str, values: str, where: str) -> dict[str, float]:
+        """By lead. `subject` is the views' prefix."""
+        views = ("actual", *LEADS.values())
+        query = " union all ".join(
+            f"select '{view}' as view, interval_start, {keys}, {values} from {subject}_{view} where {where}"
+            for view in views
+        )
+        rows = pd.read_csv(io.StringIO(self.run("sql", query))).set_index(["view", "interval_start", *keys.split(", ")])
+        errors = {lead: rows.loc[view].sub(rows.loc["actual"], fill_value=0) for lead, view in LEADS.items()}
+        return {lead: float((own**2).sum(axis=None)) for lead, own in errors.items()}
+
+
+def measure(release: Release, simulator: Simulator) -> pd.Series:
+    """The root of the summed squared error."""
+    sums: dict[tuple[str, str], float] = defaultdict(float)
+    for day in days(TRAINED, END):
+        for event in simulator.frame("events", day).itertuples():
+            since, until = event.start - AROUND_EVENT, event.end + AROUND_EVENT
+            release.run("outlook", "--at", f"{day - DAY}T05:00")
+            release.run("backfill", "--from", since.isoformat(), "--to", until.isoformat())
+            during = f"interval_start between '{since}' and '{until}' and interval_start::date = '{day}'"
+            venue = f"{during} and '{event.station}' in (origin, destination)"
+            others = f"{during} and station <> '{event.station}'"
+            found = {
+                "trips of the venue": release.squared_errors("od", "origin, destination", "trips", venue),
+                "counts elsewhere": release.squared_errors("station", "station", "entries, exits", others),
+            }
+            for subject, by_lead in found.items():
+                for lead, squares in by_lead.items():
+                    sums[subject, lead] += squares
+    return pd.Series(sums) ** 0.5
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--command", default=str(Path(sys.executable).with_name("odpredict")))
+    parser.add_argument("--weekly", action="store_true")
     parser.add_argument("--minutes", type=float, default=0.5, help="each model's training budget")
     parser.add_argument("--seed", type=int, default=11)
     options = parser.parse_args()
+    settings = {"network": NETWORK, "feeds": {"counts_delay_minutes": 0}, "training": {"max_minutes": options.minutes}}
     with TemporaryDirectory() as name:
-        folder = Path(name)
-
-        def odpredict(*words: object) -> str:
-            command = [options.command, *map(str, words)]
-            return subprocess.check_output(command, cwd=folder, env=ENVIRONMENT, text=True)
-
-        def trips(view: str, where: str) -> pd.Series:
-            rows = pd.read_csv(
-                io.StringIO(odpredict("sql", f"select {', '.join(KEYS)}, trips from {view} where {where}"))
-            )
-            return rows.assign(interval_start=pd.to_datetime(rows.interval_start, utc=True)).set_index(KEYS).trips
-
-        (folder / "odpredict.toml").write_text(SETTINGS.format(minutes=options.minutes), encoding="utf-8")
-        simulator = Simulator(read_settings(folder), 20, 100_000, options.seed, stadium=True)
-        errors: dict[str, list[pd.Series]] = {"tomorrow": [], "next interval": []}
+        folder, release = Path(name), Release(options.command, Path(name))
+        (folder / "odpredict.toml").write_text(settings_text(settings), encoding="utf-8")
+        simulator = Simulator(read_settings(folder), STATIONS, TRIPS_PER_DAY, options.seed, stadium=True)
+        if not options.weekly:
+            simulator.stadium = IrregularStadium(simulator.city, simulator.clock, TRIPS_PER_DAY, options.seed)
         try:
-            odpredict("init", "--timezone", "UTC")
+            release.run("init", "--timezone", "UTC")
             for kind in ("stations", "links", "trips", "counts", "events"):
-                odpredict("ingest", kind, simulator.write(kind, folder / f"{kind}.parquet", FIRST, END))
-            odpredict("train", "--until", TRAINED)
-            for day in days(TRAINED, END):
-                for event in simulator.frame("events", day).itertuples():
-                    since, until = event.start - AROUND_EVENT, event.end + AROUND_EVENT
-                    odpredict("outlook", "--at", f"{day - DAY}T05:00")
-                    odpredict("backfill", "--from", since.isoformat(), "--to", until.isoformat())
-                    where = (
-                        f"interval_start between '{since}' and '{until}' and '{event.station}' in (origin, destination)"
-                    )
-                    actual = trips("od_actual", where)
-                    for lead, view in zip(errors, ("od_outlook", "od_forecast"), strict=True):
-                        errors[lead].append(trips(view, where).sub(actual, fill_value=0))
+                release.run("ingest", kind, simulator.write(kind, folder / f"{kind}.parquet", FIRST, END))
+            release.run("train", "--until", TRAINED)
+            print(measure(release, simulator).round().to_string())
         finally:
-            odpredict("down")
-    for lead, found in errors.items():
-        print(f"{lead}: the root of the summed squared error is {(pd.concat(found) ** 2).sum() ** 0.5:.0f} trips")
+            release.run("down")
 
 
 if __name__ == "__main__":

@@ -1,19 +1,14 @@
 """odpredict's own forecasts, from the files to the SQL views."""
 
-from pathlib import Path
-from tempfile import TemporaryDirectory
-
 import pandas as pd
 
 from benchmarks.datasets import DATA
+from benchmarks.sites import load_folder, temporary_site
 from benchmarks.special_days.cities import DAY, DAY_TURNS, ISSUED, City, Lead
 from odpredict.api import Views
-from odpredict.ingest import load_file
 from odpredict.jobs.backfill import backfill
 from odpredict.jobs.outlook import write_outlook
 from odpredict.jobs.train import retrain
-from odpredict.runtime import postgres
-from odpredict.site import Site
 
 SETTINGS = """
 [network]
@@ -39,20 +34,12 @@ QUERIES = {
 
 def forecasts(city: City, minutes: float) -> dict[Lead, pd.DataFrame]:
     """The views' rows, in local time."""
-    with TemporaryDirectory() as name:
-        folder = Path(name)
-        (folder / "odpredict.toml").write_text(SETTINGS.format(city, minutes), encoding="utf-8")
-        try:
-            site = Site.create(folder, city.timezone)
-            for kind in ("stations", "links", "counts", "weather", "events"):
-                for path in (DATA / city.name).glob(f"{kind}.*"):
-                    load_file(site, kind, path)
-            for until in city.trainings:
-                retrain(site, site.clock.issue_at(until.isoformat()))
-            for day in city.days:
-                write_outlook(site, site.clock.issue_at((day - DAY + ISSUED).isoformat()))
-            backfill(site, site.clock.span(*((day + DAY_TURNS).isoformat() for day in pd.to_datetime(city.span))))
-            found = {lead: Views(site).query(query) for lead, query in QUERIES.items()}
-        finally:
-            postgres.stop(folder)
+    with temporary_site(SETTINGS.format(city, minutes)) as site:
+        load_folder(site, DATA / city.name, ("stations", "links", "counts", "weather", "events"))
+        for until in city.trainings:
+            retrain(site, site.clock.issue_at(until.isoformat()))
+        for day in city.days:
+            write_outlook(site, site.clock.issue_at((day - DAY + ISSUED).isoformat()))
+        backfill(site, site.clock.span(*((day + DAY_TURNS).isoformat() for day in pd.to_datetime(city.span))))
+        found = {lead: Views(site).query(query) for lead, query in QUERIES.items()}
     return {lead: rows.assign(interval_start=rows.interval_start.dt.tz_localize(None)) for lead, rows in found.items()}

@@ -46,8 +46,11 @@ class Stadium:
         homes = city.shares[OUTING].sum(axis=1) * (np.arange(len(city.points)) != self.station)
         self._homes = homes / homes.sum()
 
+    def kind_on(self, day: date) -> Kind | None:
+        return WEEK.get(day.weekday())
+
     def fixture(self, day: date) -> Fixture | None:
-        if not (kind := WEEK.get(day.weekday())):
+        if not (kind := self.kind_on(day)):
             return None
         share = np.random.default_rng([self._seed, FIXTURE_STREAM, day.toordinal()]).uniform(*ATTENDANCE)
         start = int(self._clock.local(datetime.combine(day, kind.start)).timestamp())
