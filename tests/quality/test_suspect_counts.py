@@ -5,6 +5,7 @@ import pytest
 
 from odpredict.domain.events import Event, EventKind
 from odpredict.domain.verdicts import SUSPECT, Reason
+from odpredict.snapshot import Snapshot
 from tests.quality.spoiling import ALL, FAULTS, accumulate, spoil_cell
 from tests.support import feed_faults, published
 
@@ -57,6 +58,13 @@ def test_a_doubt_names_its_counts_and_ends_with_the_first_odd_one(metro):
         f"the live gate counts of {name} from 2024-03-19 06:00 look as if they are doubled, and are followed meanwhile"
     ]
     assert feed_faults(metro.snapshot(19, 7.5)) == []
+
+
+def test_a_station_that_always_reports_one_value_is_not_stuck(metro):
+    metro.counts[:, 3] = 245
+    metro.counts[metro.at(18, 12), 3] = 999_999
+    history = metro.history()
+    assert not any(feed_faults(Snapshot.of(history, metro.interval(19, hour))) for hour in (12, 12.5, 13, 13.5))
 
 
 def test_a_fault_at_one_station_does_not_silence_a_leap_at_another(metro):

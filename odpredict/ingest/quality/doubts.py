@@ -23,7 +23,7 @@ from odpredict.snapshot import Snapshot
 # distribution. Its spread is learned from like days, as a multiple of that of a steady station.
 PSEUDOCOUNT = 3
 PERSISTENCE, HALF_AS_PERSISTENT, MOST_PERSISTING = 0.8, 50, 1  # a share, passengers, and a log-ratio
-DEGREES_OF_FREEDOM, PEAK_DENSITY = 4, 3 / 8
+DEGREES_OF_FREEDOM, PEAK_DENSITY = 7, 0.385
 STEADY_SPREAD, LEAST_MULTIPLE, UNKNOWN_MULTIPLE, LARGEST_MULTIPLE = 0.05, 0.7, 4, 10
 LIKE_DAYS, MOST_OF_PROFILE = 10, 0.8  # a day with more of its weight cannot be measured against it
 POOLED_WEIGHT, UNKNOWN_WEIGHT = 4, 2  # in observations
@@ -34,7 +34,8 @@ SURGE_RANGE, SURGE_BEGINS, SURGE_GOES_ON = 3, 7, 1
 ORDINARY = 5  # spreads, within which the counts behind a fault must lie
 LEAST_ERROR, LEAST_SHARE = 20, 0.1  # passengers, and of the count: a smaller error hardly moves a forecast
 # The evidence that is needed, beyond what makes up for the many stations and times at which chance could give it.
-NEEDED, MORE_IF_LATE, MORE_FOR_ONE_MEASURE = 2, 2, 2
+NEEDED, MORE_IF_LATE = 2, 4
+LEAST_MOVE = 0.001  # a log-ratio, beyond rounding
 RULED_OUT = -1e4
 WINDOW = 24  # intervals, in which any fault gives evidence enough
 NAN = np.float32("nan")
@@ -98,7 +99,9 @@ def _suspicions(snapshot: Snapshot, t: np.ndarray, counts: np.ndarray) -> dict[R
     doubled = suspect(np.where(has_odd_counts, counts / 2, counts), _everywhere(is_even(filled(counts))))
     # The network's total has but one parity, and each further even count halves the chance of a coincidence.
     doubled.evidence[:, -1] += np.log(2) * (((counts > 2) & has_odd_counts).sum(axis=1) - 1).clip(0)
-    is_repeated = (counts == before) & (usual != earlier(usual)) & has_odd_counts | np.isnan(counts)
+    # A value that repeats says nothing where the usual does too.
+    is_repeated = _everywhere((counts == before) & has_odd_counts | np.isnan(counts))
+    moves = abs(log_ratio(*(_series(each, counts) for each in (usual, earlier(usual))))) > LEAST_MOVE
     is_network = (np.arange(recorded.shape[1]) == counts.shape[1])[:, None] & is_alike
     in_utc = np.roll(profile, utc_shift(timeline.clock, timeline.interval[t[-1]]), axis=0)[slots] + 0 * usual
     swapped = suspect(counts[..., ::-1], is_network)
@@ -106,7 +109,7 @@ def _suspicions(snapshot: Snapshot, t: np.ndarray, counts: np.ndarray) -> dict[R
     return {
         Reason.CUMULATIVE: suspect(steps.clip(0), _everywhere(~(steps < 0))),
         Reason.DOUBLED: doubled,
-        Reason.STUCK: Suspicion(np.where(_everywhere(is_repeated), filled(as_true), RULED_OUT), filled(recorded)),
+        Reason.STUCK: Suspicion(np.where(is_repeated, filled(as_true) * moves, RULED_OUT), filled(recorded)),
         Reason.SWAPPED: swapped,
         Reason.TIME_SHIFTED: suspect(counts, is_network, in_utc),
     }
@@ -122,7 +125,6 @@ def _likely(suspicion: Suspicion, newest: np.ndarray, lateness: np.ndarray) -> t
         np.concatenate([each, each.sum(axis=-1, keepdims=True)], axis=-1) for each in (*suspicion, filled(newest))
     )
     from_each = np.cumsum(evidence[::-1], axis=0, dtype=np.float64)[::-1] - lateness[:, None, None]
-    from_each[..., :2] -= MORE_FOR_ONE_MEASURE
     from_each[:, :-1] -= np.log(len(newest) - 1)
     from_each[:, error[-1] < np.maximum(LEAST_ERROR, LEAST_SHARE * newest)] = RULED_OUT
     best = from_each.max(axis=2)
