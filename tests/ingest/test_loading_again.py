@@ -8,7 +8,9 @@ import pytest
 from odpredict.errors import InputError, SettingsError
 from odpredict.ingest import load_file
 from odpredict.ingest.expiry import seal_without_key
+from odpredict.ingest.readings import device_of_file
 from odpredict.settings import parse_settings
+from odpredict.settings.files import Layout
 
 AT_EIGHT = "@4 08:00,@4 08:15"
 STORED = "select sum(size) from odpredict_store.records"
@@ -63,14 +65,42 @@ def test_a_copy_for_another_layout_adds_to_the_earlier_reading(agency):
     assert agency.counts == [("4 08:00", "A", 5, 6)]
 
 
-def test_a_file_for_each_gate_says_what_it_replaces_and_the_advice_adds_them_up(agency):
+@pytest.mark.parametrize(
+    "name",
+    ["gate{n}.csv", "Gate_{letter}_2024-03-04.csv", "20240304-north-turnstile-0{n}.csv", "{side} entrance.csv"],
+)
+def test_files_that_name_their_gates_add_up_and_each_can_be_corrected(agency, name):
+    names = [name.format(n=n, letter="ABC"[n], side=("north", "south", "east")[n]) for n in range(3)]
+    for each, count in zip(names, (40, 7, 7), strict=True):
+        agency.rows("counts", f"{AT_EIGHT},A,{count},1", name=each)
+    assert agency.counts == [("4 08:00", "A", 54, 3)]
+    agency.rows("counts", f"{AT_EIGHT},A,41,1", name=names[0].replace(".csv", "_v2.csv"))
+    assert agency.counts == [("4 08:00", "A", 55, 3)]
+    agency.rows("counts", f"{AT_EIGHT},A,60,5", name="all gates, checked.csv")
+    assert agency.counts == [("4 08:00", "A", 60, 5)]
+
+
+@pytest.mark.parametrize(
+    "name", ["gates_1.csv", "gate_0815.csv", "gate-08-15.csv", "gate_04.03.2024.csv", "gate_v2.csv", "Aldgate 2.csv"]
+)
+def test_a_date_a_time_or_a_version_in_a_name_is_no_gate(name):
+    assert device_of_file("counts", Layout(), name) is None
+
+
+def test_files_with_a_column_for_their_gate_add_up(agency):
+    for gate, count in (("N1", 40), ("N2", 7), ("n1", 41)):
+        agency.rows("counts", f"{AT_EIGHT},A,{count},1,{gate}", more=",Gate ID")
+    assert agency.counts == [("4 08:00", "A", 48, 2)]
+
+
+def test_files_that_may_be_parts_or_corrections_say_what_they_replace_and_the_advice_adds_them_up(agency):
     def load_gates():
         return [
-            agency.rows("counts", f"{AT_EIGHT},A,{n},1", name=f"gate{gate}.csv") for gate, n in enumerate((40, 7, 7))
+            agency.rows("counts", f"{AT_EIGHT},A,{n},1", name=f"export{gate}.csv") for gate, n in enumerate((40, 7, 7))
         ]
 
     note = load_gates()[1].notes[0]
-    assert "40 passengers of gate0.csv" in note and 'constants = { device = "{file}" }' in note
+    assert "40 passengers of export0.csv" in note and 'constants = { device = "{file}" }' in note
     read_with(agency, counts={"constants": {"device": "{file}"}})
     load_gates()
     assert agency.counts == [("4 08:00", "A", 54, 3)]

@@ -11,7 +11,7 @@ import numpy as np
 from odpredict.domain.calendar import Calendar, DayKind
 from odpredict.domain.clock import DAY
 from odpredict.domain.network import Station
-from odpredict.ingest.derive.silences import BUSY, LASTING_MINUTES, abrupt_ends, find_gaps
+from odpredict.ingest.derive.silences import BUSY, LASTING_MINUTES, abrupt_ends, find_gaps, unsplit_hours
 from odpredict.ingest.derive.thinning import ENOUGH, THINNED, Entries, gates_show_lacking_cards
 from odpredict.site import Site
 from odpredict.snapshot import Gap, Timeline
@@ -91,7 +91,11 @@ class GapFinder:
         judge_until = date.min
         for day in sorted({*stored, *emptied}):
             if day in due or day <= judge_until:
-                gaps = set() if day in emptied else set(self._gaps_among(day, stored, day in firsts))
+                gaps = (
+                    set()
+                    if day in emptied
+                    else {*self._gaps_among(day, stored, day in firsts), *self._of_clock_change(day)}
+                )
                 if gaps != self._gaps_of(day):
                     actuals.replace_gaps(self._connection, self._clock, self._feed, self._clock.whole_day(day), gaps)
                     self._gaps[day], judge_until = gaps, day + MEMORY
@@ -103,6 +107,16 @@ class GapFinder:
             return self._judge(day, earlier)
         later = stored[bisect_right(stored, day) : bisect_right(stored, day + FIRST_DAYS)]
         return self._judge_first(day, later, follows_a_night=bool(earlier))
+
+    def _of_clock_change(self, day: date) -> list[Gap]:
+        span = self._clock.whole_day(day)
+        if self._feed != "cards" or len(span) <= self._clock.slots_per_day:
+            return []
+        held = self._read(day)
+        return [
+            _shifted(gap, span.start)
+            for gap in unsplit_hours(np.nansum(held.counts[..., 0], axis=1), held.timeline.slot)
+        ]
 
     def _is_only_a_night(self, day: date) -> bool:
         midnight = self._clock.interval(datetime.combine(day + DAY, time())) - self._clock.whole_day(day).start

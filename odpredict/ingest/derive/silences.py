@@ -12,6 +12,7 @@ LASTING_MINUTES = 120
 BUSY = 80  # over hours
 CROWD = 150  # at one station, however short the time
 NETWORK_CROWD = 50
+FEWEST_IN_HOUR = 10
 TRICKLE = 0.01  # a network this far below its usual is silent, apart from a few stray records
 ACTIVE = 0.1  # an interval counts towards the hours if it usually has this share of the station's mean
 
@@ -76,6 +77,28 @@ def abrupt_ends(entries: np.ndarray, morning_ends: int, evening_begins: int, min
     if stops_early and entries[heard[-needed:]].mean() >= max(entries[heard].mean() / 2, CROWD / needed):
         gaps.append(_gap(None, int(heard[-1]) + 1, len(entries), int(heard[-1]) + needed, True))
     return gaps
+
+
+def unsplit_hours(entries: np.ndarray, slots: np.ndarray) -> list[Gap]:
+    """Both like hours of a clock change, if the second is all but empty between two that are not.
+
+    Its records then had no offset, and count in the first. `entries` [T] is the network's, and `slots` their times.
+    """
+    for end in np.flatnonzero(np.diff(slots) <= 0).tolist():
+        length = int(slots[end] - slots[end + 1]) + 1
+        start, stop = end + 1 - length, end + 1 + length
+        first, second, after = (np.nansum(entries[max(at, 0) : at + length]) for at in (start, end + 1, stop))
+        if first >= FEWEST_IN_HOUR and second < min(first, after) / 4:
+            return [
+                _gap(
+                    None,
+                    max(start, 0),
+                    stop,
+                    stop + int(np.nancumsum(entries[stop:]).searchsorted(4 * second + 1)),
+                    True,
+                )
+            ]
+    return []
 
 
 def _judge(

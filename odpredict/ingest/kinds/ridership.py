@@ -20,10 +20,12 @@ from odpredict.ingest.parse.columns import Schema, fold
 from odpredict.ingest.parse.directions import NEITHER, read_directions
 from odpredict.ingest.parse.moments import Instants, TimeReader
 from odpredict.ingest.parse.periods import PeriodReader
+from odpredict.ingest.parse.repeated_hour import RepeatedHour
 from odpredict.ingest.parse.reshape import PART
 from odpredict.ingest.parse.rows import Rows
 from odpredict.ingest.parse.times import NONE
 from odpredict.ingest.parse.values import BadValue, StationNames, plain_id
+from odpredict.ingest.readings import device_of_file
 from odpredict.ingest.records import MOST, NAMED_TAP, NOT_GIVEN, NOWHERE, TAP, TRIP, UNKNOWN
 from odpredict.ingest.settling import READ_PERIOD
 from odpredict.settings.files import COLUMNS, FILE_AS_DEVICE
@@ -75,6 +77,7 @@ class Converter:
 
     def __post_init__(self) -> None:
         self._period_reader = PeriodReader(self.times, self.clock)
+        self._repeated_hour = RepeatedHour(self.clock)
 
     def convert(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         """A value for every row; `rows.ok` tells which of them count."""
@@ -157,18 +160,14 @@ class Converter:
         start = self.times.start(rows, name)
         if not (start.has_time & rows.ok).any():  # among proper times, a bare date is how spreadsheets show midnight
             rows.reject(rows.ok.copy(), "the time is a bare date. Name the columns of both, as `date` and `time`")
-        return start
+        return self._repeated_hour.place(start, rows.ok)
 
     def _periods(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         periods = np.empty(len(rows.ok), READ_PERIOD)
         is_od = self.kind == "od"
         first = rows.stations("origin" if is_od else "station", self.names)
         second = rows.stations("destination", self.names) if is_od else 0
-        is_own_device = rows.layout.constants.get("device") == FILE_AS_DEVICE
-        devices = (
-            keyed_hash(pa.array([self.file_name]), NO_SECRET) if is_own_device else _digests(rows, "device", NO_SECRET)
-        )
-        periods["series"] = records.series_of(first, second, devices)
+        periods["series"] = records.series_of(first, second, self._devices(rows))
         # Two names of one station, such as its platforms, are parts of its sum.
         names = ("origin", "destination") if is_od else ("station",)
         periods["part"] = records.mix(*(rows.parse(name, _spelling, 0) for name in (*names, PART)))
@@ -182,6 +181,21 @@ class Converter:
         into = seconds - self.clock.epoch(self.clock.containing(seconds))
         periods["minute"], periods["minutes"], periods["row"] = into // 60, length // 60, rows.numbers
         return seconds, periods
+
+    def _devices(self, rows: Rows) -> np.ndarray:
+        """A gate is one wherever it is named, so that its rows add to those of the other gates' files."""
+        of_file = device_of_file(self.kind, rows.layout, self.file_name)
+        if rows.layout.constants.get("device") == FILE_AS_DEVICE:
+            return keyed_hash(pa.array([of_file]), NO_SECRET)
+        if "device" in rows or not (of_file or rows.shape.has_gates):
+            return _digests(rows, "device", NO_SECRET)
+        if rows.shape.has_gates:
+            return records.mix(rows.parse(PART, _spelling, 0))
+        rows.account.note(
+            f'Its name says that it is of one device, "{of_file}", so it adds to the files of others. '
+            'If it has whole stations, set constants = { device = "all" }.'
+        )
+        return keyed_hash(pa.array([of_file]), NO_SECRET)
 
 
 @contextmanager

@@ -23,6 +23,7 @@ _PART_TITLES = re.compile(
     r"(line|route|routeorline|gate|turnstile|entrance|fareclass|faretype|tickettype|linea|linha|ligne|호선|线路|路線)"
     r"(id|no|name|code|category)?"
 )
+_GATE_TITLES = re.compile("gate|turnstile|entrance")
 _FOOTERS = {"total", "totals", "total:", "grand total", "total general", "合计", "总计", "合計", "합계"}
 _JOINED_BY = {"date": "-", "time": ":"}
 _COUNTS = ("entries", "exits", "count", "trips")
@@ -92,6 +93,11 @@ class Shape:
         parts = tuple(place for place, title in self.other_titles.items() if _PART_TITLES.fullmatch(bare(title)))
         if parts and self.schema.kind in ("counts", "od") and "device" not in self.places:
             self.places[PART] = parts
+
+    @property
+    def has_gates(self) -> bool:
+        """Whether its parts are gates. A line may be a mere label of the station, which a correction spells anew."""
+        return any(_GATE_TITLES.match(bare(self.head.cells[place])) for place in self.places.get(PART, ()))
 
     @property
     def titles(self) -> dict[str, str]:
