@@ -1,4 +1,4 @@
--- What the quality checks find in the counts. Loading derives both tables, and replaces each day's rows as a whole.
+-- What the quality checks find in the counts. Loading derives these tables.
 create table odpredict_store.verdicts (
     feed text not null check (feed in ('gates', 'cards')),
     judged_on date not null,           -- the service day whose records led to it
@@ -13,6 +13,14 @@ create table odpredict_store.verdicts (
 create index on odpredict_store.verdicts (feed, judged_on);
 create index on odpredict_store.verdicts (ends);
 create index on odpredict_store.verdicts (starts) where reason in ('level_shift', 'level_return');
+
+-- Gate counts that rest on later rows, as the zeros between two quiet ones do. No forecast knows them before those.
+create table odpredict_store.hindsight (
+    interval_number integer not null,
+    station smallint,                  -- null for all
+    revealed_by integer not null       -- the interval of those rows
+);
+create index on odpredict_store.hindsight (interval_number);
 
 -- A row for each run of consecutive intervals.
 create table odpredict_store.suspect_counts (

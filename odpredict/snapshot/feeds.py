@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -37,6 +38,14 @@ class Gap(NamedTuple):
     lasting: bool
 
 
+class Hindsight(NamedTuple):
+    """A count that could not be known before the records of a later interval, such as a zero between two rows."""
+
+    interval: Interval
+    station: int | None
+    revealed_by: Interval
+
+
 class Feed:
     def __init__(
         self,
@@ -46,6 +55,7 @@ class Feed:
         records: Sequence[Record] = (),
         gaps: Sequence[Gap] = (),
         verdicts: Sequence[Verdict] = (),
+        hindsight: Sequence[Hindsight] = (),
     ) -> None:
         self.delay_minutes, self.known_from = delay_minutes, timeline.known_from(delay_minutes)
         self.is_live = delay_minutes is not None
@@ -71,19 +81,31 @@ class Feed:
         self.steps[self.steps < 0] = np.nan
         self.totals = self.steps[:, 0] if parts == 1 else self.steps.sum(axis=1)
 
+        # [T], and [T, N] or a single row: the first issue that knows a record, and a count, that needed hindsight.
+        self.revealed_from = np.zeros(len(timeline), np.int32)
+        has_stations = any(each.station is not None for each in hindsight)
+        self.count_revealed_from = np.zeros((len(timeline) if has_stations else 1, stations), np.int32)
+        known_from = cache(partial(timeline.clock.known_from, delay_minutes=delay_minutes))
+        for position, each in zip(timeline.position([each.interval for each in hindsight]), hindsight, strict=True):
+            if each.station is None:
+                self.revealed_from[position] = known_from(each.revealed_by)
+            else:
+                self.count_revealed_from[position, each.station] = known_from(each.revealed_by)
+
         self.verdicts = Verdicts(timeline, stations, delay_minutes, verdicts)
         self.gap_known_from = np.full((len(timeline) if gaps else 1, stations), NEVER, np.int32)
         self.lasting_gap_known_from = self.gap_known_from.copy()
         for gap in gaps:
             where = timeline.between(gap.start, gap.end), slice(None) if gap.station is None else gap.station
-            known = timeline.clock.known_from(gap.noticed, delay_minutes)
+            known = known_from(gap.noticed)
             for table in (self.gap_known_from, self.lasting_gap_known_from)[: 1 + gap.lasting]:
                 table[where] = np.minimum(table[where], known)
 
     def agrees_with(self, other: "Feed", before: Position) -> bool:
         def tables(feed: Feed) -> list[np.ndarray]:
-            gaps = feed.gap_known_from.take(np.arange(before), axis=0, mode="clip")
-            return [feed.known_from, feed.parts[:before], feed.changed_at[:before], gaps]
+            masks = feed.gap_known_from, feed.revealed_from, feed.count_revealed_from
+            hidden = (mask.take(np.arange(before), axis=0, mode="clip") for mask in masks)
+            return [feed.known_from, feed.parts[:before], feed.changed_at[:before], *hidden]
 
         is_alike = self.steps.shape[1:] == other.steps.shape[1:] and self.verdicts.agrees_with(other.verdicts, before)
         return is_alike and all(map(np.array_equal, tables(self), tables(other)))

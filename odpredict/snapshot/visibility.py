@@ -71,7 +71,7 @@ class Visibility:
             delivered = feed.known_from <= self.as_of
             if self._viewpoint.purpose == Purpose.PAST or name in self._viewpoint.muted:
                 delivered &= delivered[timeline.last_in_service][timeline.day]
-            known[name] = np.append(delivered & (feed.parts > 0), False)
+            known[name] = np.append(delivered & (feed.parts > 0) & (feed.revealed_from <= self.as_of), False)
         return known
 
     def usable(self, t: np.ndarray, name: FeedName) -> np.ndarray:
@@ -103,7 +103,10 @@ class Visibility:
         feed = self._history.feed(name)
         keeps_short_gaps = self._viewpoint.purpose in (Purpose.TRAINING_TARGETS, Purpose.ACTUALS)
         gaps = feed.lasting_gap_known_from if keeps_short_gaps else feed.gap_known_from
-        return self.known[name][t][..., None] & self._is_before(t, gaps)
+        is_known = self.known[name][t][..., None] & self._is_before(t, gaps)
+        return (
+            is_known & ~self._is_before(t, feed.count_revealed_from) if len(feed.count_revealed_from) > 1 else is_known
+        )
 
     @cached_property
     def level_factors(self) -> dict[FeedName, np.ndarray | None]:

@@ -18,9 +18,11 @@ from odpredict.domain.timetable import Routing
 from odpredict.errors import TooLittleHistory
 from odpredict.settings import Settings
 from odpredict.snapshot import FACTORS, Cells, Feed, Gap, History, Record, Timeline, Weather
+from odpredict.snapshot.feeds import Hindsight
 from odpredict.store.clock import read_clock
 from odpredict.store.database import Connection, scalar
 from odpredict.store.network import read_network, read_timetable
+from odpredict.store.records import hindsight
 from odpredict.store.records.packing import read_cells, read_steps
 from odpredict.store.verdicts import read_verdicts
 
@@ -51,6 +53,7 @@ def read_history(
             _records(connection, clock, feed, spans),
             _gaps(connection, clock, feed, spans),
             read_verdicts(connection, clock, feed, spans[0][0], spans[-1][1]),
+            _hindsight(connection, clock, spans) if feed == "gates" else (),
         )
         for feed in FEEDS
     )
@@ -108,6 +111,10 @@ def _gaps(connection: Connection, clock: Clock, feed: str, spans: list[Span]) ->
         Gap(station, clock.interval(starts), clock.next_boundary(ends), clock.interval(noticed), lasting)
         for station, lasting, starts, ends, noticed in rows
     ]
+
+
+def _hindsight(connection: Connection, clock: Clock, spans: list[Span]) -> list[Hindsight]:
+    return [each for span in spans for each in hindsight.read(connection, Intervals(*map(clock.interval, span)))]
 
 
 def _cells(connection: Connection, clock: Clock, intervals: list[Interval]) -> Mapping[Interval, np.ndarray]:

@@ -78,7 +78,7 @@ class Agency:
                delete from odpredict_store.coverage; delete from odpredict_store.travellers;
                delete from odpredict_store.station_counts; delete from odpredict_store.od_cells;
                delete from odpredict_store.held_back; delete from odpredict_store.gaps;
-               delete from odpredict_store.weather_values;
+               delete from odpredict_store.hindsight; delete from odpredict_store.weather_values;
                delete from odpredict_store.files where kind in ('taps', 'trips', 'od', 'counts', 'weather')"""
         )
 

@@ -2,6 +2,7 @@
 
 from datetime import date
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -9,6 +10,8 @@ from odpredict.ingest import withdraw
 from odpredict.jobs.forecast import issue_forecast
 from odpredict.jobs.outlook import write_outlook
 from odpredict.jobs.train import retrain
+from odpredict.snapshot import Snapshot
+from odpredict.store.history import read_history
 
 FIRST, END = date(2024, 3, 4), date(2024, 3, 21)
 ISSUED = pd.Timestamp("2024-03-19 09:00")
@@ -63,6 +66,39 @@ def test_changing_all_that_was_unknown_leaves_the_forecast_identical(
     counts.loc[local(counts.interval_start) == ISSUED - pd.Timedelta(hours=1), "entries"] *= 2
     load(site, "counts", counts)
     assert forecast_rows(site, query) != before  # while what was known does matter
+
+
+def test_zeros_that_only_later_rows_reveal_are_missing_until_then(make_site, load):
+    site = make_site("interval_minutes = 60\n[feeds]\ncounts_delay_minutes = 0")
+    load(site, "stations", "station_id,name\nA,Alder\nB,Birch")
+    header = "interval_start,interval_end,station,entries\n"
+    rows = {
+        hour: f"2024-03-05 {hour:02}:00,2024-03-05 {hour:02}:{end},{station},2\n"
+        for hour, end, station in (
+            (6, "59:59", "A"),
+            (9, "59:59", "A"),
+            (10, "59:59", "B"),
+            (11, 30, "A"),
+            (13, "59:59", "A"),
+        )
+    }
+
+    def entries_known_at(hour):
+        issue = site.clock.issue_at(f"2024-03-05T{hour:02}:00")
+        with site.database.transaction(read_only=True) as connection:
+            snapshot = Snapshot.of(read_history(connection, site.settings, range(issue, issue + 1)), issue)
+        return snapshot.counts(np.arange(snapshot.now - hour + 6, snapshot.now))[..., 0].T
+
+    live = {}
+    for hour in range(6, 14):
+        if hour in rows:
+            load(site, "counts", header + rows[hour])
+        live[hour + 1] = entries_known_at(hour + 1)
+    for hour, known in live.items():
+        np.testing.assert_array_equal(entries_known_at(hour), known)
+    np.testing.assert_array_equal(live[9], [[2, np.nan, np.nan], [np.nan] * 3])
+    np.testing.assert_array_equal(live[14][0], [2, 0, 0, 2, 0, 2, 0, 2])
+    np.testing.assert_array_equal([live[hour][1, 3] for hour in (10, 11)], [np.nan, 0])  # Birch at 09:00
 
 
 def test_training_and_the_outlook_see_no_later_counts_events_or_weather_forecasts(simulated_site, load, command, query):

@@ -66,9 +66,14 @@ def _by_station(reports: np.ndarray, stations: int) -> np.ndarray:
 def in_the_feed(totals: np.ndarray, memory: int, ahead: int) -> np.ndarray:
     """[T, N] where a station has had passengers within `memory` intervals, or is about to have its first few."""
     places = np.arange(len(totals))[:, None]
-    last, following = latest(totals > 0), earliest(~np.isnan(totals))
+    following = earliest(~np.isnan(totals))
     is_starting = (latest(~np.isnan(totals)) < 0) & (following - places <= ahead) & (_at(totals, following) < BUSY)
-    return ((last >= 0) & (places - last <= memory)) | is_starting
+    return has_had_passengers(totals, memory) | is_starting
+
+
+def has_had_passengers(totals: np.ndarray, memory: int) -> np.ndarray:
+    last = latest(totals > 0)
+    return (last >= 0) & (np.arange(len(totals))[:, None] - last <= memory)
 
 
 def was_busy(totals: np.ndarray) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Keeping the gate counts up to date with the rows of counts files."""
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,8 +15,9 @@ from odpredict.ingest.derive import absence
 from odpredict.ingest.derive.absence import NO_REPORTS, REPORT
 from odpredict.ingest.derive.gate_rows import FINEST_STEP, Absent, Rows, Window
 from odpredict.ingest.records import PERIOD
+from odpredict.snapshot.feeds import Hindsight
 from odpredict.store.database import Connection
-from odpredict.store.records import actuals, blobs, coverage, held_back
+from odpredict.store.records import actuals, blobs, coverage, held_back, hindsight
 from odpredict.store.records.actuals import Counts, Shape
 
 HABIT_DAYS = (7, 1)  # the first that has rows at that time
@@ -93,6 +94,8 @@ class _Piece:
         held = {interval: tuple(own) for interval, own in zip(self.span, amounts, strict=True) if any(own)}
         if held != {interval: own for interval, own in self._held.items() if interval in self.span}:
             held_back.replace(self.connection, self.span, held)
+        if (late := set(self._hindsight(measures))) != set(hindsight.read(self.connection, self.span)):
+            hindsight.replace(self.connection, self.span, late)
         stored = actuals.read_gate_steps(self.connection, self.clock, self.span)
         new = dict(self._steps(measures))
         differing = [each for each, steps in new.items() if not np.array_equal(steps, stored.get(each, ()))]
@@ -102,6 +105,26 @@ class _Piece:
             rows = [Counts(each, shape, new[each]) for each in differing]
             actuals.replace_counts(self.connection, self.clock, "gates", gone, rows)
         return {*gone, *differing}
+
+    def _hindsight(self, measures: list[_Measure]) -> Iterator[Hindsight]:
+        """What was missing until later rows came: a hole, an interval's quiet end, and a station's first zeros."""
+        is_known = np.any([each.is_known[self._own] for each in measures], axis=0)
+        has_rows = np.any([given.marks[self._own] for given in self._window.given], axis=0)
+        has_end = np.any([given.steps_covered()[self._own, -1] for given in self._window.given], axis=0)
+        if len(waiting := np.flatnonzero(is_known.any(axis=1) & ~has_end).tolist()):
+            later = blobs.intervals_with(
+                self.connection, "counts", Intervals(self.span.start, self.span.stop + self._day)
+            )
+            for interval in (self.span[t] for t in waiting):
+                if (place := bisect_right(later, interval)) < len(later):
+                    yield Hindsight(interval, None, later[place])
+        if (is_known & ~has_rows).any():
+            totals = np.sum([each.counted.sums()[self._own, 0] for each in measures], axis=0)
+            is_new = ~absence.has_had_passengers(np.vstack([np.nansum(self._day_before, axis=2), totals]), self._day)
+            first_row = absence.earliest(has_rows)
+            is_new = is_new[self._day :] & is_known & ~has_rows & (first_row < len(self.span))
+            for t, station in np.argwhere(is_new).tolist():
+                yield Hindsight(self.span[t], station, self.span[first_row[t, station]])
 
     def _steps(self, measures: list[_Measure]) -> Iterator[tuple[Interval, np.ndarray]]:
         """[parts, stations, 2] for each interval with any counts, in the finest equal parts that no row straddles."""

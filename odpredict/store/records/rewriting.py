@@ -8,7 +8,7 @@ from odpredict.store.database import Connection
 from odpredict.store.records.blobs import Size
 
 ASIDE = "old "  # before a kind, while its rows are being rewritten
-DERIVED = ("station_counts", "od_cells", "gaps", "held_back", "travellers", "verdicts", "suspect_counts")
+DERIVED = ("station_counts", "od_cells", "gaps", "held_back", "hindsight", "travellers", "verdicts", "suspect_counts")
 
 
 def clear_derived(connection: Connection) -> None:
