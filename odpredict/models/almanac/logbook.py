@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from odpredict.domain.events import HOURS_AROUND_CROWD
 from odpredict.models.almanac.days import Days
 
 HOURS = 24
 ENTRIES, EXITS = 0, 1
 FIRST_DAYS = 7  # have no usual day to be compared with
-CROWD_HOURS = 3  # before the start and after the end
 
 
 class Crowd(NamedTuple):
@@ -35,8 +35,8 @@ class Crowd(NamedTuple):
     def busy(self, measure: int) -> tuple[float, float]:
         """From when to when it may swell its station's entries or exits."""
         if measure == ENTRIES:
-            return self.start + 0.3 * self.hours, self.end + CROWD_HOURS
-        return self.start - CROWD_HOURS, self.start + 0.5 * self.hours
+            return self.start + 0.3 * self.hours, self.end + HOURS_AROUND_CROWD
+        return self.start - HOURS_AROUND_CROWD, self.start + 0.5 * self.hours
 
 
 def merged(crowds: Iterable[Crowd]) -> list[Crowd]:
@@ -82,6 +82,19 @@ class Logbook:
         """[days, 24, N, 2] the counts, but NaN where a crowd was about."""
         rows = self.rows(days)
         return np.where(self.crowded[rows], np.float32("nan"), self.counts[rows])
+
+    def around_crowds(self, day: int) -> np.ndarray:
+        """[24, N, 1] the hours at a venue in which a listed crowd may pass, however few are expected."""
+
+        def compute() -> np.ndarray:
+            around, hours = np.zeros((HOURS, self.shape[1], 1), bool), HOURS * day + np.arange(HOURS)
+            for crowd in self.crowds:
+                start, end = crowd.start - HOURS_AROUND_CROWD, crowd.end + HOURS_AROUND_CROWD
+                if start <= hours[-1] and hours[0] < end:
+                    around[(start <= hours) & (hours < end), crowd.station] = True
+            return around
+
+        return self.cached(("around crowds", day), compute)
 
     @cached_property
     def crowded(self) -> np.ndarray:
