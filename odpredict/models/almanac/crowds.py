@@ -14,7 +14,7 @@ STADIUM = 60_000  # a larger crowd spreads over the town, so one station's part 
 WALK_KM = 1.2
 ORDINARY_NOISE, HOLIDAY_NOISE = 0.08, 0.15  # of a count without a crowd, as a share of it
 FOCUS = 0.2  # a crowd is counted with its curve to this power as weights, between a plain sum and a projection
-MISFIT, CLOSE_FIT = 0.25, 0.05  # of a curve, as a share of the hour's excess
+MISFIT, CLOSE_FIT = 0.22, 0.05  # of a curve, as a share of the hour's excess
 STRAY = 0.004  # as a share of the attendance
 
 

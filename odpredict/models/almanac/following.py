@@ -12,9 +12,10 @@ from odpredict.models.almanac import crowds, curves
 from odpredict.models.almanac.expectation import Expected, expect
 from odpredict.models.almanac.logbook import ENTRIES, EXITS, HOURS, Crowd, Logbook
 
-ARRIVALS_TELL, CUSHION = 0.9, 200  # the power of their ratio to what was expected that carries over to departures
-TURNOUT_DOUBT = 0.3  # of the variance between events: the rest is events that were not what the file says
-MISFIT_OF_CURVE, MISFIT_OF_EXCESS = 0.05, 0.15
+CUSHION = 200  # passengers, in the ratio of arrivals to what was expected, which carries over to departures
+TURNOUT_DOUBT = 0.5  # of the variance between events: the rest is events that were not what the file says
+MISFIT_OF_CURVE, MISFIT_OF_EXCESS = 0.03, 0.09
+FREEDOM, REWEIGHTINGS = 4, 3  # errors follow Student's t, as an unlisted event may fill an hour beside this one
 
 
 class Load(NamedTuple):
@@ -34,7 +35,7 @@ def crowd_load(book: Logbook, day: int, as_of: int, baseline: np.ndarray, counts
             if np.isnan(baseline[:, crowd.station, measure]).all():
                 continue
             expected = expect(book, crowd, measure, as_of)
-            expected = expected._replace(passengers=expected.passengers * turnout.get(crowd, 1) ** ARRIVALS_TELL)
+            expected = expected._replace(passengers=expected.passengers * turnout.get(crowd, 1))
             shares, own_part = book.cached(
                 ("curves", crowd, measure, day, len(edges)),
                 lambda: (curves.shares(crowd, measure, edges), crowds.own_part(book, crowd, measure, edges)),  # noqa: B023
@@ -60,13 +61,16 @@ def _updated(
     expected: Expected, shares: np.ndarray, excess: np.ndarray, noise: np.ndarray, hours: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Bayes' rule: each curve's probability, and the mean and variance of its height."""
-    known = ~np.isnan(excess)
+    known = ~np.isnan(excess) & shares.any(axis=0)
     shares, excess, height = shares[:, known], excess[known], expected.passengers
     variance = noise[known] + (MISFIT_OF_CURVE * height) ** 2 * shares * (1 + shares / hours)
     variance += np.square(MISFIT_OF_EXCESS * excess) / hours
-    prior_precision = 1 / (TURNOUT_DOUBT * expected.variance + 1)
-    precision = (np.square(shares) / variance).sum(axis=1) + prior_precision
-    pull = ((shares * excess / variance).sum(axis=1) + height * prior_precision).clip(0)
-    misfit = (np.square(excess) / variance + np.log(variance)).sum(axis=1) - np.square(pull) / precision
-    timing = crowds.normalised(np.log(expected.timing + 1e-12) - (misfit + np.log(precision)) / 2)
-    return timing, pull / precision, 1 / precision
+    prior_precision, trust = 1 / (TURNOUT_DOUBT * expected.variance + 1), 1 / variance
+    for _ in range(REWEIGHTINGS):
+        precision = (trust * np.square(shares)).sum(axis=1) + prior_precision
+        heights = (((trust * shares) @ excess + height * prior_precision) / precision).clip(0)
+        squares = np.square(excess - heights[:, None] * shares) / variance
+        trust = (FREEDOM + 1) / (FREEDOM + squares) / variance
+    misfit = ((FREEDOM + 1) * np.log1p(squares / FREEDOM) + np.log(variance)).sum(axis=1)
+    misfit += prior_precision * np.square(heights - height) + np.log(precision)
+    return crowds.normalised(np.log(expected.timing + 1e-12) - misfit / 2), heights, 1 / precision
