@@ -9,7 +9,7 @@ from odpredict.models.almanac import curves
 from odpredict.models.almanac.logbook import HOURS, Crowd, Logbook
 from odpredict.models.almanac.usual import usual_day
 
-ATTENDANCE, SHARE = 10_000, 0.25  # before any event has been seen
+ATTENDANCE, SHARE = 10_000, 0.3  # before any event has been seen
 STADIUM = 60_000  # a larger crowd spreads over the town, so one station's part grows as the cube root
 WALK_KM = 1.2
 ORDINARY_NOISE, HOLIDAY_NOISE = 0.08, 0.15  # of a count without a crowd, as a share of it
