@@ -52,9 +52,8 @@ def like_days(snapshot: Snapshot, day: int) -> LikeDays:
     pooled = squares.sum(axis=1, keepdims=True) + UNKNOWN_WEIGHT * UNKNOWN_MULTIPLE**2
     pooled /= known.sum(axis=1, keepdims=True) + UNKNOWN_WEIGHT
     multiple = np.sqrt((squares + POOLED_WEIGHT * pooled) / (known + POOLED_WEIGHT))
-    return LikeDays(
-        steady * multiple.clip(LEAST_MULTIPLE), ~is_even(filled(counts)).all(axis=(0, 1)), bool(known.any())
-    )
+    has_odd_counts = np.logical_or.reduce(~is_even(filled(counts)), axis=(0, 1))
+    return LikeDays(steady * multiple.clip(LEAST_MULTIPLE), has_odd_counts, bool(known.any()))
 
 
 def series(values: np.ndarray, beside: np.ndarray) -> np.ndarray:
