@@ -1,10 +1,13 @@
 import json
 from datetime import date
 
+import numpy as np
 import pytest
 import torch
 
 from odpredict.models import devices
+from odpredict.models.base import Prediction
+from odpredict.models.residual.model import Residual
 from odpredict.simulation import Simulator
 
 BRIEF = '[training]\nmodels = ["residual"]\n{}\n[training.residual]\nmembers = 1\nsteps = 20'
@@ -27,6 +30,15 @@ def test_a_file_with_no_rows_for_the_closed_hours_trains_with_the_default_servic
     assert query(site, "select validation_rmse > 0 from model_versions where model = 'residual'") == [(True,)]
     assert command("forecast", "--at", "2024-03-14T06:00").status == 0
     assert query(site, "select status, reason from forecast_runs") == [("ok", None)]
+
+
+def test_train_and_status_name_a_model_that_fails(simulated_site, command, monkeypatch):
+    simulated_site(BRIEF.format(""), kinds=["counts"], days=6)
+    monkeypatch.setattr(Residual, "predict", lambda *_: Prediction(stations=np.full((2, 5, 2), np.nan)))
+    trained = command("train", "--until", "2024-03-10T06:00")
+    assert trained.status == 1 and "residual" in trained.err and "not a number" in trained.err
+    attention = json.loads(command("status", "--json").out)["attention"]
+    assert any("training of residual broke down" in line and "not a number" in line for line in attention)
 
 
 @pytest.mark.parametrize("model", ["residual", "hybrid_glm"])
