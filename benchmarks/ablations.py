@@ -82,6 +82,11 @@ class Bench:
         figures = "  ".join(f"{key} {scores[key]:.3f}" for key in ("rmse", "mae", "mape", "rmse_rounded"))
         print(f"{self.name}  {figures}  {seconds:4.0f} s  {label}", flush=True)
 
+    def report_days(self, forecasts: np.ndarray) -> None:
+        days = np.array([f"{self.known.timeline.clock.day(issue):%a %d}" for issue in self.issues])
+        by_day = {day: Errors.of(forecasts[days == day], self.actual[days == day]) for day in dict.fromkeys(days)}
+        print(*(f"  {day}: {errors.metrics()['rmse']:.3f}" for day, errors in by_day.items()), flush=True)
+
 
 def variants(name: str) -> None:
     bench = Bench(name, DATA[name], DATA[name].validation)

@@ -46,8 +46,10 @@ def run(name: str, span: str, minutes: float, checkpoints: Path) -> None:
     training = Training(bench.known, split_days(bench.known), settings.of(paper), max_minutes=minutes)
     model = kind.fit(replace(training, checkpoints=folder))
     seconds, unfinished = time.process_time() - started, getattr(model, "shortfall", None)
-    bench.report("profile", bench.profile())
-    bench.report(f"{name}, NOT FINISHED: {unfinished}" if unfinished else name, bench.forecasts(model), seconds)
+    label = f"{name}, NOT FINISHED: {unfinished}" if unfinished else name
+    for shown, forecasts, spent in (("profile", bench.profile(), 0), (label, bench.forecasts(model), seconds)):
+        bench.report(shown, forecasts, spent)
+        bench.report_days(forecasts)
 
 
 def main() -> None:
