@@ -161,6 +161,5 @@ def _weights(blend: dict[str, dict[str, list[float]]], model: str) -> str:
     for member, targets in blend.items():
         for target, by_horizon in targets.items() if Member.parse(member).model == model else ():
             shares[target] = shares.get(target, 0) + by_horizon[0]
-    return ", ".join(f"{target} {share:.2f}" for target, share in sorted(shares.items()) if share) or "none" * bool(
-        shares
-    )
+    shown = ", ".join(f"{target} {share:.2f}" for target, share in sorted(shares.items()) if share)
+    return shown or ("none" if shares else "")
