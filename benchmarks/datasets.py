@@ -50,10 +50,12 @@ class Dataset:
     def load(self, span: tuple[str, str]) -> tuple[Snapshot, list[int]]:
         """What was known at the first issue of `span`, and the issues whose horizon 1 is scored."""
         history = read_history(DATA / self.folder, self.settings())
-        clock, (first, end) = history.timeline.clock, map(date.fromisoformat, span)
-        intervals = (interval for day in days(first, end) for interval in clock.service(day))
-        scored = [interval for interval in intervals if f"{clock.start(interval):%H:%M}" >= self.first_scored]
-        return Snapshot.of(history, clock.first_issue(first)), scored
+        clock = history.timeline.clock
+        return Snapshot.of(history, clock.first_issue(date.fromisoformat(span[0]))), self.scored(clock, span)
+
+    def scored(self, clock: Clock, span: tuple[str, str]) -> list[int]:
+        intervals = (interval for day in days(*map(date.fromisoformat, span)) for interval in clock.service(day))
+        return [interval for interval in intervals if f"{clock.start(interval):%H:%M}" >= self.first_scored]
 
 
 HANGZHOU = Dataset("hangzhou", "od", 30, ("05:30", "23:30"), ("2019-01-14", "2019-01-19"), ("2019-01-21", "2019-01-26"))
