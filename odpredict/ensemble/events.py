@@ -32,13 +32,6 @@ def with_special_cells(mixed: Prediction, specialist: Prediction, share: np.ndar
     return Prediction(od, mixed.stations + share[..., None] * filled(specialist.stations - mixed.stations))
 
 
-def with_crowds_at_home(mixed: Prediction, specialist: Prediction) -> Prediction:
-    """A crowd passes the gates at both ends of its trips. Without that it would displace other trips."""
-    if specialist.at_home is None or mixed.stations is None:
-        return mixed
-    return Prediction(mixed.od, mixed.stations + specialist.at_home)
-
-
 def with_own_bands(stations: Estimate, specialist: Prediction, cells: np.ndarray) -> Estimate:
     """The specialist's bands in `cells` [H, N], in proportion to what is published."""
     if specialist.stations is None or specialist.low is None or specialist.high is None:

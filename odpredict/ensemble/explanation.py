@@ -13,7 +13,6 @@ class Stages(NamedTuple):
 
     usual: np.ndarray
     mixed: np.ndarray
-    crowded: np.ndarray  # with those who set out for a crowd elsewhere
     adjusted: np.ndarray
     published: np.ndarray  # with closures
 
@@ -27,6 +26,6 @@ def explain(stages: Stages, parts: dict[Part, np.ndarray], share: np.ndarray, re
     found = {part: share * filled(parts[part]) if part in parts else np.zeros_like(stages.mixed) for part in Part}
     found[Part.USUAL] += (1 - share) * stages.usual
     found[rest] += stages.mixed - sum(found.values())
-    found[Part.ADJUSTMENT] += stages.adjusted - stages.crowded
-    found[Part.EVENTS] += stages.crowded - stages.mixed + stages.published - stages.adjusted
+    found[Part.ADJUSTMENT] += stages.adjusted - stages.mixed
+    found[Part.EVENTS] += stages.published - stages.adjusted
     return found

@@ -65,12 +65,11 @@ def forecast(snapshot: Snapshot, versions: Sequence[Version], request: Request) 
 
     ordinary = follow_live_level(snapshot, request, panel.usual, blend.mix(votes, horizons))
     mixed = events.with_special_cells(ordinary, specialist, claimed)
-    crowded = events.with_crowds_at_home(mixed, specialist)
-    adjusted = events.adjusted(snapshot, targets, crowded)
+    adjusted = events.adjusted(snapshot, targets, mixed)
     follows_today = request.task == Task.NEXT and bool(snapshot.live_feeds) and not is_stale
     mean, journeys = divert(snapshot, targets, adjusted, follows_today * (_stations(mixed) - _stations(panel.usual)))
 
-    stages = Stages(*(_stations(stage) for stage in (panel.usual, mixed, crowded, adjusted, mean)))
+    stages = Stages(*(_stations(stage) for stage in (panel.usual, mixed, adjusted, mean)))
     learned = (1 - (1 - claimed[..., None]) * blend.profile_share(votes, horizons)).astype(np.float32)
     # An outlook is judged a day ahead only, so a model's own bands, which know the lead, are the better ones.
     own_bands = (claimed >= OWN_BANDS_FROM) | ((request.task == Task.OUTLOOK) & (learned[..., 0] >= 0.5))

@@ -57,7 +57,6 @@ class Prediction:
     # [H, N] the cells of a crowd or a rare day. They are too few to fit weights on, so this model alone has them.
     special: np.ndarray | None = None
     say: np.ndarray | None = None  # [H] the share that it takes of the other cells, as on the days around a holiday
-    at_home: np.ndarray | None = None  # like `stations`: a crowd's passengers at the other end of their trips
 
 
 class Split(NamedTuple):

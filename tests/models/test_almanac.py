@@ -287,9 +287,17 @@ def test_a_punctual_venue_gets_a_sharper_peak_than_one_whose_ends_vary():
 def test_a_crowd_passes_the_gates_at_home_too():
     town = Town().season()
     town.match(42)
-    at_home = town.outlook(42, with_od=True).at_home.sum(axis=0)
-    assert_allclose(at_home[SUBURB], 6000, rtol=0.1)
+    at_home = town.outlook(42, with_od=True).parts[Part.EVENTS].sum(axis=0)
+    assert_allclose(at_home[SUBURB], 6000, rtol=0.15)
     assert at_home[HARBOUR].max() < 100
+
+
+def test_a_weekly_crowd_is_not_counted_twice_at_home():
+    town = Town()
+    for day in range(0, 43, 7):
+        town.match(day)
+        town.counts[town.t(day, 17), SUBURB, ENTRIES] += 6000
+    assert town.outlook(42, with_od=True).stations[:, SUBURB, ENTRIES].sum() == approx(24 * 600 + 6000, rel=0.05)
 
 
 def test_the_next_hour_follows_a_day_that_is_like_none_before():

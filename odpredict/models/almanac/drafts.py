@@ -78,7 +78,7 @@ def ahead(book: Logbook, day: int, as_of: int) -> Draft:
         load = crowd_load(book, day, as_of, plain.baseline)
         context = DayAhead(filled(plain.baseline), filled(plain.baseline * (1 - ratio(plain.usual, plain.level))))
         variance = np.square(plain.noise) + np.square(plain.level_doubt * plain.baseline) + load.variance
-        regime = _regime(book, day, np.arange(HOURS), plain.baseline, load.mean + np.sqrt(load.variance))
+        regime = regime_of(book, day, np.arange(HOURS), plain.baseline, load.mean + np.sqrt(load.variance))
         terms = np.stack([term.build(context) for term in day_ahead.TERMS.values()])
         return Draft(plain.baseline + load.mean, np.sqrt(variance), regime, terms)
 
@@ -119,7 +119,7 @@ def rest_of_day(
     variance += np.square(VISITORS_DOUBT * today.travelling_back(today.excess).clip(0) * (today.large_crowd > 0))
     # An unlisted crowd counts too, but for shorter intervals, where other models see its turns sooner.
     unlisted = today.own.surge[0] * (today.own.surge[0] > UNLISTED * today.expected[0]) * (per_hour == 1)
-    regime = _regime(book, day, hours, today.baseline, today.crowd + crowd_doubt + fresh * unlisted)
+    regime = regime_of(book, day, hours, today.baseline, today.crowd + crowd_doubt + fresh * unlisted)
     return Draft(today.start, np.sqrt(variance), regime, today.terms)
 
 
@@ -141,7 +141,7 @@ def _hours_back(values: np.ndarray, per_hour: int) -> np.ndarray:
     return newest_first.reshape(hours, per_hour, *values.shape[1:]).sum(axis=1)
 
 
-def _regime(book: Logbook, day: int, hours: np.ndarray, baseline: np.ndarray, crowd: np.ndarray) -> np.ndarray:
+def regime_of(book: Logbook, day: int, hours: np.ndarray, baseline: np.ndarray, crowd: np.ndarray) -> np.ndarray:
     otherwise = Regime.HOLIDAY if book.days.is_special(day) else Regime.ORDINARY
     is_crowd = (crowd > TOUCHED * baseline + day_ahead.CUSHION) | book.around_crowds(day)[hours]
     return np.where(is_crowd, Regime.CROWD, otherwise).astype(np.int8)

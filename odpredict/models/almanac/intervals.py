@@ -13,11 +13,13 @@ from odpredict.models.almanac.following import Load, crowd_load
 from odpredict.models.almanac.level import carried_over
 from odpredict.models.almanac.logbook import HOURS, Logbook
 from odpredict.models.almanac.reading import counted_so_far, day_weather, shares_of_hours
+from odpredict.models.almanac.trips import at_home
 from odpredict.models.almanac.usual import usual_day
 from odpredict.models.almanac.weather import weather_factor
 from odpredict.models.base import Part
 from odpredict.snapshot import Snapshot
 
+HOME_DOUBT = 0.25  # of a crowd's passengers at another station
 P90 = 1.28  # standard deviations
 SHORT_INTERVAL_NOISE = 1.5  # times Poisson's variance: trains and buses bring passengers in bunches
 PARTS = (Part.USUAL, Part.CALENDAR, Part.EVENTS, Part.WEATHER, Part.RECENT_DAYS, Part.TODAY)
@@ -42,7 +44,7 @@ class Cells(NamedTuple):
 
 class DayForecast:
     def __init__(self, snapshot: Snapshot, book: Logbook, day: int, weather_effects: np.ndarray) -> None:
-        self._book, self._day, self._shares = book, day, shares_of_hours(snapshot, day)
+        self._snapshot, self._book, self._day, self._shares = snapshot, book, day, shares_of_hours(snapshot, day)
         self._as_of = min(day, int(book.dates[-1]) + 1) if len(book.dates) else day
         self._plain, self._per_hour = drafts.plain_day(book, day, self._as_of), len(self._shares) // HOURS
         self._counts = counted_so_far(snapshot, day)
@@ -55,7 +57,7 @@ class DayForecast:
 
     @cached_property
     def crowds(self) -> Load:
-        """For all slots, with all that today's counts tell."""
+        """At the venues, for all slots, with all that today's counts tell."""
         if not len(self._counts):
             return self._crowds_expected
         return crowd_load(self._book, self._day, self._as_of, self._baseline, self._counts)
@@ -67,7 +69,8 @@ class DayForecast:
         return Cells.joined((mask, way(slots[mask], correction)) for mask, way, correction in ways if mask.any())
 
     def _carried_over_to(self, day: int) -> np.ndarray:
-        counts = np.where(self.crowds.mean[: len(self._counts)] > 1, np.float32("nan"), self._counts)
+        crowds = self._at_both_ends(self.crowds).mean[: len(self._counts)]
+        counts = np.where(crowds > drafts.TOUCHED * self._baseline[: len(crowds)], np.float32("nan"), self._counts)
         return carried_over(self._book, day, self._day, counts, self._baseline)
 
     @property
@@ -75,13 +78,14 @@ class DayForecast:
         book, day, as_of = self._book, self._day, self._as_of
         return book.cached(("load", day, as_of), lambda: crowd_load(book, day, as_of, self._baseline))
 
+    def _at_both_ends(self, load: Load) -> Load:
+        home = at_home(self._snapshot, load.mean)
+        return Load(load.mean + home, load.variance + np.square(HOME_DOUBT * home))
+
     def _expected(self, slots: np.ndarray, correction: Correction) -> Cells:
         """The hours are corrected, and then spread over their intervals."""
-        draft, load, hours = (
-            drafts.ahead(self._book, self._day, self._as_of),
-            self._crowds_expected,
-            slots // self._per_hour,
-        )
+        draft, hours = drafts.ahead(self._book, self._day, self._as_of), slots // self._per_hour
+        load = self._at_both_ends(self._crowds_expected)
         key = "corrected", self._day, self._as_of, correction
         hourly = self._book.cached(key, lambda: correction.apply(draft, np.full(HOURS, np.inf)))
         share = (self._baseline[slots] + load.mean[slots]) / np.maximum(draft.start[hours], 1e-3)
@@ -89,13 +93,16 @@ class DayForecast:
         timing = P90**2 * load.variance[slots] * (1 - 1 / self._per_hour) / 2
         below, above = (np.sqrt(np.square(share * reach[hours]) + timing) for reach in (hourly.below, hourly.above))
         corrected = Corrected(share * hourly.mean[hours], below, above)
-        return self._explained(slots, corrected, load, draft.regime[hours], Part.RECENT_DAYS)
+        by_hour = (self._per_hour * values[slots] for values in (self._baseline, load.mean))
+        regime = np.maximum(draft.regime[hours], drafts.regime_of(self._book, self._day, hours, *by_hour))
+        return self._explained(slots, corrected, load, regime, Part.RECENT_DAYS)
 
     def _followed(self, slots: np.ndarray, correction: Correction) -> Cells:
-        draft = drafts.rest_of_day(self._book, self._day, self._as_of, self._baseline, self._counts, self.crowds, slots)
+        load = self._at_both_ends(self.crowds)
+        draft = drafts.rest_of_day(self._book, self._day, self._as_of, self._baseline, self._counts, load, slots)
         hourly = correction.apply(draft, drafts.hours_ahead(slots, len(self._counts), self._per_hour))
         corrected = Corrected(*(values / self._per_hour for values in hourly))
-        return self._explained(slots, corrected, self.crowds, draft.regime, Part.TODAY)
+        return self._explained(slots, corrected, load, draft.regime, Part.TODAY)
 
     def _explained(
         self, slots: np.ndarray, corrected: Corrected, load: Load, regime: np.ndarray, source: Part

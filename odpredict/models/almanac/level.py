@@ -64,7 +64,8 @@ def carried_over(book: Logbook, day: int, today: int, counts: np.ndarray, expect
     station = (excess - network * so_far) / (so_far + STATION_CUSHION * whole_day + 100)
     lasts = TODAY_LASTS * FADING ** (day - today - 1) * (not book.days.is_holiday(today))
     lasts *= 1 if book.days.is_off(day) == book.days.is_off(today) else TODAY_FOR_OTHER_TYPE
-    return 1 + np.float32(lasts) * sum(share * np.exp(-np.square(share / FAR_OUT)) for share in (network, station))
+    network, station = (share * np.exp(-np.square(share / FAR_OUT)) for share in (network, station))
+    return (1 + lasts * (network + station)).astype(np.float32)
 
 
 def against_usual(book: Logbook, days: list[int], as_of: int) -> tuple[np.ndarray, np.ndarray]:

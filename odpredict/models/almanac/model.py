@@ -86,13 +86,13 @@ class Almanac(Model):
         say = None
         if (near_holiday := is_hourly & np.array([book.days.is_special(day) for day in days.tolist()])).any():
             say = near_holiday * _unlike_the_profile(snapshot, t, cells.mean)
-        od = at_home = None
-        has_crowds = any(own.crowds.mean.any() for own in each.values())
-        if request.with_od and snapshot.past.has_od.any() and (is_outlook or special.any() or has_crowds):
+        od = None
+        if request.with_od and snapshot.past.has_od.any() and (is_outlook or special.any()):
             plain = (cells.mean - parts[Part.EVENTS])[..., ENTRIES]
-            found = [trips(snapshot, t[i], plain[i], each[day].crowds.mean) for i, day in enumerate(days.tolist())]
-            od, at_home = map(np.stack, zip(*found, strict=True))
-        return Prediction(od, cells.mean, parts, cells.low, cells.high, special, say, at_home)
+            od = np.stack(
+                [trips(snapshot, t[i], plain[i], each[day].crowds.mean) for i, day in enumerate(days.tolist())]
+            )
+        return Prediction(od, cells.mean, parts, cells.low, cells.high, special, say)
 
     def save(self) -> State:
         arrays, memory = self.memory.save()

@@ -15,6 +15,8 @@ from odpredict.features.profile import station_profile
 from odpredict.models.almanac.days import Days
 from odpredict.models.almanac.logbook import HOURS, Crowd, Logbook, merged
 from odpredict.models.almanac.memory import Memory
+from odpredict.models.almanac.trips import at_home
+from odpredict.models.almanac.usual import usual_day
 from odpredict.snapshot import FACTORS, Snapshot
 
 EARTH_KM = 6371
@@ -25,17 +27,21 @@ def read_logbook(snapshot: Snapshot, memory: Memory | None = None) -> Logbook:
     """The complete days. With a `memory` it is for forecasts: the profile then stands in for what the days lack."""
     past = snapshot.past
 
-    def cached(key: Hashable, compute: Callable[[], Any]) -> Any:
-        return past.cached(("almanac", memory and memory.token, key), compute)
+    def cache(name: Hashable) -> Callable[[Hashable, Callable[[], Any]], Any]:
+        return lambda key, compute: past.cached(("almanac", name, key), compute)
 
     dates, counts, weather = past.cached("almanac days", lambda: _complete_days(snapshot))
     days = past.cached("almanac calendar", lambda: Days(snapshot.timeline.calendar.type))
     crowds = past.cached("almanac crowds", lambda: _crowds(snapshot))
     kilometres = past.cached("kilometres", lambda: _kilometres(snapshot.network))
-    book = Logbook(dates, counts, weather, days, crowds, kilometres, cached, partial(_by_interval, snapshot))
+    as_counted = Logbook(
+        dates, counts, weather, days, crowds, kilometres, cache("raw"), partial(_by_interval, snapshot)
+    )
+    counts = past.cached("almanac counts", lambda: _without_crowds_at_home(snapshot, as_counted))
+    book = replace(as_counted, counts=counts, cached=cache(memory and memory.token))
     if memory is None:
         return book
-    older, lessons = cached("memory", lambda: memory.recalled(book, snapshot.network))
+    older, lessons = book.cached("memory", lambda: memory.recalled(book, snapshot.network))
     return replace(book, crowds=[*older, *crowds], remembered=lessons, stand_in=partial(_hourly_profile, snapshot))
 
 
@@ -109,6 +115,19 @@ def _complete_days(snapshot: Snapshot) -> tuple[np.ndarray, np.ndarray, np.ndarr
     is_over = (dates < timeline.ordinal[0]) | np.isin(dates, timeline.ordinal[timeline.day[past.has_counts]])
     kept = is_over & ~np.isnan(hourly.counts).all(axis=(1, 2, 3))
     return dates[kept], hourly.counts[kept].astype(np.float32, copy=False), hourly.weather[kept][..., WEATHER]
+
+
+def _without_crowds_at_home(snapshot: Snapshot, book: Logbook) -> np.ndarray:
+    """The counts less the crowds' passengers at their home stations, or a weekly match would count twice there."""
+    if not book.crowds or not snapshot.past.has_od.any():
+        return book.counts
+    counts = book.counts.copy()
+    for row, day in enumerate(book.dates.tolist()):
+        if venues := np.flatnonzero(book.crowded[row].any(axis=(0, 2))).tolist():
+            usual, crowd = usual_day(book, book.days.like(day), day, tuple(venues)), np.zeros_like(counts[row])
+            crowd[:, venues] = filled(counts[row][:, venues] - usual).clip(0)
+            counts[row] = (counts[row] - at_home(snapshot, crowd * book.crowded[row])).clip(0)
+    return counts
 
 
 def _crowds(snapshot: Snapshot) -> list[Crowd]:
