@@ -44,7 +44,7 @@ def draft_folder(parent: Path) -> Iterator[Path]:
 def create_secret(path: Path) -> None:
     """A file of 256 random bits that only its owner can read. One that is there already stays."""
     with NamedTemporaryFile("w", dir=path.parent) as draft, suppress(FileExistsError):
-        draft.write(secrets.token_hex(32) + "\n")
+        draft.write(secrets.token_hex(32))
         draft.flush()
         os.fsync(draft.fileno())
         os.link(draft.name, path)
