@@ -41,7 +41,8 @@ def load_inbox(site: Site, kinds: Iterable[str] = KINDS, *, live: bool = False, 
     with open_inbox(site) as inbox:
         if isinstance(inbox, LocalInbox):
             inbox.list_ahead(pasts, at)
-        time.sleep(max(at - time.time(), 0))
+        if (early := at - time.time()) > 0:
+            time.sleep(early)
         deadline = time.monotonic() + LIVE_BUDGET_SECONDS
         for kind in sorted(kinds, key=lambda kind: (kind not in ("stations", "gtfs"), KINDS.index(kind))):
             folder = _Folder(site, inbox, kind, live)
