@@ -1,6 +1,6 @@
 """The papers' own forms and their baselines, trained to the end and scored one interval ahead on the test days.
 
-    python -m benchmarks.papers --checkpoints DIR [NAME...] [--minutes M] [--validation]
+    python -m benchmarks.papers --checkpoints DIR [NAME...] [--epochs N] [--minutes M] [--validation]
 
 The literal forms take hours on a CPU. A run that was stopped, or that used up its minutes, goes on from its last epoch
 when it is started again with the same folder. `pianet` and `hybrid_glm` are the default forms.
@@ -37,10 +37,11 @@ RUNS = {
 }
 
 
-def run(name: str, span: str, minutes: float, checkpoints: Path) -> None:
+def run(name: str, span: str, epochs: int, minutes: float, checkpoints: Path) -> None:
     paper, kind, options = RUNS[name]
     dataset, folder = replace(DATA[paper], horizons=1), checkpoints / f"{name}-{span}"
-    bench, settings = Bench(paper, dataset, getattr(dataset, span)), dataset.settings(**{paper: options}).training
+    bench = Bench(paper, dataset, getattr(dataset, span))
+    settings = dataset.settings(**{paper: options | {"epochs": epochs}}).training
     folder.mkdir(parents=True, exist_ok=True)
     started = time.process_time()
     training = Training(bench.known, split_days(bench.known), settings.of(paper), max_minutes=minutes)
@@ -56,6 +57,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("names", nargs="*", default=list(RUNS), help=", ".join(RUNS))
     parser.add_argument("--checkpoints", type=Path, required=True, metavar="DIR")
+    parser.add_argument("--epochs", type=int, default=200, help="at most; a later run may go on to more")
     parser.add_argument("--minutes", type=float, default=24 * 60, help="for each")
     parser.add_argument("--validation", action="store_const", const="validation", default="test", dest="span")
     options = parser.parse_args()
@@ -65,7 +67,7 @@ def main() -> None:
     logging.getLogger("odpredict.models.training").setLevel(logging.DEBUG)  # each epoch's validation RMSE
     reuse_freed_memory(LARGE_NETWORK)  # the literal GLM's gradients are as large as such a network's arrays
     for name in options.names:
-        run(name, options.span, options.minutes, options.checkpoints)
+        run(name, options.span, options.epochs, options.minutes, options.checkpoints)
 
 
 if __name__ == "__main__":

@@ -29,7 +29,6 @@ from odpredict.models.paper_settings import PaperSettings
 from odpredict.models.training import Plan, Trainer, one_cycle
 from odpredict.snapshot import Snapshot
 
-PAPER_EPOCHS = 200
 MOST_EPOCHS = 50  # of the one-cycle schedule, so that a short history is not learned by heart
 MOST_BYTES = 400e6  # of prepared examples; a longer history is sampled or streamed
 MOST_ISSUES, MOST_VALIDATION_ISSUES, MOST_CHECKED = 4000, 1000, 128
@@ -194,7 +193,7 @@ class PaperModel(nn.Module, Model, Generic[Options]):
     def plan(self, examples: int) -> Plan:
         size, rate = self.options.batch_size, self.options.learning_rate
         epoch = math.ceil(examples / size)
-        steps = self.options.steps or PAPER_EPOCHS * epoch
+        steps = self.options.steps or self.options.epochs * epoch
         if self.options.schedule == "paper":
             epochs = math.ceil(steps / epoch)
             schedule = partial(self.paper_schedule, epochs)

@@ -22,7 +22,8 @@ class PaperSettings(Section):
     schedule: Literal["one-cycle", "paper"] = "one-cycle"
     learning_rate: float = Field(default=0.01, gt=0, le=1)
     batch_size: int = Field(default=8, ge=2, le=1024)
-    steps: int | None = Field(default=1200, ge=1)  # None: 200 epochs, as in the papers
+    steps: int | None = Field(default=1200, ge=1)
+    epochs: int = Field(default=200, ge=1)  # at most, where `steps` is None
 
     @model_validator(mode="before")
     @classmethod
