@@ -161,6 +161,8 @@ def test_the_literal_forms_train_for_the_steps_that_are_set_and_forecast(kind, o
     assert values(model, snapshot).min() >= 0
     model.options = kind.options_type(literal=True, batch_size=10)
     assert model.plan(100).steps == 200 * 10
+    model.options = kind.options_type(literal=True, batch_size=10, epochs=3)
+    assert model.plan(100).steps == 3 * 10
 
 
 def test_with_plain_counts_the_glm_starts_no_worse_than_a_forecast_of_zero():
