@@ -54,7 +54,7 @@ def _try_layers(device: torch.device) -> None:
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """For thousands of small operations, where waking other threads can cost far more than their help is worth."""
+    """For thousands of small operations, which another thread speeds up little, and on a busy core slows a lot."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:

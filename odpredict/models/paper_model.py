@@ -5,6 +5,7 @@ import math
 import tomllib
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial
@@ -24,6 +25,7 @@ from odpredict.features.catalogue import Scales
 from odpredict.features.context import bounded
 from odpredict.models.base import Model, State, Training
 from odpredict.models.bias_correction import replayed
+from odpredict.models.devices import one_thread
 from odpredict.models.paper_examples import Example, Examples
 from odpredict.models.paper_settings import PaperSettings
 from odpredict.models.training import Plan, Trainer, one_cycle
@@ -111,6 +113,10 @@ class PaperModel(nn.Module, Model, Generic[Options]):
     def paper_schedule(self, epochs: int, share: float) -> float:
         return 1.0
 
+    def _threads(self) -> AbstractContextManager[None]:
+        """Only the papers' own forms have operations that are large enough to share between threads."""
+        return nullcontext() if self.options.literal else one_thread()
+
     # Scaling. The papers scale counts to [0, 1]; by default the networks see and give log-ratios to the profile.
 
     def encode(self, counts: np.ndarray, usual: np.ndarray) -> np.ndarray:
@@ -187,7 +193,8 @@ class PaperModel(nn.Module, Model, Generic[Options]):
         for done, network in enumerate(self.networks):
             share = plan.budget_share / (len(self.networks) - done * plan.budget_share)  # an equal one for each
             own = replace(plan, budget_share=share, stage=(done, len(self.networks)))
-            trainer.train(network, own, len(examples), partial(loss, network), partial(validate, network))
+            with self._threads():
+                trainer.train(network, own, len(examples), partial(loss, network), partial(validate, network))
         self.cpu().eval()
 
     def plan(self, examples: int) -> Plan:
@@ -219,7 +226,7 @@ class PaperModel(nn.Module, Model, Generic[Options]):
 
     def expected(self, example: Example) -> np.ndarray:
         """Never negative, and NaN where the history has nothing to go by."""
-        with torch.inference_mode():
+        with torch.inference_mode(), self._threads():
             batch = self.batch([example])
             counts = torch.cat([self(batch, network) for network in self.networks]).mean(0).clamp(0).numpy()
         return np.where(np.isnan(example["usual"]), np.float32("nan"), counts)

@@ -1,6 +1,7 @@
 import json
 from dataclasses import replace
 from datetime import date, datetime
+from functools import partial
 
 import numpy as np
 import pytest
@@ -313,3 +314,13 @@ def test_with_weather_the_glm_beats_itself_without_on_rainy_hours():
         errors[ablation] = np.sqrt(np.mean((forecasts - snapshot.actuals.counts(rainy)) ** 2))
     assert len(rainy) >= 20
     assert errors["none"] < 0.95 * errors["NoE"]  # six seeds gave 0.85 to 0.92
+
+
+@pytest.mark.parametrize(("literal", "threads"), [(False, 1), (True, 2)])
+def test_only_a_literal_form_uses_more_than_one_thread(literal, threads, monkeypatch, request):
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(2)
+    seen, forward, snapshot = set(), Pianet.forward, at(history())
+    monkeypatch.setattr(Pianet, "forward", lambda *given: seen.add(torch.get_num_threads()) or forward(*given))
+    values(fit(Pianet, snapshot, literal=literal, steps=1), snapshot)
+    assert (seen, torch.get_num_threads()) == ({threads}, 2)

@@ -18,6 +18,7 @@ from odpredict.features.other_days import OTHER_DAYS
 from odpredict.features.pairs import TRIPS_TODAY, USUAL_TRIPS
 from odpredict.features.stations import STATIONS
 from odpredict.models.base import Model, Prediction, Request, State, Training
+from odpredict.models.devices import one_thread
 from odpredict.models.residual.forecasting import Forecaster, affordable_pair_networks
 from odpredict.models.residual.inputs import Features, Inputs
 from odpredict.models.residual.learners import Learner
@@ -53,6 +54,7 @@ class Residual(Model):
         return replace(self, forecaster=Forecaster(every.inputs, every.stations[members], every.pairs[members]))
 
     @classmethod
+    @one_thread()
     def fit(cls, training: Training) -> Self:
         options, trees = training.options, None
         import_module("torch._dynamo")  # the first optimiser would, and spend seconds of a short budget on it

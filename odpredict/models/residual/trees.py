@@ -56,7 +56,7 @@ class Trees:
         each = (row for example, some in zip(examples, kept, strict=True) for row in _rows(example, keys)[some])
         rows = np.fromiter(each, (np.float32, _rows(examples[0], keys).shape[1:]), kept.sum())  # with no second copy
         data = lightgbm.Dataset(rows, ((actual - usual) / unit)[kept], weight=np.maximum(weights / least, 1)[kept])
-        own = {"num_leaves": len(rows) // ROWS_A_LEAF + 7, "seed": seed % 2**31, "num_threads": torch.get_num_threads()}
+        own = {"num_leaves": len(rows) // ROWS_A_LEAF + 7, "seed": seed % 2**31, "num_threads": 1}
         booster = lightgbm.Booster(PARAMETERS | own, data)
         for _ in range(rounds):
             if trainer.seconds_left() <= max(reserved, 0):
