@@ -1,6 +1,6 @@
 """A history as it was known at one time: the only data that models get."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -233,12 +233,14 @@ class Snapshot:
         """[..., N] whether each station should be counting: it exists, and no event closes it or opens its gates."""
         return ~self._history.disturbed[self._clip(t)]
 
-    def is_planned(self, t: np.ndarray) -> np.ndarray:
+    def is_planned(
+        self, t: np.ndarray, kinds: Container[EventKind] = (EventKind.ADJUST, EventKind.CROWD)
+    ) -> np.ndarray:
         """[len(t), N, 1] where a listed crowd or a planner's factor accounts for the level. `t` ascends."""
         marks, intervals = np.zeros((len(t), len(self.network), 1), bool), self.timeline.interval.take(t, mode="clip")
         for event in self.events:
             reach = event.reach(self.timeline.clock.minutes)
-            if event.kind in (EventKind.ADJUST, EventKind.CROWD) and reach.stop > intervals[0]:
+            if event.kind in kinds and reach.stop > intervals[0]:
                 during = (reach.start <= intervals) & (intervals < reach.stop)
                 marks[np.argwhere(during), self.network.stations_of(event)] = True
         return marks

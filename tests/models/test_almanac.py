@@ -266,6 +266,15 @@ def test_tomorrow_follows_today_unless_today_is_far_out(level, tomorrow):
     assert outlook.parts[Part.TODAY][12, SUBURB, ENTRIES] == approx(tomorrow - 600, abs=8)
 
 
+@pytest.mark.parametrize("day", [42, 43], ids=["today", "tomorrow"])
+def test_an_outlook_does_not_follow_what_a_planners_factor_will_apply_again(day):
+    town = Town(length=44)
+    town.counts[town.t(42) :, SUBURB] *= 0.8
+    start, end = (int(town.timeline.interval[town.t(each)]) for each in (42, 44))
+    town.events.append(Event(start, end, SUBURB, EventKind.ADJUST, factor=0.8))
+    assert town.outlook(day, issued=42, hour=12).stations[-6, SUBURB, ENTRIES] == approx(600, abs=5)
+
+
 def test_the_almanac_takes_more_of_a_day_near_a_holiday_the_more_it_differs():
     town = Town(holidays=(43,), length=44)
     assert town.next(39, 12).say is None

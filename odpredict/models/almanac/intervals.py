@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from odpredict.domain.runs import Task
 from odpredict.features.arrays import filled
 from odpredict.models.almanac import drafts
 from odpredict.models.almanac.correction import Corrected, Correction
@@ -43,17 +44,17 @@ class Cells(NamedTuple):
 
 
 class DayForecast:
-    def __init__(self, snapshot: Snapshot, book: Logbook, day: int, weather_effects: np.ndarray) -> None:
+    def __init__(self, snapshot: Snapshot, book: Logbook, day: int, task: Task, weather_effects: np.ndarray) -> None:
         self._snapshot, self._book, self._day, self._shares = snapshot, book, day, shares_of_hours(snapshot, day)
         self._as_of = min(day, int(book.dates[-1]) + 1) if len(book.dates) else day
         self._plain, self._per_hour = drafts.plain_day(book, day, self._as_of), len(self._shares) // HOURS
-        self._counts = counted_so_far(snapshot, day)
+        self._counts = counted_so_far(snapshot, day, task)
         weather = weather_factor(book, weather_effects, day, day_weather(snapshot, day))
         self._with_weather = self._plain.baseline * weather[:, None, None]
         self._baseline = self._with_weather.repeat(self._per_hour, axis=0) * self._shares
         today = int(snapshot.timeline.ordinal[snapshot.timeline.day[snapshot.now]])
-        if today < day and len(counted_so_far(snapshot, today)):
-            self._baseline *= DayForecast(snapshot, book, today, weather_effects)._carried_over_to(day)
+        if today < day and len(counted_so_far(snapshot, today, task)):
+            self._baseline *= DayForecast(snapshot, book, today, task, weather_effects)._carried_over_to(day)
 
     @cached_property
     def crowds(self) -> Load:

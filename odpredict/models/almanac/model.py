@@ -73,7 +73,7 @@ class Almanac(Model):
         timeline, book = snapshot.timeline, read_logbook(snapshot, self.memory)
         t = request.targets.clip(max=len(timeline) - 1)
         days, is_outlook = timeline.ordinal[timeline.day[t]], request.task == Task.OUTLOOK
-        each = {day: DayForecast(snapshot, book, day, self.weather) for day in np.unique(days).tolist()}
+        each = {day: DayForecast(snapshot, book, day, request.task, self.weather) for day in np.unique(days).tolist()}
         cells = Cells.joined(
             (days == day, own.cells(timeline.slot[t[days == day]], self.days_ahead, self.day_so_far))
             for day, own in each.items()

@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 
 from odpredict.domain.clock import Clock
+from odpredict.domain.events import EventKind
 from odpredict.domain.network import Network
+from odpredict.domain.runs import Task
 from odpredict.features.arrays import filled
 from odpredict.features.profile import station_profile
 from odpredict.models.almanac.days import Days
@@ -60,11 +62,14 @@ def shares_of_hours(snapshot: Snapshot, day: int) -> np.ndarray:
     return snapshot.past.cached(("almanac shares", day), compute)
 
 
-def counted_so_far(snapshot: Snapshot, day: int) -> np.ndarray:
+def counted_so_far(snapshot: Snapshot, day: int, task: Task) -> np.ndarray:
     """[slots, N, 2] up to the day's newest count in service."""
     t = _positions(snapshot, day)
     t = np.where(snapshot.timeline.in_service[t] & snapshot.has_counts[t], t, -1)
-    counts = snapshot.settled_counts(t[: np.flatnonzero(t >= 0).max(initial=-1) + 1])
+    t = t[: np.flatnonzero(t >= 0).max(initial=-1) + 1]
+    counts = snapshot.settled_counts(t)
+    if task == Task.OUTLOOK and len(t):  # a planner's factor would apply again to what the counts already show
+        counts = np.where(snapshot.is_planned(t, [EventKind.ADJUST]), np.float32("nan"), counts)
     return counts[: np.flatnonzero(~np.isnan(counts).all(axis=(1, 2))).max(initial=-1) + 1]
 
 
