@@ -104,7 +104,7 @@ def _under_adjustments(snapshot: Snapshot, targets: np.ndarray, usual: np.ndarra
     timeline = snapshot.timeline
     last_hour = _newest(snapshot, 60 // timeline.clock.minutes)
     for event in snapshot.events:
-        if event.kind != EventKind.ADJUST or not event.factor or event.factor == 1:
+        if event.kind != EventKind.ADJUST or not event.factor or event.factor == 1 or snapshot.divides_by(event):
             continue
         keys, span = snapshot.network.stations_of(event), timeline.between(event.covered.start, event.covered.stop)
         if len(t := last_hour[(span.start <= last_hour) & (last_hour < span.stop)]):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields, replace
+from datetime import date
 from functools import cached_property
 
 import numpy as np
@@ -12,12 +13,14 @@ from odpredict.domain.events import Event, EventKind
 from odpredict.domain.feeds import FeedName
 from odpredict.domain.network import Network
 from odpredict.domain.timetable import Routing
+from odpredict.domain.verdicts import Verdict
 from odpredict.snapshot.cache import Cache
 from odpredict.snapshot.feeds import Cells, Feed
 from odpredict.snapshot.hourly import Hourly
 from odpredict.snapshot.timeline import Timeline
 from odpredict.snapshot.weather import Weather
 
+CHANGE_SLACK = 3  # days, as a change of level that begins at a weekend may show only after it
 LONGEST_MASKED_CHANGE = 14  # days; a longer one would leave profiles nothing to go by
 
 
@@ -113,9 +116,45 @@ class History:
             is_short = event.end - event.start <= LONGEST_MASKED_CHANGE * timeline.clock.slots_per_day
             if event.to_station is not None and is_short:  # both ends of a stretch stay open, but their flows change
                 unusual[hours, [*self.network.stations_of(event), event.to_station]] = True
-            if event.kind == EventKind.ADJUST and is_short:
+            if event.kind == EventKind.ADJUST and event not in self.long_adjustments:
                 unusual[hours, self.network.stations_of(event)] = True
         return unusual
+
+    @cached_property
+    def long_adjustments(self) -> list[Event]:
+        """Too long to leave out. Models see those days divided by the factor, as it is applied to their forecasts."""
+        longest = LONGEST_MASKED_CHANGE * self.timeline.clock.slots_per_day
+        adjustments = (event for event in self.events if event.kind == EventKind.ADJUST and event.factor)
+        return [event for event in adjustments if event.end - event.start > longest]
+
+    def level_factors(self, feed: FeedName, issue: Interval, ordinals: np.ndarray) -> np.ndarray | None:
+        """[D, N + 1] what brings each day to the unadjusted level at `issue`, the network's last. Or None."""
+        clock, adjustments = self.timeline.clock, self.long_adjustments
+        changes = [each for each in self.feed(feed).verdicts.changes(issue) if not self._was_planned(each)]
+        if not changes and not adjustments:
+            return None
+        factors = np.ones((len(ordinals), len(self.network) + 1))
+        for change in changes:
+            before = ordinals < clock.day(change.start).toordinal()
+            factors[before, -1 if change.station is None else change.station] *= change.scale
+        for event in adjustments:
+            assert event.factor
+            columns = [-1] if event.station is None and not event.line else self.network.stations_of(event)
+            first, last = (clock.day(Interval(at)) for at in (event.start, event.end - 1))
+            for place in np.flatnonzero((first.toordinal() <= ordinals) & (ordinals <= last.toordinal())):
+                service = clock.service(date.fromordinal(ordinals[place]))
+                share = max(min(service.stop, event.end) - max(service.start, event.start), 0) / len(service)
+                factors[place, columns] /= 1 + (event.factor - 1) * share
+        return factors.astype(np.float32)
+
+    def _was_planned(self, change: Verdict) -> bool:
+        """Whether it came with the start or the end of a long adjustment, which accounts for it."""
+        slack = CHANGE_SLACK * self.timeline.clock.slots_per_day
+        return any(
+            (event.station is None if change.station is None else change.station in self.network.stations_of(event))
+            and min(abs(change.start - event.start), abs(change.start - event.end)) <= slack
+            for event in self.long_adjustments
+        )
 
     @cached_property
     def checkpoints(self) -> np.ndarray:

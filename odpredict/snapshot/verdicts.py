@@ -59,16 +59,9 @@ class Verdicts:
         """When the last level change that is known at `issue` became known; 0 if there is none."""
         return max((known for known, _ in self._changes if known <= issue), default=Interval(0))
 
-    def level_factors(self, issue: Interval, ordinals: np.ndarray) -> np.ndarray | None:
-        """[D, N + 1] what brings each day to the level known at `issue`, the network's last. None if nothing does."""
-        if not self.newest_change(issue):
-            return None
-        factors = np.ones((len(ordinals), self._stations + 1))
-        for known, change in self._changes:
-            if known <= issue:
-                before = ordinals < self._timeline.clock.day(change.start).toordinal()
-                factors[before, -1 if change.station is None else change.station] *= change.scale
-        return factors.astype(np.float32)
+    def changes(self, issue: Interval) -> list[Verdict]:
+        """Of level, as known at `issue`."""
+        return [change for known, change in self._changes if known <= issue]
 
     def agrees_with(self, other: "Verdicts", before: Position) -> bool:
         end = self._timeline.interval[min(before, len(self._timeline) - 1)]

@@ -245,6 +245,10 @@ class Snapshot:
                 marks[np.argwhere(during), self.network.stations_of(event)] = True
         return marks
 
+    def divides_by(self, adjustment: Event) -> bool:
+        """Whether its counts are given without that planner's factor."""
+        return adjustment in self._history.long_adjustments
+
     # Values.
 
     def counts(self, t: Positions, feed: FeedName | None = None) -> np.ndarray:

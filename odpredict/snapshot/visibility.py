@@ -113,11 +113,11 @@ class Visibility:
         return {name: self.level_factors_of(name, self._history.timeline.ordinal) for name in FEEDS}
 
     def level_factors_of(self, name: FeedName, ordinals: np.ndarray) -> np.ndarray | None:
-        """As `Verdicts.level_factors`. Actuals are never rescaled."""
+        """As `History.level_factors`. Actuals are never rescaled."""
         viewpoint = self._viewpoint
         if viewpoint.level_as_of is None or viewpoint.purpose == Purpose.ACTUALS:
             return None
-        return self._history.feed(name).verdicts.level_factors(max(viewpoint.issue, viewpoint.level_as_of), ordinals)
+        return self._history.level_factors(name, max(viewpoint.issue, viewpoint.level_as_of), ordinals)
 
     def _is_before(self, t: np.ndarray, known_from: np.ndarray) -> np.ndarray:
         return known_from.take(t, axis=0, mode="clip") > self.as_of[t][..., None]

@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 
 from odpredict.domain.events import Event, EventKind
+from odpredict.domain.runs import Task
 from odpredict.domain.verdicts import LEVEL_CHANGES, SUSPECT, Reason
+from odpredict.ensemble.forecast import forecast
 from odpredict.ensemble.members import Nonsense, ask
 from odpredict.models import profile
 from odpredict.models.base import Prediction, Request
@@ -215,3 +217,20 @@ def test_a_horizon_without_an_opinion_is_no_nonsense(metro, silent_on):
     asked(snapshot, lambda usual: np.where(horizons == silent_on, np.nan, usual))
     with pytest.raises(Nonsense, match="not a number"):
         asked(snapshot, lambda usual: usual * np.nan)
+
+
+@pytest.mark.parametrize(
+    ("factor", "end", "station", "live"),
+    [(0.4, 20, None, True), (0.4, 27, None, True), (0.75, 27, None, False), (1.6, 27, None, False), (0.4, 27, 3, True)],
+)
+def test_a_planners_factor_for_many_days_counts_once(metro, clean_metro, factor, end, station, live):
+    where = slice(None) if station is None else station
+    metro.counts[metro.days(11, end - 1), where] *= factor
+    holidays = Event(metro.interval(11, 3), metro.interval(end, 3), station, EventKind.ADJUST, factor=factor)
+    histories = metro.history(events=[holidays], live=live), clean_metro.history(live=live)
+    for day in (14, 19, 26, 29):
+        whole_day = Request(Task.OUTLOOK, np.arange(metro.at(day, 7), metro.at(day, 21)))
+        for issue, request in ((metro.interval(day - 1, 12), whole_day), (metro.interval(day, 12), None)):
+            snapshots = (Snapshot.of(history, issue) for history in histories)
+            ours, plain = (forecast(one, [], request or Request.next(one)).stations.mean for one in snapshots)
+            assert ours[:, where].sum() / plain[:, where].sum() == pytest.approx(factor if day < end else 1, rel=0.1)
