@@ -47,11 +47,11 @@ backup_folder = "backups"
 """
 
 
-def eventually(check, seconds=120):
+def eventually(check, seconds=120, every=0.25):
     deadline = time.monotonic() + seconds
     while not (result := check()):
         assert time.monotonic() < deadline, "it did not happen in time"
-        time.sleep(0.25)
+        time.sleep(every)
     return result
 
 

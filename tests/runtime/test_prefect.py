@@ -369,8 +369,13 @@ def test_another_site_shares_the_server_unless_it_has_the_same_name_and_has_its_
     assert "Another site is deployed" in deploy(live.site.name)[1].stderr
     second, deployed = deploy("second")
     assert "forecast/second" in deployed.stdout, deployed.stderr
-    live.emit(alarms.WARNING, f"{alarms.resource_id(second)}.warning.test", text="Theirs.")
-    assert eventually(lambda: live.pager.about("Theirs")) == [{"text": "odpredict second: Theirs.", "key": "their key"}]
+
+    def warned():  # again and again, as the server takes a moment to load a new automation
+        live.emit(alarms.WARNING, f"{alarms.resource_id(second)}.warning.test", text="Theirs.")
+        return live.pager.about("Theirs")
+
+    messages = eventually(warned, every=3)
+    assert all(message == {"text": "odpredict second: Theirs.", "key": "their key"} for message in messages)
 
 
 def test_a_night_that_the_calendar_extends_gets_one_run_for_each_extra_forecast(live, make_site, load):
