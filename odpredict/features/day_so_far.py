@@ -16,6 +16,7 @@ from odpredict.features.day_ahead import CUSHION
 ONLY_ENTRIES, ONLY_EXITS = np.eye(2, dtype=np.float32)
 LEAST_HOURS = 3
 FIRST_OF_A_CROWD = 4  # how many follow each of them, at most
+MOST_VISITORS = 10  # times the rest of the day's usual: those who went home another way do not crowd the last train
 BUSY_HOUR = 2000  # passengers
 HOURS_AHEAD = (1, 2, 4, 8)  # at which a term's coefficients are given
 ORDINARY_DEPARTURE, STEEPEST_TREND = 0.3, 0.08  # as shares: of a station's hour, and of the network's
@@ -233,16 +234,11 @@ def slump(today: DaySoFar) -> np.ndarray:
     return today.baseline * today.station_ratio(today.own.slump, 0, CUSHION)
 
 
-@term(0.05, 0.05, 0.05, 0)
-def visitors(today: DaySoFar) -> np.ndarray:
-    """An unlisted crowd that has arrived and not left."""
-    return today.travelling_back(today.own.surge).clip(0)
-
-
 @term(0.08, 0.28, 0.45, 0.35)
 def visitors_spread_over_the_day(today: DaySoFar) -> np.ndarray:
+    """An unlisted crowd that has arrived and not left."""
     back = today.travelling_back(today.own.ordinary + today.own.surge)
-    return back * today.baseline / (today.still_to_come + CUSHION)
+    return today.baseline * (back / (today.still_to_come + CUSHION)).clip(-MOST_VISITORS, MOST_VISITORS)
 
 
 @term(0.37, 0.37, 0.37, 0.37)

@@ -341,6 +341,13 @@ def test_the_first_to_leave_an_unlisted_event_announce_the_rest():
     assert town.next(42, 22).special[0].tolist() == [True, False, False, True]
 
 
+def test_visitors_who_left_another_way_do_not_crowd_the_last_train():
+    town = Town(minutes=10)
+    town.counts[town.timeline.slot >= town.t(0, 22)] /= 10
+    town.counts[town.hours(42, 8, 16), HARBOUR, EXITS] += 500
+    assert town.next(42, 23.83).stations[0, HARBOUR, ENTRIES] < 30
+
+
 def test_a_station_that_has_doubled_for_days_stays_there():
     town = Town()
     town.counts[town.t(35) :, SUBURB] *= 2
