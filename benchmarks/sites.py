@@ -2,6 +2,8 @@
 
 import json
 import os
+import subprocess
+import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,11 +12,13 @@ from unittest.mock import patch
 
 from odpredict.ingest import load_file
 from odpredict.runtime import postgres
+from odpredict.settings import read_settings
 from odpredict.site import Site
 
 KINDS = ("stations", "links", "od", "counts", "weather")
 # A benchmark must never reach a real site that the shell points to.
 ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith(("ODPREDICT_", "PREFECT_"))}
+COMMAND = str(Path(sys.executable).with_name("odpredict"))
 
 Sections = Mapping[str, Mapping[str, object]]
 
@@ -39,11 +43,8 @@ def opened_site(folder: Path) -> Iterator[Site]:
 
 @contextmanager
 def temporary_site(settings: Sections | str) -> Iterator[Site]:
-    with TemporaryDirectory() as name:
-        text = settings if isinstance(settings, str) else settings_text(settings)
-        Path(name, "odpredict.toml").write_text(text, encoding="utf-8")
-        with opened_site(Path(name)) as site:
-            yield site
+    with _site_folder(settings) as folder, opened_site(folder) as site:
+        yield site
 
 
 def load_folder(site: Site, folder: Path, kinds: Iterable[str] = KINDS) -> None:
@@ -51,3 +52,32 @@ def load_folder(site: Site, folder: Path, kinds: Iterable[str] = KINDS) -> None:
     for kind in kinds:
         for path in folder.glob(f"{kind}.*"):
             load_file(site, kind, path)
+
+
+class CommandSite:
+    """A site that is run by the `odpredict` command of any release."""
+
+    def __init__(self, command: str, folder: Path) -> None:
+        self._command, self.folder = command, folder
+
+    def run(self, *words: object) -> str:
+        return subprocess.check_output([self._command, *map(str, words)], cwd=self.folder, env=ENVIRONMENT, text=True)
+
+
+@contextmanager
+def command_site(command: str, settings: Sections | str) -> Iterator[CommandSite]:
+    with _site_folder(settings) as folder:
+        site = CommandSite(command, folder)
+        try:
+            site.run("init", "--timezone", read_settings(folder).network.timezone)
+            yield site
+        finally:
+            site.run("down")
+
+
+@contextmanager
+def _site_folder(settings: Sections | str) -> Iterator[Path]:
+    with TemporaryDirectory() as name:
+        text = settings if isinstance(settings, str) else settings_text(settings)
+        Path(name, "odpredict.toml").write_text(text, encoding="utf-8")
+        yield Path(name)

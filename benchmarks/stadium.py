@@ -8,17 +8,13 @@ same three every week, so that a plain profile learns them too.
 
 import argparse
 import io
-import subprocess
-import sys
 from collections import defaultdict
 from datetime import date
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
 
-from benchmarks.sites import ENVIRONMENT, settings_text
+from benchmarks.sites import COMMAND, CommandSite, command_site
 from odpredict.domain.clock import DAY, days
 from odpredict.settings import read_settings
 from odpredict.simulation import Simulator
@@ -38,41 +34,32 @@ class IrregularStadium(Stadium):
         return WEEK.get(int(np.random.default_rng(week).permutation(7)[weekday]))
 
 
-class Release:
-    """One `odpredict` command, at one site."""
-
-    def __init__(self, command: str, folder: Path) -> None:
-        self._command, self._folder = command, folder
-
-    def run(self, *words: object) -> str:
-        return subprocess.check_output([self._command, *map(str, words)], cwd=self._folder, env=ENVIRONMENT, text=True)
-
-    def squared_errors(self, subject: str, keys: str, values: str, where: str) -> dict[str, float]:
-        """By lead. `subject` is the views' prefix."""
-        views = ("actual", *LEADS.values())
-        query = " union all ".join(
-            f"select '{view}' as view, interval_start, {keys}, {values} from {subject}_{view} where {where}"
-            for view in views
-        )
-        rows = pd.read_csv(io.StringIO(self.run("sql", query))).set_index(["view", "interval_start", *keys.split(", ")])
-        errors = {lead: rows.loc[view].sub(rows.loc["actual"], fill_value=0) for lead, view in LEADS.items()}
-        return {lead: float((own**2).sum(axis=None)) for lead, own in errors.items()}
+def squared_errors(site: CommandSite, subject: str, keys: str, values: str, where: str) -> dict[str, float]:
+    """By lead. `subject` is the views' prefix."""
+    views = ("actual", *LEADS.values())
+    query = " union all ".join(
+        f"select '{view}' as view, interval_start, {keys}, {values} from {subject}_{view} where {where}"
+        for view in views
+    )
+    rows = pd.read_csv(io.StringIO(site.run("sql", query))).set_index(["view", "interval_start", *keys.split(", ")])
+    errors = {lead: rows.loc[view].sub(rows.loc["actual"], fill_value=0) for lead, view in LEADS.items()}
+    return {lead: float((own**2).sum(axis=None)) for lead, own in errors.items()}
 
 
-def measure(release: Release, simulator: Simulator) -> pd.Series:
+def measure(site: CommandSite, simulator: Simulator) -> pd.Series:
     """The root of the summed squared error."""
     sums: dict[tuple[str, str], float] = defaultdict(float)
     for day in days(TRAINED, END):
         for event in simulator.frame("events", day).itertuples():
             since, until = event.start - AROUND_EVENT, event.end + AROUND_EVENT
-            release.run("outlook", "--at", f"{day - DAY}T05:00")
-            release.run("backfill", "--from", since.isoformat(), "--to", until.isoformat())
+            site.run("outlook", "--at", f"{day - DAY}T05:00")
+            site.run("backfill", "--from", since.isoformat(), "--to", until.isoformat())
             during = f"interval_start between '{since}' and '{until}' and interval_start::date = '{day}'"
             venue = f"{during} and '{event.station}' in (origin, destination)"
             others = f"{during} and station <> '{event.station}'"
             found = {
-                "trips of the venue": release.squared_errors("od", "origin, destination", "trips", venue),
-                "counts elsewhere": release.squared_errors("station", "station", "entries, exits", others),
+                "trips of the venue": squared_errors(site, "od", "origin, destination", "trips", venue),
+                "counts elsewhere": squared_errors(site, "station", "station", "entries, exits", others),
             }
             for subject, by_lead in found.items():
                 for lead, squares in by_lead.items():
@@ -82,26 +69,20 @@ def measure(release: Release, simulator: Simulator) -> pd.Series:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--command", default=str(Path(sys.executable).with_name("odpredict")))
+    parser.add_argument("--command", default=COMMAND)
     parser.add_argument("--weekly", action="store_true")
     parser.add_argument("--minutes", type=float, default=0.5, help="each model's training budget")
     parser.add_argument("--seed", type=int, default=11)
     options = parser.parse_args()
     settings = {"network": NETWORK, "feeds": {"counts_delay_minutes": 0}, "training": {"max_minutes": options.minutes}}
-    with TemporaryDirectory() as name:
-        folder, release = Path(name), Release(options.command, Path(name))
-        (folder / "odpredict.toml").write_text(settings_text(settings), encoding="utf-8")
-        simulator = Simulator(read_settings(folder), STATIONS, TRIPS_PER_DAY, options.seed, stadium=True)
+    with command_site(options.command, settings) as site:
+        simulator = Simulator(read_settings(site.folder), STATIONS, TRIPS_PER_DAY, options.seed, stadium=True)
         if not options.weekly:
             simulator.stadium = IrregularStadium(simulator.city, simulator.clock, TRIPS_PER_DAY, options.seed)
-        try:
-            release.run("init", "--timezone", "UTC")
-            for kind in ("stations", "links", "trips", "counts", "events"):
-                release.run("ingest", kind, simulator.write(kind, folder / f"{kind}.parquet", FIRST, END))
-            release.run("train", "--until", TRAINED)
-            print(measure(release, simulator).round().to_string())
-        finally:
-            release.run("down")
+        for kind in ("stations", "links", "trips", "counts", "events"):
+            site.run("ingest", kind, simulator.write(kind, site.folder / f"{kind}.parquet", FIRST, END))
+        site.run("train", "--until", TRAINED)
+        print(measure(site, simulator).round().to_string())
 
 
 if __name__ == "__main__":
