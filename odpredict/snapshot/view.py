@@ -86,14 +86,18 @@ class Snapshot:
         return self._history.cache.get((self._viewpoint, key), compute)
 
     def warmed_by(self, earlier: "Snapshot") -> "Snapshot":
-        """The same, with all that an earlier reading has derived from past days, unless those have changed since."""
-        warm, past = Snapshot(replace(self._history), self._viewpoint), self.past
-        if self._history.agrees_with(earlier._history, before=past.now):
+        """The same, with all that an earlier reading has derived from records that have not changed since.
 
-            def is_of_past_days(key: tuple[Viewpoint, Hashable]) -> bool:
-                return key[0].purpose == Purpose.PAST and key[0].issue <= past.issue
+        Mostly those are all but the newest interval's. Live cards reach further back, and leave only the past days.
+        """
+        warm = Snapshot(replace(self._history), self._viewpoint)
+        views = self._with(issue=self.issue - 1), self.past
+        if same := next((one for one in views if self._history.agrees_with(earlier._history, before=one.now)), None):
 
-            warm._history.cache.take_over(earlier._history.cache, is_of_past_days)
+            def is_unchanged(key: tuple[Viewpoint, Hashable]) -> bool:
+                return key[0].issue <= same.issue
+
+            warm._history.cache.take_over(earlier._history.cache, is_unchanged)
         return warm
 
     # Other views of the same history.

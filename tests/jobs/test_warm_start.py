@@ -9,6 +9,7 @@ from odpredict.features import profile
 from odpredict.ingest import withdraw
 from odpredict.jobs import forecast as issuing
 from odpredict.jobs.train import retrain
+from odpredict.models.residual.inputs import Inputs
 
 FIRST, END = date(2024, 3, 11), date(2024, 3, 20)
 ISSUED = pd.Timestamp("2024-03-19 11:00")
@@ -62,10 +63,23 @@ def test_the_newest_files_are_taken_in_without_working_through_earlier_days_agai
     assert issue(site, warm_start)[0] == before
 
 
+def test_the_newest_gate_counts_leave_today_s_earlier_forecasts_standing(morning, load, issue, monkeypatch):
+    site, _, newest = morning
+    warm_start, issues, of_stations = warm_start_for(site), [], Inputs.of_stations
+    load(site, "counts", newest["counts"])
+    fresh, _ = issue(site)
+    monkeypatch.setattr(Inputs, "of_stations", lambda *given: issues.append(given) or of_stations(*given))
+    assert issue(site, warm_start)[0] == fresh
+    assert len(issues) == 1
+
+
 def test_any_other_change_is_seen_too(morning, load, command, issue):
     site, simulator, newest = morning
     yesterday = simulator.frame("counts", date(2024, 3, 18))
+    today = simulator.frame("counts", ISSUED.date())
+    earlier = today[today.interval_start.dt.tz_localize(None) == ISSUED - 3 * HOUR]
     changes = {
+        "today's counts corrected": lambda: load(site, "counts", earlier.assign(entries=earlier.entries + 30)),
         "corrected counts": lambda: load(site, "counts", yesterday.assign(entries=2 * yesterday.entries)),
         "late trips": lambda: load(site, "trips", "origin,destination,entry_time\nS001,S002,2024-03-18 11:10:01"),
         "weather": lambda: load(site, "weather", "time,precipitation_mm\n2024-03-19 09:00,40\n2024-03-19 10:00,40"),

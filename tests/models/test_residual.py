@@ -23,6 +23,7 @@ from tests.support import predicted
 FIRST, END = date(2024, 3, 4), date(2024, 3, 15)
 NOON = datetime(2024, 3, 14, 12)  # a Thursday
 LIVE = {"counts_delay_minutes": 0, "cards_delay_minutes": 60}
+BUSY_TODAY = [1.0] * 11 + [1.3] * 9
 DAYTIME = {"service_start": "07:00", "service_end": "17:00"}
 
 
@@ -55,10 +56,16 @@ def model():
 
 
 def test_it_follows_a_busy_day_that_the_profile_cannot_know_of(model):
-    snapshot = at(with_busy_days(history(), [1.0] * 11 + [1.3] * 9))
+    snapshot = at(with_busy_days(history(), BUSY_TODAY))
     actual = snapshot.actuals.counts(snapshot.targets)
     usual = profile.predict(snapshot, snapshot.targets).stations
     assert abs(predicted(model, snapshot).stations - actual).mean() < 0.6 * abs(usual - actual).mean()
+
+
+def test_it_learns_from_its_errors_earlier_today():
+    untrained, snapshot = fit(at(history(stations=40)), steps=1), at(with_busy_days(history(stations=40), BUSY_TODAY))
+    actual, usual = snapshot.actuals.counts(snapshot.now), profile.predict(snapshot, snapshot.targets).stations[0]
+    assert 0.25 < (predicted(untrained, snapshot).stations[0] - usual).sum() / (actual - usual).sum() < 1.1
 
 
 def test_it_never_sees_the_future(model):
@@ -207,7 +214,7 @@ def test_one_wild_count_does_not_spoil_the_training(model, days_ago):
     known = with_busy_days(history(), [0.7, 1.0, 1.4, 0.8, 1.2])
     known.gates.totals[at(known).now - 24 * days_ago, 0, 0] = 999_999
     spoiled = fit(at(known), members=2, steps=60, trees=40).as_challenger()
-    snapshot = at(with_busy_days(history(), [1.0] * 11 + [1.3] * 9))
+    snapshot = at(with_busy_days(history(), BUSY_TODAY))
     errors = [
         abs(predicted(one, snapshot).stations - snapshot.actuals.counts(snapshot.targets)).mean()
         for one in (spoiled, model.as_challenger())

@@ -103,11 +103,17 @@ class StationNetwork(nn.Module):
         self.days = DayMixer(width, horizons, day_features)
 
     def forward(self, inputs: dict[str, Tensor], keys: Tensor, prior: Tensor) -> Tensor:
+        return self.decode(inputs, self.encode(inputs, keys, prior))
+
+    def encode(self, inputs: dict[str, Tensor], keys: Tensor, prior: Tensor) -> Tensor:
+        """[B, N, width]"""
+        hidden = self.encoder(inputs["features"], keys)
+        hidden = hidden + self.attention(hidden, keys, prior)
+        return hidden + self.block(hidden)
+
+    def decode(self, inputs: dict[str, Tensor], hidden: Tensor) -> Tensor:
         """[B, N, H, 2]: the usual counts times a ratio, plus a number of their standard deviations."""
         features, usual = inputs["features"], inputs["usual"] + PSEUDOCOUNT
-        hidden = self.encoder(features, keys)
-        hidden = hidden + self.attention(hidden, keys, prior)
-        hidden = hidden + self.block(hidden)
         out = self.out(hidden) + self.gated(self.cues(features) * self.gates(hidden).sigmoid())
         ratio, shift = (part.view(usual.shape) for part in out.float().chunk(2, -1))
         shift = 0.3 * shift + 0.05 * self.days(hidden, inputs["days"], inputs["day_shares"])
