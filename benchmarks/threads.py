@@ -29,9 +29,10 @@ def training_step(network: torch.nn.Module, *inputs: object) -> Callable[[], Non
 def main() -> None:
     trained, asked = (PIANet(PianetSettings(), 70, 9, HORIZONS) for _ in range(2))
     whole = torch.rand(1, 70, STATIONS, STATIONS), torch.rand(1, 9, STATIONS)
-    shapes = {"features": [130], "usual": [HORIZONS, 2], "spread": [HORIZONS, 2], "days": [2, 10, 16]}
+    shapes = {"features": [130], "usual": [HORIZONS, 2], "spread": [HORIZONS, 2]}
     batch = {key: torch.rand(8, STATIONS, *shape) for key, shape in shapes.items()}
-    batch["day_shares"], prior = torch.rand(8, 10, 3), torch.zeros(len(RINGS), STATIONS, STATIONS)
+    batch |= {"days": torch.rand(8, 16, 10, STATIONS, 2), "day_shares": torch.rand(8, 10, 3)}
+    prior = torch.zeros(len(RINGS), STATIONS, STATIONS)
     jobs = {
         "a forecast of pianet": torch.inference_mode()(lambda: asked.eval()(*whole)),
         "a step of pianet": training_step(trained, torch.rand(16, 70, 32, 32), torch.rand(16, 9, 32)),

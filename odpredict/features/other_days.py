@@ -19,9 +19,8 @@ feature = OTHER_DAYS.feature
 
 
 def day_features(today: Today, scales: Scales) -> np.ndarray:
-    """[N, 2, DAYS, F]"""
-    rows = np.vstack(OTHER_DAYS.build(scales, today))
-    return rows.clip(-LARGEST, LARGEST).transpose(2, 3, 1, 0).astype(np.float16, order="C")
+    """[F, DAYS, N, 2]"""
+    return np.vstack(OTHER_DAYS.build(scales, today)).clip(-LARGEST, LARGEST).astype(np.float16, order="C")
 
 
 def day_shares(today: Today) -> np.ndarray:

@@ -110,7 +110,7 @@ class StationLearner(Learner[StationNetwork]):
 
     def network(self) -> StationNetwork:
         features, usual, days = (self.examples[0][key].shape for key in ("features", "usual", "days"))
-        return StationNetwork(features[-1], len(self.keys), usual[1], days[-1])
+        return StationNetwork(features[-1], len(self.keys), usual[1], days[0])
 
     def score(self, network: StationNetwork, examples: list[Example], random: np.random.Generator) -> Scored:
         inputs = {

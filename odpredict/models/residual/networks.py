@@ -34,6 +34,11 @@ def _by_station(table: Tensor, keys: Tensor) -> Tensor:
     return torch.cat([table, torch.zeros_like(table[:1])]).index_select(0, keys)
 
 
+def _on_channels(weight: Tensor, values: Tensor) -> Tensor:
+    """A linear map of the second axis."""
+    return torch.bmm(weight.expand(len(values), -1, -1), values.flatten(2)).unflatten(2, values.shape[2:])
+
+
 class StationEncoder(nn.Module):
     """[B, N, F] to [B, N, width], with a learned scale and shift for each station."""
 
@@ -85,12 +90,17 @@ class DayMixer(nn.Module):
         self.out = _zeroed(width, 2)
 
     def forward(self, hidden: Tensor, days: Tensor, weights: Tensor) -> Tensor:
-        """[B, N, H, 2] in units of the spread between days."""
-        context = self.of_station(hidden).unflatten(-1, (2, 1, -1)) + self.of_weights(weights)[:, None, None]
-        shares = self.out(functional.silu(self.of_day(days) + context)).float()
-        shares = shares * functional.dropout(torch.ones_like(shares[:, :1, :1, :, :1]), DAYS_DROPPED, self.training)
-        at_targets, around = days[..., -self.horizons :], days[..., AROUND_TARGETS, None]
-        return (shares[..., :1] * at_targets + shares[..., 1:] * around).sum(3).mT
+        """[B, N, H, 2] in units of the spread between days, from `days` [B, F, days, N, 2].
+
+        The stations come last, as the few units would leave a processor's vectors half empty.
+        """
+        of_station = self.of_station(hidden).unflatten(-1, (2, -1)).permute(0, 3, 1, 2).contiguous()[:, :, None]
+        units = _on_channels(self.of_day.weight, days) + of_station + self.of_weights(weights).mT[..., None, None]
+        shares = _on_channels(self.out.weight, functional.silu(units)).float() + self.out.bias[:, None, None, None]
+        shares = shares * functional.dropout(torch.ones_like(shares[:, :1, :, :1, :1]), DAYS_DROPPED, self.training)
+        of_targets, of_around = shares.chunk(2, 1)
+        at_targets, around = days[:, -self.horizons :], days[:, AROUND_TARGETS, None]
+        return ((of_targets * at_targets).sum(2) + (of_around * around).sum(2)).transpose(1, 2)
 
 
 class StationNetwork(nn.Module):

@@ -24,11 +24,12 @@ DAYS = 5
 PARAMETERS = {
     "objective": "huber",
     "alpha": 2.5,
-    "learning_rate": 0.06,
+    "learning_rate": 0.075,
     "extra_trees": True,
-    "feature_fraction": 0.25,
+    "feature_fraction": 0.15,
     "min_data_in_leaf": 100,
     "max_bin": 63,
+    "bin_construct_sample_cnt": 20_000,
     "deterministic": True,
     "force_col_wise": True,
     "verbose": -1,
@@ -84,7 +85,7 @@ def _unit(inputs: Example) -> np.ndarray:
 
 def _rows(inputs: Example, keys: np.ndarray) -> np.ndarray:
     """Trees cannot multiply or add, so they are given the products and sums that the networks work out."""
-    days = inputs["days"][:, 0, :DAYS].astype(np.float32)
+    days = inputs["days"][:, :DAYS, :, 0].T.astype(np.float32)
     departures, residuals = days[..., -inputs["usual"].shape[1]], inputs["residuals"] / _unit(inputs)[:, None]
     analogs = (departures[..., None] * days[..., LIKENESS]).sum(axis=1)
     extras = [departures, days[:, :3, AROUND_TARGETS], analogs, residuals, residuals.cumsum(axis=1)[:, 1:]]
