@@ -33,7 +33,8 @@ def network_errors(metro, clean_metro):
             )
 
         ours = over_actual(metro, metro.history(live=live, **options))
-        return abs(ours / over_actual(clean_metro, clean_metro.history(live=live)) - 1)
+        clean = over_actual(clean_metro, clean_metro.history(live=live))
+        return np.minimum(abs(ours / clean - 1), abs(ours - 1))  # to do better than on clean counts is no error
 
     return errors
 

@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from odpredict.domain.events import EventKind
 from odpredict.features.arrays import fading, filled
 from odpredict.features.context import recent
 from odpredict.snapshot import Snapshot
@@ -52,8 +53,8 @@ def online_correction(
         return nothing
     earlier = [replay(snapshot.replay(one)) for one in t]
     counts, units = np.stack([(one.counts[0], one.unit[0]) for one in earlier], axis=1)
-    # What a listed event explains says nothing of other stations, nor of the rest of the day.
-    is_ordinary = snapshot.is_expected(t)[..., None] & ~snapshot.is_planned(t)
+    # What a listed crowd or closure explains says nothing of other stations, nor of the rest of the day.
+    is_ordinary = snapshot.is_expected(t)[..., None] & ~snapshot.is_planned(t, [EventKind.CROWD])
     errors = np.where(is_ordinary, snapshot.settled_counts(t) - counts, np.nan) / units
     if not (is_known := ~np.isnan(errors).all(axis=2)).any():
         return nothing
