@@ -125,7 +125,7 @@ class StationLearner(Learner[StationNetwork]):
 class PairLearner(Learner[PairNetwork]):
     POWER, PSEUDOCOUNT, HUBER_DELTA = 0.1, 2, 4.0
     RECIPES, MOST_EPOCHS = ((1e-2, 0.2),), 28
-    PACE = 2.0
+    PACE = 3.0
 
     def network(self) -> PairNetwork:
         features, ahead, now = (self.examples[0][key].shape for key in ("features", "ahead", "now"))
