@@ -33,7 +33,7 @@ class Loader:
         self._changes = np.flatnonzero(is_change)
         entries = share[is_onward].astype(np.float32), ((np.cumsum(is_change) - 1)[start[is_onward]], end[is_onward])
         self._last_change = sparse.csr_array(entries, (len(self._changes), stations**2))
-        self._change_before = self._last_change[:, self._changes]
+        self._changes_before = _in_order_of_dependence(self._last_change[:, self._changes])
 
         def steps(minutes: np.ndarray) -> np.ndarray:
             return np.minimum(minutes, LONGEST_JOURNEY_MINUTES) / STEP_MINUTES
@@ -52,9 +52,9 @@ class Loader:
         reaching = np.empty((self._stations**2, len(od)), np.float32)
         for by_origin, trips in zip(np.split(reaching, self._stations), od.transpose(1, 2, 0), strict=True):
             by_origin[:] = trips  # in pieces that stay in the processor's cache
-        changing = earlier = self._last_change @ reaching
-        while (earlier := self._change_before @ earlier).any():
-            changing += earlier
+        changing = self._last_change @ reaching
+        for changes, shares in self._changes_before:
+            changing[changes] += shares @ changing
         reaching[self._changes] += changing
         on_legs = self._boarding(reaching, split := interval_minutes // STEP_MINUTES)
         passengers = self._riding(on_legs).reshape(-1, len(od), split).sum(axis=2)
@@ -67,3 +67,12 @@ class Loader:
 
     def _by_station(self, keys: np.ndarray, values: np.ndarray) -> sparse.csr_array:
         return sparse.csr_array((values, (np.arange(len(keys)), keys)), (len(keys), self._stations))
+
+
+def _in_order_of_dependence(shares: sparse.csr_array) -> list[tuple[np.ndarray, sparse.csr_array]]:
+    """Groups of rows, by their keys, that draw only on earlier groups. One pass then serves any number of changes."""
+    depth, is_deeper = np.zeros(shares.shape[0], int), np.ones(shares.shape[0], bool)
+    while (is_deeper := shares @ is_deeper > 0).any():
+        depth += is_deeper
+    groups = (np.flatnonzero(depth == level) for level in range(1, depth.max(initial=0) + 1))
+    return [(rows, shares[rows]) for rows in groups]
